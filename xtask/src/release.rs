@@ -69,7 +69,7 @@ fn flaws(package: &Package, folder: &Path) -> Result<Vec<String>> {
 
     need(package.text("version") == VERSION, format!("its version is not {VERSION}"));
     for (name, wanted) in siblings(package) {
-        need(wanted == format!("^{VERSION}"), format!("it asks for {name} {wanted}"));
+        need(wanted == format!("={VERSION}"), format!("it asks for {name} {wanted}"));
     }
     for field in ["description", "license", "readme", "rust_version", "keywords", "categories"] {
         let is_set = !package.text(field).is_empty() || !package.list(field).is_empty();

@@ -71,7 +71,7 @@ impl Egress {
             None => Upstream::from_env(),
             Some(variables) => Upstream::from_variables(|wanted| {
                 let (_, value) = variables.iter().rfind(|(name, _)| name == wanted)?;
-                value.to_str().map(String::from)
+                Some(value.clone())
             }),
         };
         if is_filtered(launch.job()) {
@@ -114,7 +114,7 @@ impl Egress {
                 None => session,
             };
             match self.ask.clone() {
-                Some(ask) => session.ask(move |host, port| ask(host, port)).start(),
+                Some(ask) => session.ask_host(move |host, port| ask(host, port)).start(),
                 None => session.start(),
             }
         })
@@ -130,7 +130,7 @@ impl Egress {
 
 fn denial(refusal: &Refusal) -> Denial {
     let denial = Denial::new(DenialKind::Network, refusal.target(), refusal.cause().to_string());
-    Denial { fix: refusal.remedy(), ..denial }
+    Denial { fix: refusal.fix(), ..denial }
 }
 
 /// A connection takes two descriptors here, and the usual soft limit is 1024.

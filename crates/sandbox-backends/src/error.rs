@@ -48,7 +48,7 @@ impl Error {
     }
 
     /// The status that `sandbox-runner` exits with: 125, 126 or 127.
-    pub fn exit_status(&self) -> u8 {
+    pub fn exit_status(&self) -> i32 {
         match self.kind {
             ErrorKind::NotExecutable => 126,
             ErrorKind::NotFound => 127,

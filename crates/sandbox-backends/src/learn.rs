@@ -6,8 +6,9 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use sandbox_policy::internal::is_too_wide;
 use sandbox_policy::learn::{Draft, Learner, Usage};
-use sandbox_policy::{Access, Host, HostRules, Places, Preset, is_too_wide};
+use sandbox_policy::{Access, Host, HostRules, Places, Preset};
 
 use crate::job::{Entry, TEMPORARY_FOLDERS, Way};
 use crate::run::thread::lock;
@@ -32,6 +33,7 @@ impl Request {
     ///
     /// # Errors
     /// It did not start, or could not be observed.
+    #[doc(hidden)]
     pub fn learn_unconfined(&self, known_hosts: &HostRules) -> Result<Learnt, Error> {
         check(self)?;
         let recorder = Arc::new(Recorder::new(Job::resolve(self)?, known_hosts.clone()));

@@ -42,6 +42,7 @@ mod select;
 #[cfg(unix)]
 mod signals;
 mod spawned;
+mod stdio;
 mod summary;
 
 pub use backend::{Backend, Exit, Launch, Process, Signal};
@@ -51,9 +52,15 @@ pub use guarantees::{Guarantees, Level};
 pub use job::Job;
 #[cfg(feature = "learn")]
 pub use learn::Learnt;
-pub use output_file::OutputFile;
 pub use plan::Plan;
 pub use query::{HostAnswer, PathAnswer};
 pub use report::{Denial, DenialKind, Operation, Report, Termination};
-pub use request::{Request, Stdio};
+pub use request::Request;
 pub use run::{Child, Handle, Observer, Output};
+pub use stdio::Stdio;
+
+/// For the other `sandbox-*` crates. Any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::output_file::OutputFile;
+}

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::path::Path;
 
-use sandbox_policy::{Access, NetworkMode, format_duration, format_size, printable};
+use sandbox_policy::internal::{format_duration, format_size};
+use sandbox_policy::{Access, NetworkMode, printable};
 use serde::Serialize;
 
 use crate::{Error, Guarantees, Job, Request, select};
@@ -119,6 +120,7 @@ impl Plan {
     }
 
     /// The command and its policy, resolved against this host.
+    #[doc(hidden)]
     pub fn job(&self) -> &Job {
         &self.job
     }

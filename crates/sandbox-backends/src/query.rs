@@ -160,7 +160,7 @@ impl Plan {
 
 /// The flag that allows a host. A cloud's metadata service holds credentials, so it gets none.
 pub(crate) fn allowing(host: &Host, port: u16) -> Option<String> {
-    use sandbox_policy::AddressClass;
+    use sandbox_policy::internal::AddressClass;
     let rule = HostRule::allowing(host.clone(), Some(port));
     (host.address().map(AddressClass::of) != Some(AddressClass::Metadata))
         .then(|| format!("--allow-host {}", shell_word(rule.to_string())))

@@ -179,7 +179,7 @@ impl Report {
     /// The status that `sandbox-runner` exits with for this run.
     pub fn exit_status(&self) -> i32 {
         match self.termination {
-            Termination::NotStarted => self.error.as_ref().map_or(125, Error::exit_status).into(),
+            Termination::NotStarted => self.error.as_ref().map_or(125, Error::exit_status),
             Termination::TimedOut => 124,
             Termination::Exited | Termination::Signaled => {
                 self.exit_code.or(self.signal.map(|signal| 128 + signal)).unwrap_or(125)

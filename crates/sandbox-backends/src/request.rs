@@ -2,18 +2,17 @@
 
 use std::ffi::OsString;
 use std::fmt;
-use std::fs::File;
 use std::sync::Arc;
 
 use sandbox_policy::Effective;
 
-use crate::{Backend, Child, Denial, Error, Output, Plan};
+use crate::{Backend, Child, Denial, Error, Output, Plan, Stdio};
 
 pub(crate) type Callback<T> = Arc<dyn Fn(&T) + Send + Sync>;
 #[cfg(feature = "egress")]
 pub(crate) type Ask = Arc<dyn Fn(&sandbox_policy::Host, u16) -> bool + Send + Sync>;
 
-/// A command to run under a policy. `sandbox-kit`'s `Command` is the builder for it.
+/// A command to run under a policy. `sandbox-kit`'s `Command` builds one, and can set more.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Request {
@@ -24,6 +23,7 @@ pub struct Request {
     /// What it may do.
     pub policy: Effective,
     /// The variables that the policy filters, if not those of this process.
+    #[doc(hidden)]
     pub environment: Option<Vec<(OsString, OsString)>>,
     /// Its standard input.
     pub stdin: Stdio,
@@ -35,18 +35,24 @@ pub struct Request {
     pub backend: Option<Arc<dyn Backend>>,
     /// Runs it as this process's foreground job: signals are passed on to it, and it gets a private
     /// terminal if this process has one. Signal handlers are replaced for as long as it runs.
+    #[doc(hidden)]
     pub foreground: bool,
     /// Keeps its captured output out of `Debug` and of errors.
+    #[doc(hidden)]
     pub sensitive: bool,
     /// Called the first time that each thing is denied, on a thread of the library's.
+    #[doc(hidden)]
     pub on_denial: Option<Callback<Denial>>,
     /// Called with each line that a user should see at once.
+    #[doc(hidden)]
     pub on_notice: Option<Callback<str>>,
     /// Decides about a host and port that no rule names, on a thread where it may block.
     #[cfg(feature = "egress")]
+    #[doc(hidden)]
     pub ask_host: Option<Ask>,
     /// A proxy that other runs use too, in place of one for this run.
     #[cfg(feature = "egress")]
+    #[doc(hidden)]
     pub proxy: Option<sandbox_egress::Proxy>,
     #[cfg(feature = "learn")]
     pub(crate) recorder: Option<Arc<crate::learn::Recorder>>,
@@ -106,72 +112,5 @@ impl Request {
 impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Request").field("program", &self.program).finish_non_exhaustive()
-    }
-}
-
-/// Where one of a command's standard streams leads.
-#[derive(Clone)]
-pub struct Stdio(pub(crate) Stream);
-
-#[derive(Clone)]
-pub(crate) enum Stream {
-    Inherit,
-    Null,
-    Piped,
-    Capture,
-    Bytes(Arc<[u8]>),
-    File(Arc<File>),
-}
-
-impl Stdio {
-    /// The same stream as this process has.
-    pub fn inherit() -> Self {
-        Self(Stream::Inherit)
-    }
-
-    /// Nothing to read; what is written is dropped.
-    pub fn null() -> Self {
-        Self(Stream::Null)
-    }
-
-    /// A pipe whose other end the [`Child`] holds.
-    pub fn piped() -> Self {
-        Self(Stream::Piped)
-    }
-
-    /// For output: collected into the [`Output`]. Under a cap its head and its tail are kept.
-    pub fn capture() -> Self {
-        Self(Stream::Capture)
-    }
-
-    /// For input: these bytes and then its end, fed as the command reads them.
-    pub fn bytes(bytes: impl Into<Vec<u8>>) -> Self {
-        Self(Stream::Bytes(bytes.into().into()))
-    }
-}
-
-impl From<File> for Stdio {
-    fn from(file: File) -> Self {
-        Self(Stream::File(Arc::new(file)))
-    }
-}
-
-#[cfg(unix)]
-impl From<std::os::fd::OwnedFd> for Stdio {
-    fn from(fd: std::os::fd::OwnedFd) -> Self {
-        File::from(fd).into()
-    }
-}
-
-impl fmt::Debug for Stdio {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.0 {
-            Stream::Inherit => "inherit",
-            Stream::Null => "null",
-            Stream::Piped => "piped",
-            Stream::Capture => "capture",
-            Stream::Bytes(_) => "bytes",
-            Stream::File(_) => "file",
-        })
     }
 }

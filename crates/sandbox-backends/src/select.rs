@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sandbox_policy::Guarantee;
-pub(crate) use sandbox_policy::{BACKEND_NAMES as NAMES, parse_backend as proper_name};
+pub(crate) use sandbox_policy::internal::{BACKEND_NAMES as NAMES, parse_backend as proper_name};
 
 #[cfg(target_os = "linux")]
 use crate::linux::isolated::{self, Isolated};

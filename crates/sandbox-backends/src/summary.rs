@@ -110,7 +110,8 @@ impl Group<'_> {
             _ => None,
         };
         let home = std::env::home_dir();
-        let folder = self.folder.filter(|it| !sandbox_policy::is_too_wide(it, home.as_deref()));
+        let folder =
+            self.folder.filter(|it| !sandbox_policy::internal::is_too_wide(it, home.as_deref()));
         if let Some((name, folder)) = name.zip(folder).filter(|_| fixes.len() > MOST_NAMES) {
             fixes = flag(name, folder).into_iter().collect();
         }

@@ -7,7 +7,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use sandbox_policy::{AddressClass, Host};
+use sandbox_policy::Host;
+use sandbox_policy::internal::AddressClass;
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -58,12 +59,12 @@ pub(crate) struct Connector {
 }
 
 impl Connector {
-    pub fn new(gate: Gate, settings: Arc<Settings>) -> Self {
+    pub(crate) fn new(gate: Gate, settings: Arc<Settings>) -> Self {
         let lookups = Arc::new(Semaphore::new(MOST_LOOKUPS));
         Self { gate, settings, lookups, vetted_for_upstream: Mutex::default() }
     }
 
-    pub async fn connect(
+    pub(crate) async fn connect(
         &self,
         host: &Host,
         port: u16,

@@ -24,11 +24,13 @@ pub(crate) struct Credential(String);
 impl Endpoint {
     /// The endpoint of a listener that only the confined program can reach, such as one in its own network
     /// namespace. It has no credential.
+    #[doc(hidden)]
     pub fn private(address: SocketAddr) -> Self {
         Self { address, credential: None }
     }
 
     /// An endpoint with a new random credential, for a listener that other processes can reach.
+    #[doc(hidden)]
     pub fn guarded(address: SocketAddr) -> io::Result<Self> {
         let mut secret = [0; 16];
         getrandom::fill(&mut secret).map_err(|error| io::Error::other(error.to_string()))?;
@@ -61,7 +63,7 @@ impl Endpoint {
 
 impl Credential {
     /// Takes the same time wherever the first difference is.
-    pub fn is(&self, login: &[u8]) -> bool {
+    pub(crate) fn is(&self, login: &[u8]) -> bool {
         let difference = self
             .0
             .bytes()

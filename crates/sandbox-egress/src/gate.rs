@@ -1,4 +1,4 @@
-//! A session's decisions: its rules, then its `ask` callback. Every refusal is announced from here.
+//! A session's decisions: its rules, then its `ask_host` callback. Every refusal is announced from here.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -28,7 +28,7 @@ pub(crate) struct Gate {
 }
 
 impl Gate {
-    pub fn refuse(&self, host: &Host, port: Option<u16>, cause: RefusalCause) -> Refusal {
+    pub(crate) fn refuse(&self, host: &Host, port: Option<u16>, cause: RefusalCause) -> Refusal {
         let refusal = Refusal::new(host, port, cause);
         if let Some(callback) = &self.on_refusal {
             // A panic in the caller's code must not end the listener that led to it.
@@ -37,19 +37,19 @@ impl Gate {
         refusal
     }
 
-    pub fn connected(&self, host: &Host, port: u16, address: Option<IpAddr>) {
+    pub(crate) fn connected(&self, host: &Host, port: u16, address: Option<IpAddr>) {
         if let Some(callback) = &self.on_connection {
             let _ = catch_unwind(AssertUnwindSafe(|| callback(host, port, address)));
         }
     }
 
     /// Whether the rules allow it, or leave it to the callback.
-    pub fn may_allow(&self, verdict: &HostVerdict) -> bool {
+    pub(crate) fn may_allow(&self, verdict: &HostVerdict) -> bool {
         verdict.is_allowed() || (*verdict == HostVerdict::NotNamed && self.ask.is_some())
     }
 
     /// Decides without waiting: `Ok(false)` means that the callback has yet to be asked.
-    pub fn screen(&self, host: &Host, port: u16) -> Result<bool, Refusal> {
+    pub(crate) fn screen(&self, host: &Host, port: u16) -> Result<bool, Refusal> {
         let cause = match self.rules.check(host, port) {
             verdict if verdict.is_allowed() => return Ok(true),
             verdict if self.may_allow(&verdict) => {
@@ -66,7 +66,7 @@ impl Gate {
         Err(self.refuse(host, Some(port), cause))
     }
 
-    pub async fn admit(&self, host: &Host, port: u16) -> Result<(), Refusal> {
+    pub(crate) async fn admit(&self, host: &Host, port: u16) -> Result<(), Refusal> {
         if self.screen(host, port)? {
             return Ok(());
         }
@@ -91,7 +91,7 @@ impl Gate {
     }
 
     /// Those `addresses` of an admitted host that may be dialled. It is a refusal if that removes all.
-    pub fn sift(
+    pub(crate) fn sift(
         &self,
         host: &Host,
         port: u16,
@@ -115,7 +115,12 @@ impl Gate {
     }
 
     /// Whether a TLS handshake in a tunnel to `host` may ask for the server `name`.
-    pub async fn admit_tls_name(&self, host: &Host, port: u16, name: &Host) -> Result<(), Refusal> {
+    pub(crate) async fn admit_tls_name(
+        &self,
+        host: &Host,
+        port: u16,
+        name: &Host,
+    ) -> Result<(), Refusal> {
         if name == host {
             Ok(())
         } else if host.address().is_some() || host.is_localhost() || self.rules.is_open() {

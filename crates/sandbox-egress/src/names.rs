@@ -30,7 +30,7 @@ struct Table {
 
 impl Names {
     /// The name that `address` was given to, else the address itself.
-    pub fn host_at(&self, address: IpAddr) -> Host {
+    pub(crate) fn host_at(&self, address: IpAddr) -> Host {
         let index = match address.to_canonical() {
             IpAddr::V4(address) => address.to_bits().checked_sub(FIRST_ADDRESS),
             IpAddr::V6(_) => None,
@@ -40,7 +40,7 @@ impl Names {
     }
 
     /// The reply to a DNS packet, unless it is no query.
-    pub fn reply(&self, gate: &Gate, packet: &[u8]) -> Option<Vec<u8>> {
+    pub(crate) fn reply(&self, gate: &Gate, packet: &[u8]) -> Option<Vec<u8>> {
         let query = Query::parse(packet).ok()?;
         let answer = query
             .host

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use sandbox_policy::{AddressClass, Host, HostRule, HostVerdict};
+use sandbox_policy::internal::AddressClass;
+use sandbox_policy::{Host, HostRule, HostVerdict};
 
 /// One refused connection, request or name lookup.
 ///
@@ -20,7 +21,7 @@ pub struct Refusal {
 pub enum RefusalCause {
     /// The host rules say so.
     Rules(HostVerdict),
-    /// No rule names the host, and the `ask` callback said no.
+    /// No rule names the host, and the `ask_host` callback said no.
     Declined,
     /// A TLS handshake named the host inside a tunnel to this other one.
     TlsNameInTunnelTo(Host),
@@ -58,7 +59,7 @@ impl Refusal {
 
     /// The flag of `sandbox-runner` that would lift the refusal, ready for a shell, where one would and
     /// should. None is offered for a cloud's metadata service, which hands out credentials.
-    pub fn remedy(&self) -> Option<String> {
+    pub fn fix(&self) -> Option<String> {
         let (flag, address, port) = match self.cause {
             RefusalCause::Rules(HostVerdict::NotNamed) | RefusalCause::Declined => {
                 ("--allow-host", self.host.address(), self.port)
@@ -78,7 +79,7 @@ impl Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the sandbox refused {} ({})", self.target(), self.cause)?;
-        self.remedy().map_or(Ok(()), |flag| write!(f, "; {flag} would allow it"))
+        self.fix().map_or(Ok(()), |flag| write!(f, "; {flag} would allow it"))
     }
 }
 

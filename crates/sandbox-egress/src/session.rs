@@ -63,7 +63,10 @@ impl SessionBuilder {
     ///
     /// It runs on a thread where it may block, for one question at a time, and its answers last for the
     /// session. A panic counts as no.
-    pub fn ask(mut self, callback: impl Fn(&Host, u16) -> bool + Send + Sync + 'static) -> Self {
+    pub fn ask_host(
+        mut self,
+        callback: impl Fn(&Host, u16) -> bool + Send + Sync + 'static,
+    ) -> Self {
         self.gate.ask = Some(Arc::new(callback));
         self
     }
@@ -89,6 +92,7 @@ impl Session {
     }
 
     /// Like [`serve_proxy`](Self::serve_proxy), for an endpoint that had to be known before the listener.
+    #[doc(hidden)]
     pub fn serve_proxy_as(&self, listener: TcpListener, endpoint: &Endpoint) -> io::Result<()> {
         let credential = endpoint.credential.clone();
         listen::accept(&self.0, listener, move |context, client| {
@@ -96,7 +100,10 @@ impl Session {
         })
     }
 
-    /// Answers DNS queries on `socket`, as [`answer_dns`](Self::answer_dns) does.
+    /// Answers DNS queries on `socket`. Nothing is looked up.
+    ///
+    /// An allowed name gets an address of its own in 127.128.0.0/16. Any other does not exist, and is a
+    /// refusal. With an `ask_host` callback, the question is put off until a connection tells the port.
     pub fn serve_dns(&self, socket: UdpSocket) -> io::Result<()> {
         socket.set_nonblocking(true)?;
         self.0.tasks.submit(listen::dns_datagrams(self.0.clone(), socket))
@@ -147,10 +154,8 @@ impl Session {
         })
     }
 
-    /// The reply to a DNS query, or `None` for a packet that is none. Nothing is looked up.
-    ///
-    /// An allowed name gets an address of its own in 127.128.0.0/16. Any other does not exist, and is a
-    /// refusal. With an `ask` callback, the question is put off until a connection tells the port.
+    /// What [`serve_dns`](Self::serve_dns) replies to a query, or `None` for a packet that is none.
+    #[doc(hidden)]
     pub fn answer_dns(&self, query: &[u8]) -> Option<Vec<u8>> {
         self.0.names.reply(&self.0.connector.gate, query)
     }
@@ -163,6 +168,7 @@ impl Session {
     /// Refuses a connection early, if the rules or an earlier answer do, and announces the refusal.
     ///
     /// It never blocks, so `Ok` is no promise: serving the connection may still ask, and checks its address.
+    #[doc(hidden)]
     pub fn screen(&self, host: &Host, port: u16) -> Result<(), Refusal> {
         self.0.connector.gate.screen(host, port).map(drop)
     }

@@ -49,12 +49,12 @@ impl Drop for Counted {
 pub(crate) type Slot = [OwnedSemaphorePermit; 2];
 
 impl Tasks {
-    pub fn new(proxy: Proxy) -> Self {
+    pub(crate) fn new(proxy: Proxy) -> Self {
         let capacity = Arc::new(Semaphore::new(proxy.settings.max_connections));
         Self { proxy, phase: watch::Sender::new(Phase::Serving), capacity, census: Arc::default() }
     }
 
-    pub fn slot(&self) -> Option<Slot> {
+    pub(crate) fn slot(&self) -> Option<Slot> {
         Some([
             self.capacity.clone().try_acquire_owned().ok()?,
             self.proxy.capacity.clone().try_acquire_owned().ok()?,
@@ -62,7 +62,7 @@ impl Tasks {
     }
 
     /// Starts a task from any thread.
-    pub fn submit<T: 'static>(
+    pub(crate) fn submit<T: 'static>(
         &self,
         task: impl Future<Output = T> + Send + 'static,
     ) -> io::Result<()> {
@@ -70,7 +70,7 @@ impl Tasks {
     }
 
     /// Starts a task from the proxy's thread. Its failure concerns only its own connection.
-    pub fn spawn<T: 'static>(&self, task: impl Future<Output = T> + Send + 'static) {
+    pub(crate) fn spawn<T: 'static>(&self, task: impl Future<Output = T> + Send + 'static) {
         tokio::spawn(self.scoped(task));
     }
 
@@ -88,7 +88,7 @@ impl Tasks {
         }
     }
 
-    pub fn draining(&self) -> impl Future<Output = ()> + use<> {
+    pub(crate) fn draining(&self) -> impl Future<Output = ()> + use<> {
         self.reaching(Phase::Draining)
     }
 
@@ -97,11 +97,11 @@ impl Tasks {
         async move { drop(phase.wait_for(|&phase| phase >= wanted).await) }
     }
 
-    pub fn drain(&self, grace: Duration) {
+    pub(crate) fn drain(&self, grace: Duration) {
         self.enter(Phase::Draining, grace);
     }
 
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         self.enter(Phase::Closed, PATIENCE_FOR_CLOSING);
     }
 

@@ -22,7 +22,7 @@ pub(crate) struct Tunnel {
 
 impl Tunnel {
     /// `opening` is what the client has already sent for the server.
-    pub async fn carry(
+    pub(crate) async fn carry(
         self,
         context: &Context,
         client: TcpStream,

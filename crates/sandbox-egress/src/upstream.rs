@@ -1,5 +1,6 @@
 //! The caller's own proxy, through which allowed connections go on.
 
+use std::ffi::OsString;
 use std::{fmt, io};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -48,15 +49,15 @@ pub(crate) struct Hop {
 impl Upstream {
     /// Reads this process's `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy`, in either case.
     pub fn from_env() -> Result<Self, UpstreamError> {
-        Self::from_variables(|name| std::env::var(name).ok())
+        Self::from_variables(|name| std::env::var_os(name))
     }
 
     /// Like [`from_env`](Self::from_env), with the variables that `get` returns.
-    pub fn from_variables(get: impl Fn(&str) -> Option<String>) -> Result<Self, UpstreamError> {
+    pub fn from_variables(get: impl Fn(&str) -> Option<OsString>) -> Result<Self, UpstreamError> {
         let find = |name: &str| {
             [name.to_owned(), name.to_uppercase()].into_iter().find_map(|name| {
-                let value = get(&name).filter(|value| !value.trim().is_empty())?;
-                Some((name, value))
+                let value = get(&name)?.to_string_lossy().into_owned();
+                (!value.trim().is_empty()).then_some((name, value))
             })
         };
         let hop = |name: &str| {
@@ -110,18 +111,18 @@ impl Hop {
         Some(Self { host, port, is_socks, login })
     }
 
-    pub fn forwards_http(&self) -> bool {
+    pub(crate) fn forwards_http(&self) -> bool {
         !self.is_socks
     }
 
     /// The value of the `Proxy-Authorization` header.
-    pub fn authorization(&self) -> Option<String> {
+    pub(crate) fn authorization(&self) -> Option<String> {
         let (name, password) = self.login.as_ref()?;
         Some(format!("Basic {}", BASE64_STANDARD.encode([&name[..], b":", password].concat())))
     }
 
     /// Turns a new connection to this proxy into one to `host`.
-    pub async fn open_tunnel(
+    pub(crate) async fn open_tunnel(
         &self,
         stream: &mut TcpStream,
         host: &Host,

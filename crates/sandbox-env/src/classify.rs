@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use crate::names::{CORE, CORE_ON_WINDOWS, INJECTING, SECRET_ENDINGS, SECRET_PARTS, SECRET_WORDS};
 
 /// Whether a variable of this name is likely to hold a secret. Case does not count.
-pub fn looks_secret(name: impl AsRef<OsStr>) -> bool {
+pub(crate) fn looks_secret(name: impl AsRef<OsStr>) -> bool {
     let name = name.as_ref().to_string_lossy().to_ascii_uppercase();
     let is_secret_word = |word: &str| {
         SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending))
@@ -16,7 +16,7 @@ pub fn looks_secret(name: impl AsRef<OsStr>) -> bool {
 
 pub(crate) fn is_core(name: &OsStr) -> bool {
     let is = |entry: &str| is_entry(entry, name);
-    CORE.iter().copied().chain(sandbox_policy::toolchain_variables()).any(is)
+    CORE.iter().copied().chain(sandbox_policy::internal::toolchain_variables()).any(is)
         || (cfg!(windows) && CORE_ON_WINDOWS.iter().copied().any(is))
 }
 

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 
-use sandbox_policy::{Env, Inherit, toolchain_variables};
+use sandbox_policy::internal::{has_wildcard, toolchain_variables};
+use sandbox_policy::{Env, Inherit};
 
 use crate::classify::{holds_password, injects_code, is_core, looks_secret, same_name};
 use crate::names::OF_THE_HOST;
@@ -36,6 +37,7 @@ impl Filtered {
     /// For a command in a container: drops `PATH`, `SHELL` and the variables that locate or choose
     /// toolchains, unless the policy passes or sets them itself.
     #[must_use]
+    #[doc(hidden)]
     pub fn for_image(mut self) -> Self {
         let of_the_host: Vec<_> =
             OF_THE_HOST.iter().copied().chain(toolchain_variables()).collect();
@@ -66,9 +68,13 @@ impl fmt::Debug for Filtered {
 ///    a URL with a password, or injects code.
 ///
 /// Of two variables with one name the first counts, as it does for `getenv`.
-pub fn filter(parent: impl IntoIterator<Item = (OsString, OsString)>, policy: &Env) -> Filtered {
+pub fn filter(
+    parent: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    policy: &Env,
+) -> Filtered {
     let set = policy.set.iter().map(|(name, value)| (name.clone(), value.clone(), Reason::Set));
-    let inherited = parent.into_iter().filter(|(name, _)| !is_set(name, policy));
+    let parent = parent.into_iter().map(|(name, value)| (name.into(), value.into()));
+    let inherited = parent.filter(|(name, _)| !is_set(name, policy));
     let judged = inherited.map(|(name, value)| {
         let reason = judge(&name, &value, policy);
         (name, value, reason)
@@ -99,9 +105,9 @@ fn is_well_formed(name: &OsStr, value: &OsStr) -> bool {
 }
 
 fn judge(name: &OsStr, value: &OsStr, policy: &Env) -> Reason {
-    let covers = |entry: &&String| Env::name_matches(entry, name);
-    let names = |entry: &&String| !entry.contains(['*', '?']) && covers(entry);
-    let passed_by = |test: &dyn Fn(&&String) -> bool| {
+    let covers = |entry: &&OsString| Env::name_matches(entry, name);
+    let names = |entry: &&OsString| !has_wildcard(entry) && covers(entry);
+    let passed_by = |test: &dyn Fn(&&OsString) -> bool| {
         let path = policy.paths.iter().find(test).map(|_| Reason::Path);
         path.or_else(|| policy.pass.iter().find(test).cloned().map(Reason::Passed))
     };

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
+#![warn(unreachable_pub)]
 
 mod classify;
 mod filter;
@@ -7,7 +8,6 @@ mod names;
 pub mod snapshot;
 mod verdict;
 
-pub use classify::looks_secret;
 pub use filter::{Filtered, filter};
 pub use sandbox_policy::{Env, Inherit};
 pub use verdict::{Reason, Verdict};

@@ -24,7 +24,7 @@ pub enum Reason {
     /// Kept: `env.set` gives its value.
     Set,
     /// Kept: this entry of `env.pass` covers it.
-    Passed(String),
+    Passed(OsString),
     /// Kept: `env.paths` names it.
     Path,
     /// Kept: it is one of the core variables.
@@ -32,7 +32,7 @@ pub enum Reason {
     /// Kept: `env.inherit` is `all`.
     Inherited,
     /// Dropped: this entry of `env.remove` covers it.
-    Removed(String),
+    Removed(OsString),
     /// Dropped: its name looks like a secret's.
     Secret,
     /// Dropped: it holds a URL with a password.

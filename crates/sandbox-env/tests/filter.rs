@@ -4,7 +4,7 @@
 
 use std::ffi::OsStr;
 
-use sandbox_env::{Filtered, Reason, filter, looks_secret};
+use sandbox_env::{Filtered, Reason, filter};
 use sandbox_policy::{Layers, Policy};
 
 fn policy(table: &str) -> Policy {
@@ -12,13 +12,13 @@ fn policy(table: &str) -> Policy {
 }
 
 fn filtered(table: &str, parent: &[(&str, &str)]) -> Filtered {
-    filter(parent.iter().map(|&(name, value)| (name.into(), value.into())), &policy(table).env)
+    filter(parent.iter().copied(), &policy(table).env)
 }
 
 #[test]
 fn each_variable_gets_the_reason_of_the_first_rule_that_covers_it() {
     let all = "inherit = 'all'";
-    let passed = |entry: &str| Reason::Passed(entry.to_owned());
+    let passed = |entry: &str| Reason::Passed(entry.into());
     let cases = [
         ("", "PATH", true, Reason::Core),
         ("", "LC_TIME", true, Reason::Core),
@@ -36,8 +36,8 @@ fn each_variable_gets_the_reason_of_the_first_rule_that_covers_it() {
         ("pass = ['CARGO_*']", "CARGO_REGISTRY_TOKEN", false, Reason::Secret),
         ("pass = ['*']", "NODE_OPTIONS", false, Reason::InjectsCode),
         ("pass = ['GH_*', 'GH_TOKEN']", "GH_TOKEN", true, passed("GH_TOKEN")),
-        ("pass = ['A']\nremove = ['?']", "A", false, Reason::Removed("?".to_owned())),
-        ("remove = ['PATH']", "PATH", false, Reason::Removed("PATH".to_owned())),
+        ("pass = ['A']\nremove = ['?']", "A", false, Reason::Removed("?".into())),
+        ("remove = ['PATH']", "PATH", false, Reason::Removed("PATH".into())),
         ("paths = ['KEY_FOLDER']", "KEY_FOLDER", true, Reason::Path),
         ("set = { A_TOKEN = 'x' }\nremove = ['*']", "A_TOKEN", true, Reason::Set),
     ];
@@ -51,6 +51,8 @@ fn each_variable_gets_the_reason_of_the_first_rule_that_covers_it() {
 
 #[test]
 fn secrets_are_told_from_their_lookalikes() {
+    let looks_secret =
+        |name| filtered("inherit = 'all'", &[(name, "x")]).verdicts()[0].reason == Reason::Secret;
     let secrets = "AWS_SECRET_ACCESS_KEY DB_PASSWORD PGPASSWORD MYSQL_PWD github_token KEY2 \
                    npm_config__authToken SSH_AUTH_SOCK SENTRY_DSN GITLAB_PAT SMTP_PASS";
     for name in secrets.split(' ') {
@@ -94,7 +96,7 @@ fn what_the_operator_removes_stays_out() {
     let mut layers = Layers::default();
     layers.push_operator("operator", policy("remove = ['A*']"));
     layers.push("user", policy("pass = ['A1']\npaths = ['A2']\nset = { A3 = 'x', B = 'x' }"));
-    let parent = ["A1", "A2", "A3"].map(|name| (name.into(), "x".into()));
+    let parent = ["A1", "A2", "A3"].map(|name| (name, "x"));
     let result = filter(parent, layers.merge().unwrap().env());
     assert_eq!(result.variables().keys().collect::<Vec<_>>(), ["B"]);
 }

@@ -78,7 +78,7 @@ impl Command {
 }
 
 async fn kill_when(token: CancellationToken, handle: Handle) {
-    if token.run_until_cancelled(handle.ended()).await.is_none() {
+    if token.run_until_cancelled(handle.wait_async()).await.is_none() {
         handle.kill();
     }
 }
@@ -122,7 +122,7 @@ impl AsyncChild {
     /// As [`Child::wait`]. Dropping this future leaves the command running.
     pub async fn wait(&mut self) -> Report {
         self.stdin = None;
-        self.handle.ended().await
+        self.handle.wait_async().await
     }
 
     /// As [`Child::wait_with_output`].
@@ -131,7 +131,7 @@ impl AsyncChild {
         // Both at once, since a command blocks on whichever pipe is full.
         let (stdout, stderr) =
             tokio::join!(read_all(self.stdout.take()), read_all(self.stderr.take()));
-        self.handle.ended().await;
+        self.handle.wait_async().await;
         let mut output =
             self.child.take().expect("only this and `drop` take the child").wait_with_output();
         output.stdout = stdout.unwrap_or(output.stdout);

@@ -75,6 +75,7 @@ impl Runner {
     ///
     /// # Errors
     /// There is none.
+    #[doc(hidden)]
     pub fn find_with(variable: Option<&OsStr>, path: Option<&OsStr>) -> Result<Self, NoRunner> {
         if let Some(value) = variable {
             return Self::named(value.to_str().map_or(value, |text| text.trim().as_ref()));

@@ -131,15 +131,15 @@ impl Command {
     }
 
     /// Passes on a variable of the caller's, or those that a pattern such as `CARGO_*` matches.
-    pub fn env_pass(&mut self, name_or_pattern: impl Into<String>) -> &mut Self {
-        self.stack.grants.env.pass.push(name_or_pattern.into());
+    pub fn env_pass(&mut self, name_or_pattern: impl AsRef<OsStr>) -> &mut Self {
+        self.stack.grants.env.pass.push(name_or_pattern.as_ref().into());
         self
     }
 
     /// Withholds a variable, or those that a pattern matches.
-    pub fn env_remove(&mut self, name_or_pattern: impl Into<String>) -> &mut Self {
-        let name = name_or_pattern.into();
-        self.stack.grants.env.set.remove(OsStr::new(&name));
+    pub fn env_remove(&mut self, name_or_pattern: impl AsRef<OsStr>) -> &mut Self {
+        let name = name_or_pattern.as_ref().to_owned();
+        self.stack.grants.env.set.remove(&name);
         self.stack.grants.env.remove.push(name);
         self
     }

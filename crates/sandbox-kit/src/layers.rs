@@ -36,11 +36,11 @@ pub(crate) struct Stack {
 type Files = HashMap<PathBuf, (PathBuf, Vec<u8>)>;
 
 impl Stack {
-    pub fn merge(&self) -> Result<Effective, Error> {
+    pub(crate) fn merge(&self) -> Result<Effective, Error> {
         let read = |path: &Path| self.read(path);
         let mut layers = Layers::default();
         if let Some(preset) = self.default_preset {
-            layers.set_default_preset(preset);
+            layers.default_preset(preset);
         }
         for source in &self.sources {
             match source {

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
+#![warn(unreachable_pub)]
 
 #[cfg(feature = "tokio")]
 mod asynchronous;
@@ -31,12 +32,12 @@ pub use import::import;
 pub use sandbox::Sandbox;
 #[cfg(feature = "learn")]
 pub use sandbox_backends::Learnt;
+#[doc(hidden)]
+pub use sandbox_backends::internal;
 pub use sandbox_backends::{
-    Child, Denial, DenialKind, Error, ErrorKind, Guarantees, Handle, Level, Output, OutputFile,
-    Plan, Report, Signal, Stdio, Termination,
+    Child, Denial, DenialKind, Diagnosis, Doctor, Error, ErrorKind, Guarantees, Handle, HostAnswer,
+    Level, Operation, Output, PathAnswer, Plan, Report, Signal, Stdio, Termination,
 };
-pub use sandbox_backends::{Diagnosis, Doctor};
-pub use sandbox_backends::{HostAnswer, Operation, PathAnswer};
 #[cfg(feature = "egress")]
 pub use sandbox_egress as egress;
 pub use sandbox_env as env;

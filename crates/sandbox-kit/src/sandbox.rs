@@ -88,7 +88,10 @@ impl State {
 
 impl Jobs {
     /// Starts a run that a shutdown cannot miss.
-    pub fn track(&self, spawn: impl FnOnce() -> Result<Child, Error>) -> Result<Child, Error> {
+    pub(crate) fn track(
+        &self,
+        spawn: impl FnOnce() -> Result<Child, Error>,
+    ) -> Result<Child, Error> {
         let _starting = Starting::new(self)?;
         let child = spawn()?;
         let mut state = self.state();

@@ -15,7 +15,7 @@ pub(crate) struct Settled {
 }
 
 impl Settled {
-    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+    pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
         self.parent.iter().find(|it| it.0 == name).map(|it| &*it.1)
     }
 }

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use sandbox_policy::{Layers, MAX_POLICY_BYTES, PathRules, Places, Policy, printable};
+use sandbox_policy::{Layers, MAX_POLICY_BYTES, Places, Policy, printable};
 
 fn main() -> ExitCode {
     let Err(error) = run() else { return ExitCode::SUCCESS };
@@ -28,7 +28,7 @@ fn run() -> Result<(), Box<dyn Error>> {
     places.base = places.absolute(effective.workspace().unwrap_or(Path::new(".")))?;
     places.workspaces.push(places.base.clone());
 
-    let rules = PathRules::from_iter(effective.path_rules(&places)?);
+    let rules = effective.path_rules(&places)?;
     for path in arguments {
         let decision = rules.decide(&places.absolute(&path)?);
         let why = decision.rule.map_or_else(|| "no rule".to_owned(), ToString::to_string);

@@ -4,10 +4,11 @@ use std::ffi::OsStr;
 use std::path::{Component, Path};
 
 use crate::format::field;
+use crate::internal::{format_duration, format_size};
+use crate::internal::{parse_cpus, parse_max_output, parse_memory, parse_pids, parse_timeout};
 use crate::paths::glob;
 use crate::text::quoted;
-use crate::{Error, Host, Limit, Policy, format_duration, format_size};
-use crate::{parse_cpus, parse_max_output, parse_memory, parse_pids, parse_timeout};
+use crate::{Error, Host, Limit, Policy};
 
 /// Linux's `PATH_MAX`.
 const LONGEST_PATH: usize = 4096;
@@ -16,7 +17,7 @@ const LONGEST_PATH: usize = 4096;
 pub(crate) fn policy(policy: &Policy) -> Result<(), Error> {
     let Policy { filesystem: files, network, env, limits, .. } = policy;
     each("version", policy.version, |number| field::parse_version(&number.to_string()))?;
-    each("backend", policy.backend.as_deref(), crate::parse_backend)?;
+    each("backend", policy.backend.as_deref(), crate::internal::parse_backend)?;
     each("filesystem.workspace", &files.workspace, path)?;
     each("filesystem.workspace_roots", &files.workspace_roots, path)?;
     each("filesystem.cwd", &files.cwd, path)?;

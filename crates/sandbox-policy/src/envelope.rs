@@ -142,8 +142,8 @@ impl Envelope {
         }
         if self.net {
             policy.network.allow = self.egress.iter().cloned().map(HostRule::or_any_port).collect();
-            policy.env.pass.extend(NETWORK_VARIABLES.iter().map(ToString::to_string));
-            policy.env.paths.extend(CERTIFICATE_VARIABLES.iter().map(ToString::to_string));
+            policy.env.pass.extend(NETWORK_VARIABLES.iter().map(Into::into));
+            policy.env.paths.extend(CERTIFICATE_VARIABLES.iter().map(Into::into));
         }
         Ok(policy)
     }

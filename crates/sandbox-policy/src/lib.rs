@@ -1,8 +1,10 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
+#![warn(unreachable_pub)]
 
 mod backend;
 mod check;
+mod decode;
 #[cfg(feature = "envelope")]
 mod envelope;
 mod error;
@@ -21,24 +23,32 @@ mod preset;
 mod text;
 mod words;
 
-pub use backend::{BACKEND_NAMES, parse_backend};
 #[cfg(feature = "envelope")]
 pub use envelope::Envelope;
 pub use error::Error;
 pub use format::{MAX_POLICY_BYTES, json_schema};
-pub use host::{AddressClass, Host, HostError, HostRule, HostRules, HostVerdict};
+pub use host::{Host, HostError, HostRule, HostRules, HostVerdict};
 pub use layers::{Effective, Layers};
-pub use limit::{
-    Limit, format_duration, format_size, parse_cpus, parse_max_output, parse_memory, parse_pids,
-    parse_timeout,
-};
+pub use limit::Limit;
 pub use mount::Mount;
-pub use paths::{
-    Access, Decision, Glob, PathRule, PathRules, Places, RuleKind, is_too_wide, looks_secret,
-};
+pub use paths::{Access, Decision, PathRule, PathRules, Places, RuleKind};
 pub use policy::{Container, Env, Filesystem, Limits, Network, Policy};
-pub use preset::{PROTECTED_NAMES, SYSTEM_PATHS, toolchain_variables};
-pub use text::{decode_text, nearest, printable};
+pub use text::printable;
 pub use words::{Guarantee, Inherit, NetworkMode, OnDenial, OnMaxOutput, Preset, Pull};
 #[cfg(feature = "import")]
 pub use {import::Import, words::ImportFormat};
+
+/// For the other `sandbox-*` crates. Any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::backend::{BACKEND_NAMES, parse_backend};
+    pub use crate::decode::decode_text;
+    pub use crate::host::AddressClass;
+    pub use crate::limit::{
+        format_duration, format_size, parse_cpus, parse_max_output, parse_memory, parse_pids,
+        parse_timeout,
+    };
+    pub use crate::paths::wildcard::has_wildcard;
+    pub use crate::paths::{Glob, is_too_wide, looks_secret};
+    pub use crate::preset::{SYSTEM_PATHS, toolchain_variables};
+}

@@ -33,12 +33,6 @@ fn read_only_by_default() -> bool {
     true
 }
 
-impl Default for Mount {
-    fn default() -> Self {
-        Self::new("", "", read_only_by_default())
-    }
-}
-
 impl Mount {
     /// A mount of `source` at `target`.
     pub fn new(source: impl Into<PathBuf>, target: impl Into<PathBuf>, read_only: bool) -> Self {

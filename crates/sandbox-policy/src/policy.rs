@@ -135,24 +135,24 @@ pub struct Env {
     #[serde(skip_serializing_if = "unset")]
     pub inherit: Option<Inherit>,
     /// Names and patterns that are passed on too.
-    #[serde(deserialize_with = "field::variable_names", skip_serializing_if = "unset")]
-    pub pass: Vec<String>,
+    #[serde(with = "field::variable_names", skip_serializing_if = "unset")]
+    pub pass: Vec<OsString>,
     /// Names and patterns that are never passed on.
-    #[serde(deserialize_with = "field::variable_names", skip_serializing_if = "unset")]
-    pub remove: Vec<String>,
+    #[serde(with = "field::variable_names", skip_serializing_if = "unset")]
+    pub remove: Vec<OsString>,
     /// Variables with a fixed value.
     #[serde(with = "field::variables", skip_serializing_if = "unset")]
     pub set: BTreeMap<OsString, OsString>,
     /// Variables that hold a path: passed on, made absolute and granted for reading.
-    #[serde(deserialize_with = "field::variable_names", skip_serializing_if = "unset")]
-    pub paths: Vec<String>,
+    #[serde(with = "field::variable_names", skip_serializing_if = "unset")]
+    pub paths: Vec<OsString>,
 }
 
 impl Env {
     /// Whether an entry of `pass` or `remove` covers a name. `*` stands for any text and `?` for
     /// one character. Case counts, except on Windows and after a leading `(?i)`.
-    pub fn name_matches(pattern: &str, name: &OsStr) -> bool {
-        wildcard::matches_variable(pattern, name)
+    pub fn name_matches(pattern: impl AsRef<OsStr>, name: impl AsRef<OsStr>) -> bool {
+        wildcard::matches_name(pattern.as_ref(), name.as_ref())
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use sandbox_kit::call::{CallError, answer};
-use sandbox_kit::policy::{decode_text, format_size};
+use sandbox_kit::policy::internal::{decode_text, format_size};
 use sandbox_kit::{Command, Error, ErrorKind, Output};
 use serde::de::IgnoredAny;
 

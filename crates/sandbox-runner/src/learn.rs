@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use sandbox_kit::internal::OutputFile;
 use sandbox_kit::policy::printable;
-use sandbox_kit::{Error, ErrorKind, OutputFile};
+use sandbox_kit::{Error, ErrorKind};
 
 use crate::options::PolicyOptions;
 use crate::say;

@@ -30,7 +30,7 @@ fn main() -> ExitCode {
     let status = exec::under_alias(&args).unwrap_or_else(|| match cli::parse(&args) {
         Ok(cli) => dispatch(cli).unwrap_or_else(|error| {
             say::line(&error);
-            error.exit_status().into()
+            error.exit_status()
         }),
         Err(help) if !help.use_stderr() => i32::from(help.print().is_err()),
         Err(error) => refuse_arguments(&error, &args),
@@ -69,5 +69,5 @@ fn refuse_arguments(error: &clap::Error, args: &[OsString]) -> i32 {
     if let Some(Ok(file)) = cli::report_path(args).map(|it| report_file::ReportFile::open(&it)) {
         file.write(&error.clone().into());
     }
-    error.exit_status().into()
+    error.exit_status()
 }

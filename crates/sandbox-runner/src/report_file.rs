@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use sandbox_kit::internal::OutputFile;
 use sandbox_kit::policy::printable;
-use sandbox_kit::{Error, OutputFile, Report};
+use sandbox_kit::{Error, Report};
 
 use crate::say;
 

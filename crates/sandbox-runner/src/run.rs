@@ -2,7 +2,8 @@
 
 use std::io::IsTerminal;
 
-use sandbox_kit::policy::{Effective, format_duration, format_size};
+use sandbox_kit::policy::Effective;
+use sandbox_kit::policy::internal::{format_duration, format_size};
 use sandbox_kit::{Command, DenialKind, Error, Report, Termination};
 
 use crate::cli::RunArgs;

@@ -9,6 +9,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         [Shell::Bash, Shell::Zsh, Shell::Sh].map(|it| Snapshot::from_capture(it, bytes, &policy));
     for snapshot in captured.into_iter().chain([Snapshot::from_bytes(bytes)]).flatten() {
         assert_eq!(Snapshot::from_bytes(&snapshot.to_bytes()).as_ref(), Ok(&snapshot));
-        assert!(!snapshot.replay_args(b"/file", b"script", &policy).concat().contains(&0));
+        let args = snapshot.replay_args("/file", "script", &policy);
+        assert!(args.iter().all(|arg| !arg.as_encoded_bytes().contains(&0)));
     }
 });

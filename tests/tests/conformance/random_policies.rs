@@ -99,5 +99,5 @@ fn reference(fx: &Fixture, texts: &[String]) -> PathRules {
     places.base = fx.workspace("").into();
     places.workspaces.push(places.base.clone());
     places.home = Some(fx.home("").into());
-    layers.merge().and_then(|it| it.path_rules(&places)).expect("rules").into_iter().collect()
+    layers.merge().and_then(|it| it.path_rules(&places)).expect("rules")
 }

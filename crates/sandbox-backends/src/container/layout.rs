@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use sandbox_policy::{Access, SYSTEM_PATHS, printable};
+use sandbox_policy::internal::SYSTEM_PATHS;
+use sandbox_policy::{Access, printable};
 
 use crate::Job;
 use crate::job::Region;

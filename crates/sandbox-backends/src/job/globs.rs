@@ -5,7 +5,8 @@ use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::ops::Bound::{Included, Unbounded};
 use std::path::{Path, PathBuf};
 
-use sandbox_policy::{Glob, PathRule};
+use sandbox_policy::PathRule;
+use sandbox_policy::internal::Glob;
 
 /// A folder that holds this many matches and nothing else is denied as a whole, with one rule.
 const COLLAPSE_FROM: usize = 32;

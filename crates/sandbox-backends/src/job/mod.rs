@@ -96,7 +96,7 @@ impl Job {
 
         let mut lookup = Lookup::default();
         let found = places::find(&policy, parent, &mut lookup)?;
-        let mut written = policy.path_rules(&found.places)?;
+        let mut written = policy.list_path_rules(&found.places)?;
         #[cfg(feature = "learn")]
         lifted::rules(request, &mut written);
         written.extend(places::path_variables(&policy, &found.places, &mut variables)?);

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use sandbox_policy::{
-    Access, Effective, PathRule, Places, Preset, RuleKind, SYSTEM_PATHS, printable,
-};
+use sandbox_policy::internal::SYSTEM_PATHS;
+use sandbox_policy::{Access, Effective, PathRule, Places, Preset, RuleKind, printable};
 
 use super::lookup::Lookup;
 use super::rules::Layer;
@@ -105,14 +104,18 @@ pub(super) fn path_variables(
 ) -> Result<Vec<PathRule>, Error> {
     let mut rules = Vec::new();
     for name in &policy.env().paths {
-        let Some(value) = variables.get_mut(OsStr::new(name)).filter(|it| !it.is_empty()) else {
+        let Some(value) = variables.get_mut(name).filter(|it| !it.is_empty()) else {
             continue;
         };
         // The caller wrote it, so it starts at the caller's directory.
         let from_here =
             || std::path::absolute(&*value).ok().filter(|_| !Path::new(value).starts_with("~"));
         let path = places.absolute(&from_here().unwrap_or_else(|| PathBuf::from(&*value)))?;
-        rules.push(Layer::Granted.rule(&path, RuleKind::Read, format!("env.paths {name}")));
+        rules.push(Layer::Granted.rule(
+            &path,
+            RuleKind::Read,
+            format!("env.paths {}", printable(name)),
+        ));
         *value = path.into();
     }
     Ok(rules)

@@ -2,7 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use sandbox_policy::{Access, PathRule, PathRules, RuleKind, looks_secret, printable};
+use sandbox_policy::internal::looks_secret;
+use sandbox_policy::{Access, PathRule, PathRules, RuleKind, printable};
 
 use super::lookup::MAX_LINKS;
 use super::rules::Layer;

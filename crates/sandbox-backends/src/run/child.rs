@@ -131,7 +131,7 @@ impl Handle {
     }
 
     /// As [`wait`](Self::wait), on any async runtime.
-    pub async fn ended(&self) -> Report {
+    pub async fn wait_async(&self) -> Report {
         poll_fn(|context| {
             let mut state = self.0.state();
             if let Some(report) = &state.report {

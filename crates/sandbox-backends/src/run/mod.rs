@@ -34,7 +34,7 @@ pub(crate) fn spawn(request: &Request) -> Result<Child, Error> {
 
 pub(crate) fn run(request: &Request) -> Result<Output, Error> {
     let streams = [&request.stdin, &request.stdout, &request.stderr];
-    if streams.iter().any(|stdio| matches!(stdio.0, crate::request::Stream::Piped)) {
+    if streams.iter().any(|stdio| matches!(stdio.0, crate::stdio::Stream::Piped)) {
         return Ok(spawn(request)?.wait_with_output());
     }
     let (run, pipes) = start(request)?;

@@ -10,7 +10,7 @@ use std::os::windows::io::{AsHandle, OwnedHandle as Owned};
 use super::Observer;
 use super::pump::{Pumps, Sink};
 use crate::backend::Terminal;
-use crate::request::Stream;
+use crate::stdio::Stream;
 use crate::{Error, ErrorKind, Request};
 
 /// The caller's ends of the streams that are piped.

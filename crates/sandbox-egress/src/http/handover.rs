@@ -24,7 +24,7 @@ pub(super) enum Handover {
 
 impl Handover {
     /// `unread` is what the client sent after its request. Returns the socket if more requests may follow.
-    pub async fn run(
+    pub(super) async fn run(
         self,
         context: &Context,
         client: TcpStream,

@@ -26,7 +26,7 @@ pub(super) struct Origin {
 }
 
 impl Origin {
-    pub async fn open(context: &Context, host: &Host, port: u16) -> Result<Self, Failure> {
+    pub(super) async fn open(context: &Context, host: &Host, port: u16) -> Result<Self, Failure> {
         let server = context.connector.connect(host, port, Purpose::Forward).await?;
         let mut builder = http1::Builder::new();
         builder.max_buf_size(BUFFER_LIMIT).preserve_header_case(true);
@@ -45,7 +45,7 @@ impl Origin {
     }
 
     /// Takes the socket from hyper, with the bytes that it had read ahead.
-    pub async fn into_socket(self) -> io::Result<(TcpStream, Vec<u8>)> {
+    pub(super) async fn into_socket(self) -> io::Result<(TcpStream, Vec<u8>)> {
         drop(self.stop);
         self.socket.await.map_err(io::Error::other)
     }

@@ -44,7 +44,7 @@ impl Drop for Loan {
 }
 
 impl Pipe {
-    pub fn borrow() -> Option<Self> {
+    pub(super) fn borrow() -> Option<Self> {
         if BORROWED.get() == MOST_PIPES {
             return None;
         }
@@ -59,7 +59,7 @@ impl Pipe {
     }
 
     /// The pipe goes back only when it is empty, so one connection's bytes never reach another.
-    pub async fn copy_once(
+    pub(super) async fn copy_once(
         self,
         from: &TcpStream,
         to: &TcpStream,

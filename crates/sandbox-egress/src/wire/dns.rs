@@ -6,8 +6,8 @@ use sandbox_policy::Host;
 
 use super::{Flaw, Reader};
 
-pub const A: u16 = 1;
-pub const AAAA: u16 = 28;
+pub(crate) const A: u16 = 1;
+pub(crate) const AAAA: u16 = 28;
 
 const HEADER_LENGTH: usize = 12;
 const INTERNET: u16 = 1;
@@ -23,7 +23,7 @@ const SAME_NAME: u16 = 0xc000 | HEADER_LENGTH as u16;
 const SECONDS_TO_LIVE: u32 = 60;
 
 #[derive(Debug)]
-pub struct Query<'a> {
+pub(crate) struct Query<'a> {
     id: u16,
     flags: u16,
     /// The question as it was sent: some resolvers expect their own mix of upper and lower case back.
@@ -34,7 +34,7 @@ pub struct Query<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Answer {
+pub(crate) enum Answer {
     Address(Ipv4Addr),
     /// The name exists, with no record of the type that was asked for.
     NoRecord,
@@ -44,7 +44,7 @@ pub enum Answer {
 
 impl<'a> Query<'a> {
     /// Whatever follows the question, such as EDNS options, is ignored.
-    pub fn parse(packet: &'a [u8]) -> Result<Self, Flaw> {
+    pub(crate) fn parse(packet: &'a [u8]) -> Result<Self, Flaw> {
         let mut reader = Reader(packet);
         let (id, flags, questions) = (reader.u16()?, reader.u16()?, reader.u16()?);
         let _other_counts = reader.bytes(6)?;
@@ -76,7 +76,7 @@ impl<'a> Query<'a> {
     }
 
     /// The reply, which always fits the 512 bytes of a plain UDP message.
-    pub fn reply(&self, answer: Answer) -> Vec<u8> {
+    pub(crate) fn reply(&self, answer: Answer) -> Vec<u8> {
         let (code, records) = match answer {
             Answer::Address(_) => (0, 1),
             Answer::NoRecord => (0, 0),

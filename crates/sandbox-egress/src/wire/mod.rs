@@ -1,13 +1,13 @@
 //! Parsers for bytes that a confined program chose. They are pure, and use nothing else of this crate, so
 //! that the fuzz targets can include them as they are.
 
-pub mod dns;
-pub mod socks;
-pub mod tls;
+pub(crate) mod dns;
+pub(crate) mod socks;
+pub(crate) mod tls;
 
 /// Why some bytes did not parse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flaw {
+pub(crate) enum Flaw {
     /// More bytes may complete the message.
     Incomplete,
     Malformed,

@@ -6,39 +6,39 @@ use sandbox_policy::Host;
 
 use super::{Flaw, Reader};
 
-pub const VERSION: u8 = 5;
-pub const LOGIN_VERSION: u8 = 1;
-pub const METHOD_NONE: u8 = 0;
-pub const METHOD_PASSWORD: u8 = 2;
-pub const METHOD_UNACCEPTABLE: u8 = 0xff;
-pub const CONNECT: u8 = 1;
+pub(crate) const VERSION: u8 = 5;
+pub(crate) const LOGIN_VERSION: u8 = 1;
+pub(crate) const METHOD_NONE: u8 = 0;
+pub(crate) const METHOD_PASSWORD: u8 = 2;
+pub(crate) const METHOD_UNACCEPTABLE: u8 = 0xff;
+pub(crate) const CONNECT: u8 = 1;
 
 const IPV4: u8 = 1;
 const NAME: u8 = 3;
 const IPV6: u8 = 4;
 
 /// A message, and how many bytes it took.
-pub type Parsed<T> = Result<(T, usize), Flaw>;
+pub(crate) type Parsed<T> = Result<(T, usize), Flaw>;
 
 /// A request, or a reply, which has the same form with a status in place of the command.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Request {
+pub(crate) struct Request {
     pub command: u8,
     pub host: Host,
     pub port: u16,
 }
 
 /// The methods of authentication that a client offers.
-pub fn greeting(bytes: &[u8]) -> Parsed<Vec<u8>> {
+pub(crate) fn greeting(bytes: &[u8]) -> Parsed<Vec<u8>> {
     parse(bytes, VERSION, |reader| reader.sized(1).map(Vec::from))
 }
 
 /// A name and a password, joined by a colon as in HTTP.
-pub fn login(bytes: &[u8]) -> Parsed<Vec<u8>> {
+pub(crate) fn login(bytes: &[u8]) -> Parsed<Vec<u8>> {
     parse(bytes, LOGIN_VERSION, |reader| Ok([reader.sized(1)?, b":", reader.sized(1)?].concat()))
 }
 
-pub fn request(bytes: &[u8]) -> Parsed<Request> {
+pub(crate) fn request(bytes: &[u8]) -> Parsed<Request> {
     parse(bytes, VERSION, |reader| {
         let [command, _reserved, kind] = reader.array()?;
         let host = match kind {
@@ -63,7 +63,7 @@ fn parse<T>(
 }
 
 impl Request {
-    pub fn to_bytes(&self) -> Vec<u8> {
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
         let name = self.host.name().unwrap_or_default().as_bytes();
         let host = match self.host.address() {
             Some(IpAddr::V4(address)) => [&[IPV4][..], &address.octets()].concat(),

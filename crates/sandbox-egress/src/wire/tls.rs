@@ -14,7 +14,7 @@ const HOST_NAME: u8 = 0;
 const LONGEST_OPENING: usize = 32 * 1024;
 
 /// The name that the first bytes of a stream ask for: `None` if they are not TLS, or name no server.
-pub fn server_name(opening: &[u8]) -> Result<Option<Host>, Flaw> {
+pub(crate) fn server_name(opening: &[u8]) -> Result<Option<Host>, Flaw> {
     match skip_to_hello(opening).and_then(|records| records.map(reassemble_hello).transpose()) {
         Ok(Some(hello)) => name_in_hello(&hello).map_err(|_| Flaw::Malformed),
         Ok(None) => Ok(None),

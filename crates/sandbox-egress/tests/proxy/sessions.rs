@@ -67,7 +67,7 @@ fn the_callback_decides_once_about_what_no_rule_names() {
     let (port, asked) = (server(mirror), Log::default());
     let (log, rules) = (asked.clone(), allowing(&["listed.test:*"]).deny(rules(&["denied.test"])));
     let proxy = Fixture::custom(Proxy::builder(), rules, |session| {
-        session.ask(move |host, _| {
+        session.ask_host(move |host, _| {
             log.push(host);
             assert_ne!(host.name(), Some("panic.test"));
             host.to_string().starts_with("yes")
@@ -88,8 +88,9 @@ fn an_open_question_holds_up_only_those_who_need_its_answer() {
     let ((asking, asked), (answer, answers)) = (mpsc::channel(), mpsc::channel());
     let (port, answers) = (server(mirror), Mutex::new(answers));
     let proxy = Fixture::custom(Proxy::builder(), allowing(&["a.test:*"]), |session| {
-        session
-            .ask(move |_, _| asking.send(()).is_ok() && answers.lock().unwrap().recv() == Ok(true))
+        session.ask_host(move |_, _| {
+            asking.send(()).is_ok() && answers.lock().unwrap().recv() == Ok(true)
+        })
     });
     let waiting = [(); 3].map(|()| proxy.send(get(&format!("b.test:{port}"))));
     asked.recv_timeout(PATIENCE).unwrap();

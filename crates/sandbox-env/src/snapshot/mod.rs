@@ -48,7 +48,16 @@ impl Snapshot {
 
     /// The arguments that make the shell source `file`, which holds this snapshot, and run `script`.
     /// What `policy` sets or withholds beats the snapshot's exports.
-    pub fn replay_args(&self, file: &[u8], script: &[u8], policy: &Env) -> Vec<Vec<u8>> {
+    #[cfg(unix)]
+    pub fn replay_args(
+        &self,
+        file: impl AsRef<std::path::Path>,
+        script: impl AsRef<std::ffi::OsStr>,
+        policy: &Env,
+    ) -> Vec<OsString> {
+        use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+        let (file, script) = (file.as_ref().as_os_str().as_bytes(), script.as_ref().as_bytes());
         let (mut before, mut after) = (String::new(), String::new());
         let permitted = permitted(&self.exports, policy);
         for name in self.exports.keys().filter(|name| !permitted.contains_key(*name)) {
@@ -74,7 +83,7 @@ impl Snapshot {
             &quoted(&[b" ", script].concat()),
         ];
         let flags = self.shell.without_startup_files().iter().chain(&["-c"]);
-        flags.map(|flag| flag.as_bytes().to_vec()).chain([text.concat()]).collect()
+        flags.map(Into::into).chain([OsString::from_vec(text.concat())]).collect()
     }
 }
 
@@ -89,7 +98,7 @@ fn permitted(
         policy.inherit = Some(Inherit::All);
     }
     let text = |value: &[u8]| OsString::from(String::from_utf8_lossy(value).into_owned());
-    let values = exports.iter().filter_map(|(name, it)| Some((name.into(), text(it.as_ref()?))));
+    let values = exports.iter().filter_map(|(name, it)| Some((name, text(it.as_ref()?))));
     let kept = crate::filter(values, &policy).into_variables();
     let mut permitted = exports.clone();
     permitted.retain(|name, value| {

@@ -53,6 +53,7 @@ impl Shell {
     }
 
     /// The variable that tells the shell where its start-up files are, if one does.
+    #[doc(hidden)]
     pub const fn startup_variable(self) -> Option<&'static str> {
         match self {
             Self::Bash => None,
@@ -63,6 +64,7 @@ impl Shell {
 
     /// The user's files and folders that the shell may read as it starts. `moved` is the value of
     /// its [`startup_variable`](Self::startup_variable).
+    #[doc(hidden)]
     pub fn startup_files(self, home: &Path, moved: Option<&Path>) -> Vec<PathBuf> {
         const ZSH: &[&str] = &[".zshenv", ".zprofile", ".zshrc", ".zlogin"];
         let names: &[&str] = match self {
@@ -85,6 +87,7 @@ impl Shell {
     }
 
     /// The system's files and folders that the shell may read as it starts.
+    #[doc(hidden)]
     pub const fn system_startup_files(self) -> &'static [&'static str] {
         match self {
             Self::Bash => &["/etc/profile", "/etc/profile.d", "/etc/bash.bashrc", "/etc/bashrc"],
@@ -93,6 +96,7 @@ impl Shell {
         }
     }
 
+    #[cfg(unix)]
     pub(super) const fn without_startup_files(self) -> &'static [&'static str] {
         match self {
             Self::Bash => &["--noprofile", "--norc"],

@@ -65,7 +65,7 @@ impl CallError {
     pub fn exit_status(&self) -> i32 {
         match self {
             Self::Input { .. } => 125,
-            Self::NotStarted(error) => error.exit_status().into(),
+            Self::NotStarted(error) => error.exit_status(),
             Self::TimedOut { report } | Self::Failed { report, .. } => report.exit_status(),
             Self::OutputLimit { .. } => 137,
             Self::NotJson { .. } | Self::WrongType { .. } => BAD_ANSWER,

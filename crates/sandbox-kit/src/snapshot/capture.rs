@@ -9,8 +9,9 @@ use sandbox_policy::{OnMaxOutput, printable};
 use tempfile::NamedTempFile;
 
 use super::SnapshotError;
+use crate::internal::OutputFile;
 use crate::settled::Settled;
-use crate::{Command, Error, ErrorKind, Output, OutputFile, Report, Stdio};
+use crate::{Command, Error, ErrorKind, Output, Report, Stdio};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 

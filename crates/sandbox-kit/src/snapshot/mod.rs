@@ -11,10 +11,9 @@ mod cache;
 mod capture;
 mod error;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use sandbox_env::snapshot::{MAX_SNAPSHOT_BYTES, Shell, Snapshot};
@@ -49,9 +48,7 @@ impl Command {
         }
         let mut command = self.clone();
         let policy = command.settle()?.policy;
-        let (path, script) = (file.as_os_str().as_bytes(), script.as_ref().as_bytes());
-        let args = snapshot.replay_args(path, script, policy.env());
-        command.args = args.into_iter().map(OsString::from_vec).collect();
+        command.args = snapshot.replay_args(&file, script, policy.env());
         // A grant only adds, so where the policy shows the file already this changes nothing.
         command.read_for("the snapshot", vec![file]);
         Ok(command)

@@ -52,7 +52,6 @@ readers! {
     port -> Option<u16> = Optional(Scalar(parse_port));
     ports -> Vec<u16> = List(Scalar(parse_port));
     pins -> BTreeMap<String, IpAddr> = Map(parse_pinned_name, Text(parse_address));
-    variable_names -> Vec<String> = List(Text(parse_variable_name));
     mounts -> Vec<Mount> = List(Table(Mount::check_shape, PhantomData::<Mount>));
 }
 
@@ -84,7 +83,7 @@ fn parse_name(text: &str) -> Result<String, Error> {
 }
 
 fn parse_backend(text: &str) -> Result<String, Error> {
-    crate::parse_backend(text).map(|_| text.to_owned())
+    crate::internal::parse_backend(text).map(|_| text.to_owned())
 }
 
 fn parse_switch(text: &str) -> Result<bool, Error> {
@@ -100,11 +99,11 @@ fn parse_address(text: &str) -> Result<IpAddr, Error> {
     text.trim().parse().map_err(|_| Error::new(format!("{} is not an IP address", quoted(text))))
 }
 
-fn parse_variable_name(text: &str) -> Result<String, Error> {
+fn parse_variable_name(text: &str) -> Result<OsString, Error> {
     check_utf8(text)?;
     // In `remove`, a name with a stray space would quietly remove nothing.
     let name = text.trim();
-    check::variable_name(name).map(|()| name.to_owned())
+    check::variable_name(name).map(|()| name.into())
 }
 
 fn parse_variable_value(text: &str) -> Result<OsString, Error> {
@@ -114,7 +113,7 @@ fn parse_variable_value(text: &str) -> Result<OsString, Error> {
 
 /// A path as a person wrote it. What a shell would have expanded is a slip here, and in a deny
 /// rule it would quietly protect nothing.
-fn parse_written_path(text: &str) -> Result<PathBuf, Error> {
+fn parse_written_text(text: &str) -> Result<PathBuf, Error> {
     check_utf8(text)?;
     check::path(text)?;
     let fault = if text.starts_with('$') {
@@ -135,11 +134,11 @@ fn parse_literal_path(text: &str) -> Result<PathBuf, Error> {
             quoted(text)
         )));
     }
-    parse_written_path(text)
+    parse_written_text(text)
 }
 
 fn parse_pattern(text: &str) -> Result<PathBuf, Error> {
-    parse_written_path(text).and_then(|pattern| check::pattern(&pattern).map(|()| pattern))
+    parse_written_text(text).and_then(|pattern| check::pattern(&pattern).map(|()| pattern))
 }
 
 /// Defines modules for `with`, each from its reader and what a value is written as.
@@ -160,32 +159,33 @@ macro_rules! fields {
 }
 
 fields! {
-    path: PathBuf = Text(parse_literal_path), written_path;
+    path: PathBuf = Text(parse_literal_path), written_text;
     optional_path: Option<PathBuf> = Optional(Text(parse_literal_path)),
-        |path: &Value| path.as_ref().map(written_path);
-    paths: Vec<PathBuf> = List(Text(parse_literal_path)), written_paths;
-    patterns: Vec<PathBuf> = List(Text(parse_pattern)), written_paths;
+        |path: &Value| path.as_ref().map(written_text);
+    paths: Vec<PathBuf> = List(Text(parse_literal_path)), written_list;
+    patterns: Vec<PathBuf> = List(Text(parse_pattern)), written_list;
+    variable_names: Vec<OsString> = List(Text(parse_variable_name)), written_list;
     variables: BTreeMap<OsString, OsString> =
-        Map(|name| parse_variable_name(name).map(OsString::from), Verbatim(parse_variable_value)),
+        Map(parse_variable_name, Verbatim(parse_variable_value)),
         written_variables;
-    timeout: Option<Limit<std::time::Duration>> = Optional(Scalar(crate::parse_timeout)),
-        |limit| written_limit(limit, crate::format_duration);
-    memory: Option<Limit<u64>> = Optional(Scalar(crate::parse_memory)),
-        |limit| written_limit(limit, crate::format_size);
-    max_output: Option<Limit<u64>> = Optional(Scalar(crate::parse_max_output)),
-        |limit| written_limit(limit, crate::format_size);
-    cpus: Option<Limit<f64>> = Optional(Scalar(crate::parse_cpus)),
+    timeout: Option<Limit<std::time::Duration>> = Optional(Scalar(crate::internal::parse_timeout)),
+        |limit| written_limit(limit, crate::internal::format_duration);
+    memory: Option<Limit<u64>> = Optional(Scalar(crate::internal::parse_memory)),
+        |limit| written_limit(limit, crate::internal::format_size);
+    max_output: Option<Limit<u64>> = Optional(Scalar(crate::internal::parse_max_output)),
+        |limit| written_limit(limit, crate::internal::format_size);
+    cpus: Option<Limit<f64>> = Optional(Scalar(crate::internal::parse_cpus)),
         |limit| written_limit(limit, |cpus| cpus);
-    pids: Option<Limit<u32>> = Optional(Scalar(crate::parse_pids)),
+    pids: Option<Limit<u32>> = Optional(Scalar(crate::internal::parse_pids)),
         |limit| written_limit(limit, |pids| pids);
 }
 
-fn written_path(path: &impl AsRef<OsStr>) -> String {
-    written(path.as_ref()).into_owned()
+fn written_text(text: &impl AsRef<OsStr>) -> String {
+    written(text.as_ref()).into_owned()
 }
 
-fn written_paths(paths: &[PathBuf]) -> Vec<String> {
-    paths.iter().map(written_path).collect()
+fn written_list(texts: &[impl AsRef<OsStr>]) -> Vec<String> {
+    texts.iter().map(written_text).collect()
 }
 
 fn written_variables(set: &BTreeMap<OsString, OsString>) -> BTreeMap<Cow<'_, str>, Cow<'_, str>> {

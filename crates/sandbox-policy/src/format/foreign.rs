@@ -70,7 +70,7 @@ fn slip(text: &str, error: &serde_json::Error) -> Option<&'static str> {
 #[cfg(feature = "import")]
 pub(crate) fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
     let line = |error: &toml::de::Error| {
-        error.span().map(|span| crate::text::line_at(text.as_bytes(), span.start))
+        error.span().map(|span| crate::decode::line_at(text.as_bytes(), span.start))
     };
     let document = toml::Deserializer::parse(text).map_err(|error| {
         Error::new(format!("not valid TOML: {}", error.message())).at_line(line(&error))

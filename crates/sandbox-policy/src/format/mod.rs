@@ -9,8 +9,10 @@ mod schema;
 use std::path::Path;
 
 pub use self::schema::json_schema;
-use crate::text::{line_at, quoted, shortened};
-use crate::{Error, Policy, check, decode_text};
+use crate::decode::line_at;
+use crate::internal::decode_text;
+use crate::text::{quoted, shortened};
+use crate::{Error, Policy, check};
 
 /// The largest policy that is read. Whoever reads a file needs no more than one byte beyond it.
 pub const MAX_POLICY_BYTES: usize = 1 << 20;
@@ -46,7 +48,7 @@ impl Policy {
         Ok(policy)
     }
 
-    /// Reads the bytes of a file, in any encoding that [`decode_text`] knows. The name's extension
+    /// Reads the bytes of a file, in UTF-8 or, with a byte-order mark, UTF-16. The name's extension
     /// says whether it is TOML or JSON; without one of the two, text that starts with `{` is JSON.
     pub fn from_bytes(bytes: &[u8], file_name: impl AsRef<Path>) -> Result<Self, Error> {
         let file = file_name.as_ref();

@@ -116,7 +116,7 @@ impl HostRules {
     /// A pin that the ceiling lacks holds only if the ceiling allows the pinned address itself: otherwise
     /// a pin would turn any allowed name into any address.
     #[must_use]
-    pub fn ceiling(mut self, ceiling: HostRules) -> Self {
+    pub(crate) fn ceiling(mut self, ceiling: HostRules) -> Self {
         self.ceiling = Some(Box::new(match self.ceiling {
             Some(earlier) => earlier.ceiling(ceiling),
             None => ceiling,
@@ -130,21 +130,24 @@ impl HostRules {
     }
 
     /// Whether hosts that no rule names are allowed, the ceiling permitting.
+    #[doc(hidden)]
     pub fn is_open(&self) -> bool {
         self.open
     }
 
     /// The allow rules, without those of the ceiling.
+    #[doc(hidden)]
     pub fn allowed(&self) -> &[HostRule] {
         &self.allow
     }
 
-    /// The deny list.
+    /// The deny rules, without those of the ceiling.
+    #[doc(hidden)]
     pub fn denied(&self) -> &[HostRule] {
         &self.deny
     }
 
-    /// The address that `host` is pinned to. The ceiling's pin wins.
+    /// The address that `host` is pinned to. The operator's pin wins.
     pub fn pinned(&self, host: &Host) -> Option<IpAddr> {
         self.layers().filter_map(|layer| layer.pins.get(host)).last().copied()
     }
@@ -165,6 +168,7 @@ impl HostRules {
     }
 
     /// May `host` be reached on some port? This is the question that a name lookup asks.
+    #[doc(hidden)]
     pub fn check_any_port(&self, host: &Host) -> HostVerdict {
         let rules = self.layers().flat_map(|layer| layer.allow.iter().chain(&layer.deny));
         let stated: BTreeSet<u16> = rules.filter_map(HostRule::port).chain(WEB_PORTS).collect();

@@ -6,8 +6,9 @@ use serde::{Deserialize, Deserializer};
 
 use super::{Import, cannot_carry};
 use crate::format::{field, foreign};
+use crate::internal::{parse_cpus, parse_memory, parse_pids};
 use crate::text::quoted;
-use crate::{Error, HostRule, Limit, NetworkMode, Preset, parse_cpus, parse_memory, parse_pids};
+use crate::{Error, HostRule, Limit, NetworkMode, Preset};
 
 /// A key that is left out keeps the `container` preset's value; a `null` limit is switched off.
 #[derive(Default, Deserialize)]

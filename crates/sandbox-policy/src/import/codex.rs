@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::{Import, cannot_carry};
 use crate::format::{field, foreign};
-use crate::paths::wildcard::ANY_CASE;
+use crate::paths::wildcard::{ANY_CASE, has_wildcard};
 use crate::text::{quoted, unknown};
 use crate::{Env, Error, Inherit, NetworkMode, Preset};
 
@@ -74,10 +74,10 @@ struct WorkspaceWrite {
 struct Environment {
     inherit: Option<Inherit>,
     ignore_default_excludes: Option<bool>,
-    #[serde(deserialize_with = "field::variable_names")]
-    exclude: Vec<String>,
-    #[serde(deserialize_with = "field::variable_names")]
-    include_only: Vec<String>,
+    #[serde(deserialize_with = "field::variable_names::deserialize")]
+    exclude: Vec<OsString>,
+    #[serde(deserialize_with = "field::variable_names::deserialize")]
+    include_only: Vec<OsString>,
     #[serde(with = "field::variables")]
     set: BTreeMap<OsString, OsString>,
     experimental_use_profile: bool,
@@ -210,7 +210,7 @@ fn add_writes(import: &mut Import, table: WorkspaceWrite) -> Result<(), Error> {
 /// There the order is: inherit, exclude, set, and last `include_only` over all of it. Case counts
 /// in none of its patterns.
 fn add_environment(import: &mut Import, table: Environment) {
-    let any_case = |pattern: &str| format!("{ANY_CASE}{pattern}");
+    let any_case = |pattern: &OsStr| OsString::from_iter([ANY_CASE.as_ref(), pattern]);
     let only: Vec<_> = table.include_only.iter().map(|pattern| any_case(pattern)).collect();
     let included = |name: &OsStr| only.iter().any(|pattern| Env::name_matches(pattern, name));
     let inherit = table.inherit.unwrap_or(Inherit::All);
@@ -219,7 +219,7 @@ fn add_environment(import: &mut Import, table: Environment) {
     env.inherit = Some(if only.is_empty() { inherit } else { Inherit::None });
     env.remove = table.exclude.iter().map(|pattern| any_case(pattern)).collect();
     if table.ignore_default_excludes == Some(false) {
-        env.remove.extend(DEFAULT_EXCLUDES.iter().map(|pattern| any_case(pattern)));
+        env.remove.extend(DEFAULT_EXCLUDES.iter().map(|pattern| any_case(pattern.as_ref())));
     }
     env.set = table.set;
     env.set.retain(|name, _| only.is_empty() || included(name));
@@ -231,7 +231,7 @@ fn add_environment(import: &mut Import, table: Environment) {
         // Only an exact name lets a secret through, so exact names stay exact.
         Inherit::All => {
             for entry in &table.include_only {
-                if entry.contains(['*', '?']) {
+                if has_wildcard(entry) {
                     env.pass.push(any_case(entry));
                 } else {
                     env.pass.extend([entry.clone(), entry.to_ascii_uppercase()]);

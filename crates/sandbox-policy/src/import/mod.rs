@@ -10,7 +10,8 @@ mod srt;
 use std::fmt::Display;
 use std::path::Path;
 
-use crate::{Error, ImportFormat, MAX_POLICY_BYTES, Policy, Preset, decode_text, printable};
+use crate::internal::decode_text;
+use crate::{Error, ImportFormat, MAX_POLICY_BYTES, Policy, Preset, printable};
 
 /// The policy that another sandbox's settings come to.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,8 +24,8 @@ pub struct Import {
 }
 
 impl Import {
-    /// Reads the bytes of a file, in any encoding that [`decode_text`] knows. A restriction that a
-    /// policy cannot express is an error, and so is an unknown key that might be one.
+    /// Reads the bytes of a file, in an encoding that [`Policy::from_bytes`] knows. A restriction
+    /// that a policy cannot express is an error, and so is an unknown key that might be one.
     pub fn from_bytes(
         format: ImportFormat,
         bytes: &[u8],

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Layer;
 use crate::{Env, Error, Guarantee, HostRules, Limit, Mount, NetworkMode, OnDenial, OnMaxOutput};
-use crate::{PathRule, Places, Policy, Preset, Pull, RuleKind};
+use crate::{PathRule, PathRules, Places, Policy, Preset, Pull, RuleKind};
 
 const DEFAULT_PROXY_PORT: u16 = 3128;
 
@@ -55,6 +55,7 @@ impl Effective {
     }
 
     /// Whether the operator's policy rests on the guarantee, so that no backend may lack it.
+    #[doc(hidden)]
     pub fn operator_needs(&self, guarantee: Guarantee) -> bool {
         self.operator_needs.contains(&guarantee)
     }
@@ -185,13 +186,20 @@ impl Effective {
     }
 
     /// The path by which each policy file was opened. It may be relative, and lead through links.
+    #[doc(hidden)]
     pub fn file_names(&self) -> &[PathBuf] {
         &self.file_names
     }
 
-    /// The absolute rules of the preset (layer 0) and of each layer (from 1), by text alone.
-    /// Of the workspace and its further roots, only [`Places::workspaces`] are granted.
-    pub fn path_rules(&self, places: &Places) -> Result<Vec<PathRule>, Error> {
+    /// The rules of the preset and of each layer, made absolute by text alone. Of the workspace and
+    /// its further roots, only [`Places::workspaces`] are granted.
+    pub fn path_rules(&self, places: &Places) -> Result<PathRules, Error> {
+        self.list_path_rules(places).map(PathRules::from_iter)
+    }
+
+    /// The same as a list: the preset's are layer 0, and the layers count from 1.
+    #[doc(hidden)]
+    pub fn list_path_rules(&self, places: &Places) -> Result<Vec<PathRule>, Error> {
         let mut rules = self.preset.path_rules(places);
         for (number, layer) in (1..).zip(&self.layers) {
             let files = &layer.policy.filesystem;

@@ -3,8 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::text::quoted;
-use crate::{Error, Policy, Preset, decode_text, nearest};
+use crate::internal::decode_text;
+use crate::text::{nearest, quoted};
+use crate::{Error, Policy, Preset};
 
 const LONGEST_CHAIN: usize = 16;
 

@@ -6,9 +6,10 @@ use std::ffi::OsStr;
 use std::fmt::Display;
 
 use super::{Effective, Layer, Layers};
+use crate::internal::{format_duration, format_size};
 use crate::text::quoted;
 use crate::{Env, Error, Guarantee, HostRules, Limit, Limits, Network, NetworkMode, OnDenial};
-use crate::{OnMaxOutput, Policy, Preset, check, format_duration, format_size};
+use crate::{OnMaxOutput, Policy, Preset, check};
 
 pub(super) fn merge(layers: &Layers) -> Result<Effective, Error> {
     for layer in &layers.layers {

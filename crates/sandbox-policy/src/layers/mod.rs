@@ -42,7 +42,7 @@ impl Layers {
 
     /// Sets the preset that applies unless one is chosen or a layer names one. It beats a preset
     /// that only the operator names.
-    pub fn set_default_preset(&mut self, preset: Preset) -> &mut Self {
+    pub fn default_preset(&mut self, preset: Preset) -> &mut Self {
         self.default_preset = Some(preset);
         self
     }
@@ -77,11 +77,6 @@ impl Layers {
         read: impl FnMut(&Path) -> io::Result<(PathBuf, Vec<u8>)>,
     ) -> Result<&mut Self, Error> {
         Ok(self.push_chain(true, extends::chain(path.as_ref(), read)?))
-    }
-
-    /// The canonical path of each policy file that was read.
-    pub fn files(&self) -> &[PathBuf] {
-        &self.files
     }
 
     /// Checks every layer and adds them up.

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::Learner;
 use super::fold::Folded;
-use crate::{NetworkMode, Places, Policy, is_too_wide, printable};
+use crate::internal::is_too_wide;
+use crate::{NetworkMode, Places, Policy, printable};
 
 /// The lists of a policy that learning adds to, in the order of the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -24,7 +24,9 @@ use std::ffi::OsString;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use crate::{AddressClass, Host, HostRule, PROTECTED_NAMES, Places, Preset, looks_secret};
+use crate::internal::{AddressClass, looks_secret};
+use crate::preset::PROTECTED_NAMES;
+use crate::{Host, HostRule, Places, Preset};
 pub use draft::Draft;
 use draft::{Key, Undecided};
 
@@ -115,6 +117,7 @@ impl Learner {
     }
 
     /// Records a use that the user has to decide about, and why.
+    #[doc(hidden)]
     pub fn sensitive_path(&mut self, path: &Path, usage: Usage, why: &'static str) {
         if self.has_room() {
             self.undecided.entry((usage.key(), path.into())).or_insert(why);

@@ -36,7 +36,7 @@ const SECRET_PAIRS: &[(&str, &str)] =
 pub fn looks_secret(path: &Path) -> bool {
     let is = |pattern: &str, path: Option<&Path>| {
         let name = path.and_then(Path::file_name);
-        name.is_some_and(|name| wildcard::matches_variable(pattern, name))
+        name.is_some_and(|name| wildcard::matches_name(pattern.as_ref(), name))
     };
     SECRET_NAMES.iter().any(|name| is(name, Some(path)))
         || SECRET_PAIRS

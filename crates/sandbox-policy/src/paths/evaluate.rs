@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use super::{PathRule, RuleKind, normalized};
 
-/// What may be done with a path. Ordered from least to most.
+/// What may be done with a path. Ordered from least to most. No release will add a level, so that a
+/// backend can match on all of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Access {
@@ -32,7 +33,7 @@ impl fmt::Display for Access {
 }
 
 /// The answer for one path.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Decision<'a> {
     /// What may be done.
@@ -71,6 +72,7 @@ fn key_of(path: &Path) -> Key {
 /// A rule that covers the path in question, and its depth as the length of its key.
 type Covering<'a> = (usize, &'a PathRule);
 
+#[doc(hidden)]
 impl FromIterator<PathRule> for PathRules {
     fn from_iter<I: IntoIterator<Item = PathRule>>(rules: I) -> Self {
         let rules: Vec<PathRule> = rules.into_iter().collect();
@@ -84,6 +86,7 @@ impl FromIterator<PathRule> for PathRules {
 
 impl PathRules {
     /// The rules, in the order given.
+    #[doc(hidden)]
     pub fn rules(&self) -> &[PathRule] {
         &self.rules
     }
@@ -107,8 +110,8 @@ impl PathRules {
     }
 
     /// The paths at which access changes, parents first. Any other path has the access of its
-    /// nearest listed ancestor, or none. Globs count only once they are expanded with
-    /// [`PathRule::matched`].
+    /// nearest listed ancestor, or none. Deny globs count only once they are expanded, as they are
+    /// in the rules that a backend is given.
     pub fn boundaries(&self) -> Vec<(PathBuf, Access)> {
         let mut boundaries = Vec::new();
         let mut covering: Vec<Covering<'_>> = Vec::new();

@@ -21,7 +21,7 @@ pub struct Places {
     pub home: Option<PathBuf>,
     /// Whether the host supplies the system and the toolchains; false when an image does.
     pub system: bool,
-    /// The caller's variables. Only [`toolchain_variables`](crate::toolchain_variables) are read.
+    /// The caller's variables. Only those that locate toolchains, such as `CARGO_HOME`, are read.
     pub variables: BTreeMap<OsString, OsString>,
 }
 
@@ -39,6 +39,12 @@ impl std::fmt::Debug for Places {
 }
 
 impl Places {
+    /// A host that supplies the system, with this absolute folder as the workspace and no home.
+    pub fn new(workspace: impl Into<PathBuf>) -> Self {
+        let base = workspace.into();
+        Self { workspaces: vec![base.clone()], base, system: true, ..Self::default() }
+    }
+
     /// Expands `~`, starts a relative path at `base`, and removes `.` and `..` as text.
     /// `~` with no home is an error.
     pub fn absolute(&self, path: &Path) -> Result<PathBuf, Error> {

@@ -59,23 +59,26 @@ pub(crate) enum Reason {
     Everything,
 }
 
-/// A rule about a path and all that is below it.
+/// A rule about a path and all that is below it. It displays as the reason that a report gives.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct PathRule {
     /// An absolute path. For a glob, the folder before its first wildcard.
     pub path: PathBuf,
     /// What the rule does.
     pub kind: RuleKind,
     /// The layer's number; the preset's is 0. A deny yields only within its own layer.
+    #[doc(hidden)]
     pub layer: u32,
     /// The layer's name.
-    pub origin: Arc<str>,
+    pub(crate) origin: Arc<str>,
     /// Whether this restriction yields to any grant at or inside its path.
+    #[doc(hidden)]
     pub guard: bool,
     /// What must match below `path` for the rule to apply.
+    #[doc(hidden)]
     pub glob: Option<Glob>,
     /// Whether the rule is the preset's.
+    #[doc(hidden)]
     pub preset: bool,
     pub(crate) reason: Reason,
     pub(crate) from_glob: bool,
@@ -83,6 +86,7 @@ pub struct PathRule {
 
 impl PathRule {
     /// A literal rule that is no guard. It is displayed as its `origin`.
+    #[doc(hidden)]
     pub fn new(
         path: impl Into<PathBuf>,
         kind: RuleKind,
@@ -103,6 +107,7 @@ impl PathRule {
     }
 
     /// The literal rule for one match of this rule's glob. Like the glob, it beats every grant.
+    #[doc(hidden)]
     pub fn matched(&self, path: impl Into<PathBuf>) -> Self {
         Self {
             path: path.into(),

@@ -42,20 +42,26 @@ pub(super) fn units(name: &OsStr) -> Vec<Unit> {
     units
 }
 
-/// Starts a pattern for variables in which case does not count.
+/// Starts a pattern for names in which case does not count.
 pub(crate) const ANY_CASE: &str = "(?i)";
 
-pub(crate) fn matches_variable(pattern: &str, name: &OsStr) -> bool {
-    if let Some(pattern) = pattern.strip_prefix(ANY_CASE).or(cfg!(windows).then_some(pattern)) {
-        return matches_exact_case(&pattern.to_ascii_uppercase(), &name.to_ascii_uppercase());
+/// Whether a pattern with `*` and `?` matches the name of a variable or a file.
+pub(crate) fn matches_name(pattern: &OsStr, name: &OsStr) -> bool {
+    let is_any_case = pattern.as_encoded_bytes().starts_with(ANY_CASE.as_bytes());
+    if is_any_case || cfg!(windows) {
+        let pattern = units(&pattern.to_ascii_uppercase());
+        let start = if is_any_case { ANY_CASE.len() } else { 0 };
+        return matches_units(&pattern[start..], &name.to_ascii_uppercase());
     }
-    matches_exact_case(pattern, name)
+    if has_wildcard(pattern) { matches_units(&units(pattern), name) } else { pattern == name }
 }
 
-fn matches_exact_case(pattern: &str, name: &OsStr) -> bool {
-    if !pattern.contains(['*', '?']) {
-        return name == pattern;
-    }
-    let pattern: Vec<char> = pattern.chars().collect();
-    matches(&pattern, &units(name), |&c| c == '*', |&c, &unit| c == '?' || Unit::from(c) == unit)
+/// Whether an entry of `env.pass` or `env.remove` is more than an exact name.
+pub fn has_wildcard(pattern: &OsStr) -> bool {
+    pattern.as_encoded_bytes().iter().any(|byte| b"*?".contains(byte))
+}
+
+fn matches_units(pattern: &[Unit], name: &OsStr) -> bool {
+    let [star, any] = ['*', '?'].map(Unit::from);
+    matches(pattern, &units(name), |&it| it == star, |&it, &unit| it == any || it == unit)
 }

@@ -187,7 +187,7 @@ pub(super) const FOLDERS: &[Folder] = &[
 
 /// Paths in a workspace that stay read-only, because git, an editor or an agent runs what they
 /// say, outside the sandbox and without being asked.
-pub const PROTECTED_NAMES: &[&str] = &[
+pub(crate) const PROTECTED_NAMES: &[&str] = &[
     ".git/hooks",
     ".git/config",
     ".vscode",

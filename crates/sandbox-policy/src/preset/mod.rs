@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use self::data::PROTECTED_NAMES;
+pub use self::data::SYSTEM_PATHS;
 use self::data::{FOLDERS, Folder, SHARED_HOMES, SYSTEM_SECRETS};
-pub use self::data::{PROTECTED_NAMES, SYSTEM_PATHS};
 use crate::limit::MIB;
 use crate::paths::{Reason, normalized};
 use crate::{Inherit, Limit, NetworkMode, OnMaxOutput, PathRule, Places, Policy, Preset, RuleKind};

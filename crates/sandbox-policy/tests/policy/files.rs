@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use sandbox_policy::{
-    Limit, MAX_POLICY_BYTES, Mount, NetworkMode, Policy, json_schema, nearest, printable,
-};
+use sandbox_policy::{Limit, MAX_POLICY_BYTES, Mount, NetworkMode, Policy, json_schema, printable};
 use serde_json::Value;
 
 use crate::{assert_says, toml};
@@ -168,8 +166,9 @@ fn mounts_are_parsed_and_checked_by_whole_components() {
 #[test]
 fn text_for_people() {
     assert_eq!(printable("é \u{1b}[0m\n\u{202e}"), "é \\u{1b}[0m\\n\\u{202e}");
-    assert_eq!(nearest("Dokcer", ["podman", "docker"]), Some("docker"));
-    assert_eq!(nearest("xyz", ["podman", "docker"]), None);
+    let refusal = |name| Policy::from_toml(&format!("backend = '{name}'")).unwrap_err();
+    assert_says(refusal("Dokcer"), &["did you mean \"docker\"?"]);
+    assert_says(refusal("xyz"), &["use one of auto"]);
 }
 
 #[cfg(unix)]

@@ -67,7 +67,7 @@ fn the_preset_is_the_chosen_the_named_the_default_or_the_operators() {
         preset(layers.push_operator("o", toml("extends = 'unconfined'"))),
         Preset::Unconfined
     );
-    assert_eq!(preset(layers.set_default_preset(Preset::Scratch)), Preset::Scratch);
+    assert_eq!(preset(layers.default_preset(Preset::Scratch)), Preset::Scratch);
     assert_eq!(preset(layers.push("a", toml("extends = 'container'"))), Preset::Container);
     assert_eq!(preset(layers.preset(Preset::ReadOnly)), Preset::ReadOnly);
     assert_says(layers.push("b", toml("extends = 'x.toml'")).merge().unwrap_err(), &["b: extends"]);

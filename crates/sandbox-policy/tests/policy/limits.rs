@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use sandbox_policy::internal::{
+    parse_cpus, parse_max_output, parse_memory, parse_pids, parse_timeout,
+};
 use sandbox_policy::{Layers, Limit, Policy};
-use sandbox_policy::{parse_cpus, parse_max_output, parse_memory, parse_pids, parse_timeout};
 
 use crate::assert_says;
 

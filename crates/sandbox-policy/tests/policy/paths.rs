@@ -10,16 +10,13 @@ use sandbox_policy::{PathRule, PathRules, Places, RuleKind};
 use crate::{assert_says, merged};
 
 pub fn places() -> Places {
-    let mut places = Places::default();
-    places.base = "/home/me/w [1]".into();
-    places.workspaces = vec![places.base.clone()];
+    let mut places = Places::new("/home/me/w [1]");
     places.home = Some("/home/me".into());
-    places.system = true;
     places
 }
 
 pub fn rules(places: &Places, layers: &[&str]) -> PathRules {
-    merged(layers).path_rules(places).unwrap().into_iter().collect()
+    merged(layers).path_rules(places).unwrap()
 }
 
 #[track_caller]

@@ -111,7 +111,7 @@ proptest! {
         prop_assert!(effective.memory().unwrap_or(u64::MAX) <= memory.unwrap_or(u64::MAX));
         let mut places = Places::default();
         (places.base, places.home) = ("/w".into(), Some("/h".into()));
-        let rules = PathRules::from_iter(effective.path_rules(&places)?);
+        let rules = effective.path_rules(&places)?;
         for path in granted.iter().map(Path::new) {
             let expected = if path.starts_with(&denied) { Access::None } else { Access::Write };
             prop_assert_eq!(rules.decide(path).access, expected);
@@ -141,7 +141,7 @@ proptest! {
         places.base = "/w".into();
         places.workspaces.push("/w".into());
         if let Ok(effective) = Layers::default().push("p", policy).merge() {
-            let rules = PathRules::from_iter(effective.path_rules(&places)?);
+            let rules = effective.path_rules(&places)?;
             prop_assert_eq!(rules.decide(&places.base.join(pattern)).access, Access::None);
         }
     }

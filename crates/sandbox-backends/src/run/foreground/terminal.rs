@@ -16,9 +16,9 @@ use rustix::termios::{self, OptionalActions, OutputModes, Termios};
 
 use crate::Request;
 use crate::backend::Terminal;
-use crate::request::Stream;
 use crate::run::pump::{self, Budget};
 use crate::run::streams;
+use crate::stdio::Stream;
 
 /// A shell's `fg` sends no signal to a job that is running, so a background job has to look.
 const FOREGROUND_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
