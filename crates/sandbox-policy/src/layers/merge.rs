@@ -39,16 +39,7 @@ pub(super) fn merge(layers: &Layers) -> Result<Effective, Error> {
     let mut notes = Vec::new();
     bound_limits(&mut merged.limits, &operator.limits, &asked.limits, &mut notes);
     bound_network(&mut merged.network, &operator.network, &asked.network, &mut notes);
-    let is_idle = |it: &Network| it.mode == Some(NetworkMode::Open) && !it.allow.is_empty();
-    if merged.network.mode == Some(NetworkMode::Open)
-        && others.iter().any(|layer| is_idle(&layer.policy.network))
-    {
-        notes.push(
-            "the network is open, so its allow list restricts nothing; drop --net or \
-             network.mode to reach only those hosts"
-                .to_owned(),
-        );
-    }
+    notes.extend(idle_network_keys(&merged.network, &asked.network, others));
     bound_env(&mut merged.env, &operator.env, &mut notes);
     Ok(Effective {
         preset,
@@ -166,6 +157,28 @@ fn bound_network(
     }
     network.publish.sort_unstable();
     network.publish.dedup();
+}
+
+/// A note on keys that do nothing in the mode that the layers come to.
+fn idle_network_keys(network: &Network, asked: &Network, layers: &[Layer]) -> Option<String> {
+    let opens_and_lists = |layer: &Layer| {
+        let network = &layer.policy.network;
+        network.mode == Some(NetworkMode::Open) && !network.allow.is_empty()
+    };
+    let qualifies_names = !asked.resolve.is_empty() || !asked.private.is_empty();
+    let note = match network.mode.unwrap_or_default() {
+        NetworkMode::Open if layers.iter().any(opens_and_lists) => {
+            "the network is open, so its allow list restricts nothing; drop --net or \
+             network.mode to reach only those hosts"
+        }
+        // Beside an allow list they are only switched off with it, which is no slip.
+        NetworkMode::Off if qualifies_names && asked.allow.is_empty() => {
+            "the network is off, so --resolve and --private-host (network.resolve, \
+             network.private) have no effect; allow the name with --allow-host"
+        }
+        _ => return None,
+    };
+    Some(note.to_owned())
 }
 
 fn bound_env(env: &mut Env, operator: &Env, notes: &mut Vec<String>) {

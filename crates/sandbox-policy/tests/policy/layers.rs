@@ -218,3 +218,15 @@ fn an_allow_list_beside_an_open_network_gets_a_note() {
     assert!(stacked(&[&format!("{list}\n{open}")]).notes()[0].contains("restricts nothing"));
     assert!(stacked(&[list, open]).notes().is_empty());
 }
+
+#[test]
+fn a_pin_with_the_network_off_gets_a_note() {
+    let (list, off) = ("network.allow = ['a.test']", "network.mode = 'off'");
+    for idle in ["network.resolve = { 'a.test' = '192.0.2.1' }", "network.private = ['a.test']"] {
+        assert_says(merged(&[idle]).notes().concat(), &["network is off", "--allow-host"]);
+        assert!(merged(&[idle, list]).notes().is_empty());
+        assert!(merged(&[idle, list, off]).notes().is_empty());
+        let operator = Layers::default().push_operator("operator", toml(idle)).merge().unwrap();
+        assert!(operator.notes().is_empty());
+    }
+}
