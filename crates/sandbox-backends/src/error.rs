@@ -11,6 +11,9 @@ pub struct Error {
     #[serde(rename = "code")]
     kind: ErrorKind,
     message: String,
+    /// The backend that could not execute the program, for the report.
+    #[serde(skip)]
+    pub(crate) backend: Option<String>,
 }
 
 /// The class of an [`Error`], which a report gives as `error.code`.
@@ -39,7 +42,7 @@ pub enum ErrorKind {
 impl Error {
     /// An error with this message, in which text that others chose is already escaped.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), backend: None }
     }
 
     /// Its class.

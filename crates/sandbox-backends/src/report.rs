@@ -122,7 +122,7 @@ enum Schema {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     schema: Schema,
-    /// The backend that ran the command.
+    /// The backend that ran the command, or tried to execute it.
     pub backend: Option<String>,
     /// Why the run ended.
     pub termination: Termination,
@@ -191,7 +191,11 @@ impl Report {
 
 /// The report of a run that was refused.
 impl From<Error> for Report {
-    fn from(error: Error) -> Self {
-        Self { error: Some(error), ..Self::new(Termination::NotStarted) }
+    fn from(mut error: Error) -> Self {
+        Self {
+            backend: error.backend.take(),
+            error: Some(error),
+            ..Self::new(Termination::NotStarted)
+        }
     }
 }

@@ -66,7 +66,16 @@ pub(crate) fn choose<T>(
 ) -> Result<Chosen<T>, Error> {
     let mut try_one = |backend: &dyn Backend| {
         let guarantees = admit(backend, job)?;
-        Ok(Chosen { name: backend.name().to_owned(), guarantees, result: attempt(backend)? })
+        let name = backend.name().to_owned();
+        match attempt(backend) {
+            Ok(result) => Ok(Chosen { name, guarantees, result }),
+            Err(mut error) => {
+                let at_exec =
+                    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotExecutable);
+                error.backend = at_exec.then_some(name);
+                Err(error)
+            }
+        }
     };
     let name_it = |name: &str, error: Error| {
         if !is_refusal(&error) {
