@@ -231,6 +231,14 @@ impl Command {
         self.setting(move |request| request.on_notice = Some(callback.clone()))
     }
 
+    /// Has each policy file read only once from now on, by this command and its clones together.
+    /// One may be a pipe, or change between two looks at it.
+    #[doc(hidden)]
+    pub fn read_files_once(&mut self) -> &mut Self {
+        self.stack.remembered.get_or_insert_default();
+        self
+    }
+
     /// The policy that it would be held to, with all layers added up.
     ///
     /// # Errors

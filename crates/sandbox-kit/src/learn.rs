@@ -21,7 +21,8 @@ impl Command {
     /// It did not start, or could not be observed.
     pub fn learn_unconfined(&self) -> Result<Learnt, Error> {
         let mut open = self.clone();
+        let confined = open.read_files_once().effective_policy()?;
         open.network(NetworkMode::Open).audit(true);
-        open.request(inheriting())?.learn_unconfined(self.effective_policy()?.hosts())
+        open.request(inheriting())?.learn_unconfined(confined.hosts())
     }
 }

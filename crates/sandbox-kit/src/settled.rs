@@ -21,10 +21,9 @@ impl Settled {
 }
 
 impl Command {
-    /// Reads the policy files once and for all. One may be a pipe, or be changed between two runs.
+    /// Reads the policy files once and for all.
     pub(crate) fn settle(&mut self) -> Result<Settled, Error> {
-        self.stack.remembered.get_or_insert_default();
-        let request = self.request(inheriting())?;
+        let request = self.read_files_once().request(inheriting())?;
         let parent = request.environment.unwrap_or_else(|| std::env::vars_os().collect());
         Ok(Settled { policy: request.policy, parent })
     }

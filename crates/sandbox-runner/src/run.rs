@@ -26,6 +26,8 @@ pub fn run(args: &RunArgs) -> Result<i32, Error> {
 }
 
 pub fn in_foreground(mut command: Command) -> Result<Report, Error> {
+    // The line about a limit looks at the policy again.
+    command.read_files_once();
     let report = command.foreground(true).on_notice(|notice| say::line(notice)).status()?;
     say_how_it_went(&command, &report);
     Ok(report)

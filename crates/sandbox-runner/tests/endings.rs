@@ -28,3 +28,10 @@ fn a_failed_exec_names_its_backend_and_a_refusal_none() {
         assert_eq!((output.status.code(), report["backend"].as_str()), (Some(status), backend));
     }
 }
+
+#[test]
+fn a_limit_is_named_when_the_policy_came_through_a_pipe() {
+    let output = run(&["--policy", "/dev/stdin", "--", "sleep", "60"], "limits.timeout = '50ms'");
+    assert_eq!(output.status.code(), Some(124));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("timed out after 50ms"), "{output:?}");
+}
