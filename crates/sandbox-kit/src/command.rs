@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sandbox_backends::{Backend, Request};
-use sandbox_policy::{Limit, NetworkMode};
+use sandbox_policy::{Env, Limit, NetworkMode};
 
 use crate::layers::{Source, Stack};
 use crate::sandbox::Jobs;
@@ -136,11 +136,12 @@ impl Command {
         self
     }
 
-    /// Withholds a variable, or those that a pattern matches.
+    /// Withholds a variable, or those that a pattern matches, also if [`env`](Self::env) has set it.
     pub fn env_remove(&mut self, name_or_pattern: impl AsRef<OsStr>) -> &mut Self {
-        let name = name_or_pattern.as_ref().to_owned();
-        self.stack.grants.env.set.remove(&name);
-        self.stack.grants.env.remove.push(name);
+        let env = &mut self.stack.grants.env;
+        // Within one layer `set` beats `remove`.
+        env.set.retain(|name, _| !Env::name_matches(&name_or_pattern, name));
+        env.remove.push(name_or_pattern.as_ref().into());
         self
     }
 
