@@ -12,6 +12,7 @@ pub fn check(args: &CheckArgs) -> Result<i32, Error> {
     if args.json {
         let (found, error) = (plan.as_ref().ok(), plan.as_ref().err());
         say::json(&json!({
+            "schema": "sandbox-check-v1",
             "ok": plan.is_ok(),
             "backend": found.map(|plan| plan.backend()),
             "warnings": found.map_or(&[][..], |plan| plan.warnings()),
@@ -45,7 +46,12 @@ fn answer(args: &ExplainArgs, plan: &Plan) -> Result<i32, Error> {
     let paths: Vec<_> = args.path.iter().map(|path| plan.path(path)).collect();
     let hosts: Vec<_> = args.host.iter().map(|(host, port)| plan.host(host, *port)).collect();
     if args.json {
-        return say::json(&json!({ "backend": plan.backend(), "paths": paths, "hosts": hosts }));
+        return say::json(&json!({
+            "schema": "sandbox-answers-v1",
+            "backend": plan.backend(),
+            "paths": paths,
+            "hosts": hosts,
+        }));
     }
     let lines = paths.iter().map(ToString::to_string).chain(hosts.iter().map(ToString::to_string));
     say::print(lines.collect::<Vec<_>>().join("\n"))

@@ -25,3 +25,19 @@ fn completions_know_the_flags_and_the_presets() {
     let refused = ask("csh");
     assert_eq!((refused.status.code(), refused.stdout.len()), (Some(125), 0));
 }
+
+#[cfg(feature = "host")]
+#[test]
+fn each_json_answer_names_its_schema() {
+    for (args, schema) in [
+        (&["check"][..], "sandbox-check-v1"),
+        (&["explain"], "sandbox-plan-v1"),
+        (&["explain", "--path", "."], "sandbox-answers-v1"),
+        (&["doctor"], "sandbox-doctor-v1"),
+    ] {
+        let mut runner = Command::new(env!("CARGO_BIN_EXE_sandbox-runner"));
+        let output = runner.args(args).args(["--json", "--backend", "host"]).output().unwrap();
+        let answer: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!(answer["schema"], schema);
+    }
+}
