@@ -55,6 +55,11 @@ impl OutputFile {
         }
     }
 
+    /// Whether it is `/dev/stdout` or its kin, which is written to and not replaced.
+    pub fn is_stream(&self) -> bool {
+        matches!(self.0, Target::Stream(_))
+    }
+
     fn target(path: &Path) -> io::Result<Target> {
         let in_devices = path.starts_with("/dev") && !path.starts_with("/dev/shm");
         if in_devices || path.starts_with("/proc") {

@@ -64,6 +64,13 @@ pub(crate) unsafe fn string<'a>(text: *const c_char, name: &str) -> Result<&'a C
 }
 
 /// # Safety
+/// `path` is NULL or a C string.
+pub(crate) unsafe fn path(path: *const c_char) -> Result<OsString> {
+    // SAFETY: the caller vouches for it, and it is copied at once.
+    native(unsafe { string(path, "path") }?.to_bytes(), "path")
+}
+
+/// # Safety
 /// `list` is NULL, or an array that ends in NULL of C strings that outlive `'a`.
 pub(crate) unsafe fn strings<'a>(list: *const *const c_char, name: &str) -> Result<Vec<&'a CStr>> {
     if list.is_null() {

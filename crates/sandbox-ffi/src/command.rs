@@ -85,12 +85,7 @@ pub unsafe extern "C" fn sandbox_command_add_policy_file(
     path: *const c_char,
 ) -> *mut sandbox_error {
     // SAFETY: the caller has the command to itself, and passes NULL or a C string.
-    unsafe {
-        change(command, |command| {
-            let path = boundary::string(path, "path")?;
-            Ok(command.policy_file(boundary::native(path.to_bytes(), "path")?))
-        })
-    }
+    unsafe { change(command, |command| Ok(command.policy_file(boundary::path(path)?))) }
 }
 
 /// Grants this folder as the workspace, in place of the current directory.
@@ -100,12 +95,7 @@ pub unsafe extern "C" fn sandbox_command_set_workspace(
     path: *const c_char,
 ) -> *mut sandbox_error {
     // SAFETY: the caller has the command to itself, and passes NULL or a C string.
-    unsafe {
-        change(command, |command| {
-            let path = boundary::string(path, "path")?;
-            Ok(command.workspace(boundary::native(path.to_bytes(), "path")?))
-        })
-    }
+    unsafe { change(command, |command| Ok(command.workspace(boundary::path(path)?))) }
 }
 
 /// Has the policy filter `envp`, an array of `NAME=VALUE` that ends in NULL, in place of this

@@ -25,8 +25,7 @@ pub unsafe extern "C" fn sandbox_policy_parse(
         // SAFETY: the caller passes NULL or a C string.
         let text = unsafe { boundary::string(text, "text") }?;
         let text = boundary::utf8(text.to_bytes(), "the policy's text")?;
-        let is_json = text.trim_start_matches('\u{feff}').trim_start().starts_with('{');
-        let layer = if is_json { Policy::from_json(text) } else { Policy::from_toml(text) }?;
+        let layer: Policy = text.parse()?;
         Layers::default().push("the policy", layer.clone()).merge()?;
         Ok(sandbox_policy { layer })
     };

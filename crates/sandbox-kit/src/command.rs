@@ -157,19 +157,19 @@ impl Command {
 
     /// Ends the run after this long. Zero means no limit.
     pub fn timeout(&mut self, timeout: Duration) -> &mut Self {
-        self.stack.grants.limits.timeout = Some(limit(timeout));
+        self.stack.grants.limits.timeout = Some(Limit::Max(timeout));
         self
     }
 
     /// Limits the resident memory of the whole tree. Zero means no limit.
     pub fn memory(&mut self, bytes: u64) -> &mut Self {
-        self.stack.grants.limits.memory = Some(limit(bytes));
+        self.stack.grants.limits.memory = Some(Limit::Max(bytes));
         self
     }
 
     /// Caps standard output and error together. Zero means no limit.
     pub fn max_output(&mut self, bytes: u64) -> &mut Self {
-        self.stack.grants.limits.max_output = Some(limit(bytes));
+        self.stack.grants.limits.max_output = Some(Limit::Max(bytes));
         self
     }
 
@@ -319,10 +319,6 @@ pub(crate) fn inheriting() -> [Stdio; 3] {
 
 pub(crate) fn capturing() -> [Stdio; 3] {
     [Stdio::null(), Stdio::capture(), Stdio::capture()]
-}
-
-fn limit<T: Default + PartialEq>(value: T) -> Limit<T> {
-    if value == T::default() { Limit::None } else { Limit::Max(value) }
 }
 
 // Arguments, variables and input may be secret.

@@ -3,14 +3,12 @@
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, Args, Command, CommandFactory, ValueEnum, ValueHint};
 use clap_complete::{Generator, shells};
+use sandbox_kit::policy::internal::BACKEND_NAMES;
 use sandbox_kit::policy::{Inherit, OnDenial, OnMaxOutput, Pull};
 use sandbox_kit::{Error, Guarantee, Preset};
 
 use crate::cli::Cli;
 use crate::say;
-
-const BACKENDS: [&str; 8] =
-    ["auto", "namespaces", "landlock", "bubblewrap", "seatbelt", "docker", "podman", "host"];
 
 #[derive(Debug, Args)]
 pub struct CompletionsArgs {
@@ -54,7 +52,7 @@ fn offer_values(arg: Arg) -> Arg {
         all.iter().copied().map(word).collect()
     }
     let values = match arg.get_long() {
-        Some("backend") => BACKENDS.into(),
+        Some("backend") => BACKEND_NAMES.iter().map(|names| names[0]).chain(["auto"]).collect(),
         Some("inherit-env") => words(Inherit::ALL, Inherit::as_str),
         Some("on-denial") => words(OnDenial::ALL, OnDenial::as_str),
         Some("on-max-output") => words(OnMaxOutput::ALL, OnMaxOutput::as_str),

@@ -1,7 +1,7 @@
 //! `learn`: runs a trusted command, and writes the policy that it needs.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use sandbox_kit::internal::OutputFile;
@@ -31,13 +31,14 @@ pub struct LearnArgs {
 
 pub fn learn(args: &LearnArgs) -> Result<i32, Error> {
     let name = printable(&args.output);
-    let check_free = || match !args.force && is_taken(&args.output) {
+    let file = OutputFile::prepare(&args.output)?;
+    let may_exist = args.force || file.is_stream();
+    let check_free = || match !may_exist && args.output.symlink_metadata().is_ok() {
         true => Err(format!("{name} exists; --force replaces it")),
         false => Ok(()),
     };
     let refusal = |message| Error::new(ErrorKind::InvalidArgument, message);
     check_free().map_err(refusal)?;
-    let file = OutputFile::prepare(&args.output)?;
     let mut command = args.policy.command(&args.command)?;
     let learnt =
         command.foreground(true).on_notice(|notice| say::line(notice)).learn_unconfined()?;
@@ -63,10 +64,4 @@ pub fn learn(args: &LearnArgs) -> Result<i32, Error> {
         say::line("the command used more than could be recorded, so the policy lacks some of it");
     }
     Ok(report.exit_status())
-}
-
-/// `/dev/stdout` and its kin are written to, not replaced.
-fn is_taken(path: &Path) -> bool {
-    let is_stream = path.starts_with("/dev") && !path.starts_with("/dev/shm");
-    !is_stream && path.symlink_metadata().is_ok()
 }

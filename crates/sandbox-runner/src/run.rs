@@ -66,34 +66,24 @@ fn audit_could_explain(report: &Report) -> bool {
 }
 
 fn limit_reached(report: &Report, policy: &Effective) -> Option<String> {
-    Some(match report.termination {
+    let (memory, output) = (policy.memory().map(format_size), policy.max_output().map(format_size));
+    let (what, flag) = match report.termination {
+        Termination::NetworkDenied => {
+            return Some("ended for a refused connection; --on-denial refuse lets it go on".into());
+        }
         Termination::TimedOut => {
-            format!(
-                "timed out after {}; --timeout raises the limit",
-                format_duration(policy.timeout()?)
-            )
+            (format!("timed out after {}", format_duration(policy.timeout()?)), "--timeout")
         }
         Termination::OutOfMemory => {
-            format!(
-                "ended for using over {} of memory; --memory raises the limit",
-                format_size(policy.memory()?)
-            )
+            (format!("ended for using over {} of memory", memory?), "--memory")
         }
         Termination::OutputLimit => {
-            format!(
-                "ended for writing over {} of output; --max-output raises the limit",
-                format_size(policy.max_output()?)
-            )
-        }
-        Termination::NetworkDenied => {
-            "ended for a refused connection; --on-denial refuse lets it go on".into()
+            (format!("ended for writing over {} of output", output?), "--max-output")
         }
         _ if report.output_truncated => {
-            format!(
-                "output past {} was dropped; --max-output raises the limit",
-                format_size(policy.max_output()?)
-            )
+            (format!("output past {} was dropped", output?), "--max-output")
         }
         _ => return None,
-    })
+    };
+    Some(format!("{what}; {flag} raises the limit"))
 }

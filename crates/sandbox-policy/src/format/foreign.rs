@@ -8,8 +8,8 @@ use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_path_to_error::{Deserializer as Tracked, Track};
 
-use super::locate;
 use super::read::KnownKeys;
+use super::{locate, without_position};
 use crate::Error;
 use crate::text::unknown;
 
@@ -37,9 +37,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Table<T> {
 
 pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
     let describe = |error: serde_json::Error| {
-        let position = format!(" at line {} column {}", error.line(), error.column());
-        let full = error.to_string();
-        let message = full.strip_suffix(&position).unwrap_or(&full);
+        let message = &without_position(&error);
         let message = if error.is_data() {
             without_value(message)
         } else {
@@ -69,9 +67,7 @@ fn slip(text: &str, error: &serde_json::Error) -> Option<&'static str> {
 
 #[cfg(feature = "import")]
 pub(crate) fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
-    let line = |error: &toml::de::Error| {
-        error.span().map(|span| crate::decode::line_at(text.as_bytes(), span.start))
-    };
+    let line = |error: &toml::de::Error| super::toml_line(error, text);
     let document = toml::Deserializer::parse(text).map_err(|error| {
         Error::new(format!("not valid TOML: {}", error.message())).at_line(line(&error))
     })?;

@@ -7,6 +7,7 @@ pub(crate) mod read;
 mod schema;
 
 use std::path::Path;
+use std::str::FromStr;
 
 pub use self::schema::json_schema;
 use crate::decode::line_at;
@@ -24,8 +25,7 @@ impl Policy {
     /// Reads TOML.
     pub fn from_toml(text: &str) -> Result<Self, Error> {
         check_size(text.len())?;
-        let line =
-            |error: &toml::de::Error| error.span().map(|span| line_at(text.as_bytes(), span.start));
+        let line = |error: &toml::de::Error| toml_line(error, text);
         let document = toml::Deserializer::parse(text).map_err(|error| {
             let culprit = error.span().and_then(|span| text.get(span)).filter(|t| !t.is_empty());
             let place = culprit.map(|text| format!(" at {}", quoted(text))).unwrap_or_default();
@@ -54,10 +54,12 @@ impl Policy {
         let file = file_name.as_ref();
         let is = |format: &str| file.extension().is_some_and(|e| e.eq_ignore_ascii_case(format));
         let policy = check_size(bytes.len()).and_then(|()| decode_text(bytes)).and_then(|text| {
-            if is("json") || (!is("toml") && text.trim_start().starts_with('{')) {
+            if is("json") {
                 Self::from_json(&text)
-            } else {
+            } else if is("toml") {
                 Self::from_toml(&text)
+            } else {
+                text.parse()
             }
         });
         policy.map_err(|error| error.in_file(file))
@@ -83,13 +85,31 @@ impl Policy {
     }
 }
 
-/// The parser's message without its position, and for a fault of syntax the text that stands there.
-fn json_message(error: &serde_json::Error, text: &str) -> String {
+/// Reads JSON if the text starts with `{`, and else TOML.
+impl FromStr for Policy {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let is_json = text.trim_start_matches('\u{feff}').trim_start().starts_with('{');
+        if is_json { Self::from_json(text) } else { Self::from_toml(text) }
+    }
+}
+
+fn toml_line(error: &toml::de::Error, text: &str) -> Option<usize> {
+    error.span().map(|span| line_at(text.as_bytes(), span.start))
+}
+
+fn without_position(error: &serde_json::Error) -> String {
     let position = format!(" at line {} column {}", error.line(), error.column());
     let full = error.to_string();
-    let message = full.strip_suffix(&position).unwrap_or(&full);
+    full.strip_suffix(&position).unwrap_or(&full).to_owned()
+}
+
+/// The parser's message, and for a fault of syntax the text that stands there.
+fn json_message(error: &serde_json::Error, text: &str) -> String {
+    let message = without_position(error);
     if error.is_data() {
-        return message.to_owned();
+        return message;
     }
     let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
     let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();

@@ -32,7 +32,7 @@ pub(super) struct Folded {
     pub undecided: Undecided,
 }
 
-struct Folder<'a> {
+struct Folding<'a> {
     learner: &'a Learner,
     list: List<'a>,
     listings: RefCell<BTreeMap<PathBuf, Listing>>,
@@ -44,23 +44,23 @@ struct Folder<'a> {
 pub(super) fn fold(learner: &Learner, list: List<'_>) -> Folded {
     let touched = learner.uses.iter().filter(|it| it.1 != Usage::Look).map(|it| &*it.0).collect();
     let (listings, undecided) = (RefCell::default(), learner.undecided.clone());
-    let mut folder = Folder { learner, list, listings, touched, undecided };
-    let writes = folder.writes();
-    let reads = folder.reads(&writes);
+    let mut folding = Folding { learner, list, listings, touched, undecided };
+    let writes = folding.writes();
+    let reads = folding.reads(&writes);
 
     let mut paths = BTreeSet::new();
     for (key, grants) in [(Key::Write, &writes), (Key::Read, &reads)] {
         for (path, exceptions) in grants {
             paths.insert((key, path.clone()));
             // What is readable already stays so.
-            let key = |it| if folder.was_granted(it) { Key::DenyWrite } else { Key::Deny };
+            let key = |it| if folding.was_granted(it) { Key::DenyWrite } else { Key::Deny };
             paths.extend(exceptions.iter().map(|it| (key(it), it.clone())));
         }
     }
-    Folded { paths, undecided: folder.undecided }
+    Folded { paths, undecided: folding.undecided }
 }
 
-impl Folder<'_> {
+impl Folding<'_> {
     fn writes(&mut self) -> Grants {
         let mut wanted = BTreeSet::new();
         for (path, usage) in self.learner.uses.iter().filter(|it| it.1.key() == Key::Write) {
