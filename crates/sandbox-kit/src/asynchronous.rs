@@ -6,7 +6,7 @@ use std::io::{self, PipeReader, PipeWriter};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
-use crate::command::{capturing, inheriting};
+use crate::start::{capturing, inheriting};
 use crate::{Child, Command, Error, ErrorKind, Handle, Output, Report, Signal, Stdio};
 
 type Reader = Box<dyn AsyncRead + Send + Sync + Unpin>;

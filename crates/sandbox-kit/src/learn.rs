@@ -3,7 +3,7 @@
 use sandbox_backends::Learnt;
 use sandbox_policy::NetworkMode;
 
-use crate::command::inheriting;
+use crate::start::inheriting;
 use crate::{Command, Error};
 
 impl Command {

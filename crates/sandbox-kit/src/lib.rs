@@ -23,6 +23,7 @@ mod sandbox;
 mod settled;
 #[cfg(all(unix, feature = "snapshot"))]
 pub mod snapshot;
+mod start;
 
 #[cfg(feature = "tokio")]
 pub use asynchronous::AsyncChild;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use sandbox_policy::Effective;
 
-use crate::command::inheriting;
+use crate::start::inheriting;
 use crate::{Command, Error, Policy};
 
 /// A command's policy, and the variables that it filters.

@@ -1,0 +1,71 @@
+//! Turns a command into a request, and starts it.
+
+use sandbox_backends::Request;
+
+use crate::{Child, Command, Error, Output, Plan, Report, Stdio};
+
+impl Command {
+    /// What would be allowed, which rule says so, and how it would be enforced. Nothing is run.
+    ///
+    /// # Errors
+    /// What a run would be refused with.
+    pub fn plan(&self) -> Result<Plan, Error> {
+        self.request(inheriting())?.plan()
+    }
+
+    /// Starts the command. Streams that were not set are inherited.
+    ///
+    /// # Errors
+    /// It did not start.
+    pub fn spawn(&self) -> Result<Child, Error> {
+        self.spawn_request(&self.request(inheriting())?)
+    }
+
+    /// Runs the command to its end. Streams that were not set are inherited.
+    ///
+    /// # Errors
+    /// It did not start. However it then ends, the report says.
+    pub fn status(&self) -> Result<Report, Error> {
+        Ok(self.run_request(&self.request(inheriting())?)?.report)
+    }
+
+    /// Runs the command to its end. Unless set otherwise, its output is captured and it has no input.
+    ///
+    /// # Errors
+    /// It did not start. However it then ends, the report says.
+    pub fn output(&self) -> Result<Output, Error> {
+        self.run_request(&self.request(capturing())?)
+    }
+
+    pub(crate) fn spawn_request(&self, request: &Request) -> Result<Child, Error> {
+        match &self.jobs {
+            Some(jobs) => jobs.track(|| request.spawn()),
+            None => request.spawn(),
+        }
+    }
+
+    pub(crate) fn run_request(&self, request: &Request) -> Result<Output, Error> {
+        match self.jobs {
+            Some(_) => Ok(self.spawn_request(request)?.wait_with_output()),
+            None => request.run(),
+        }
+    }
+
+    pub(crate) fn request(&self, defaults: [Stdio; 3]) -> Result<Request, Error> {
+        let mut request = Request::new(&self.program, self.stack.merge()?);
+        request.args.clone_from(&self.args);
+        let stream =
+            |index: usize| self.streams[index].as_ref().unwrap_or(&defaults[index]).clone();
+        [request.stdin, request.stdout, request.stderr] = [0, 1, 2].map(stream);
+        self.settings.iter().for_each(|set| set(&mut request));
+        Ok(request)
+    }
+}
+
+pub(crate) fn inheriting() -> [Stdio; 3] {
+    [Stdio::inherit(), Stdio::inherit(), Stdio::inherit()]
+}
+
+pub(crate) fn capturing() -> [Stdio; 3] {
+    [Stdio::null(), Stdio::capture(), Stdio::capture()]
+}
