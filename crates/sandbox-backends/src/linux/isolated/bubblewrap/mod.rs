@@ -98,6 +98,9 @@ fn spawn(bwrap: &Bwrap, arguments: &Arguments) -> Result<(Init, Pipes), Error> {
         let (messages, messages_end) = io::pipe()?;
         let mut words = arguments.pass(&mut passed)?;
         words.extend(["--info-fd".into(), passed.add(information_end)?]);
+        // If this process died and took the only reader, bwrap would fail at its write and leave
+        // its child waiting for ever.
+        passed.add(information.try_clone()?)?;
         words.extend(["--userns-block-fd".into(), passed.add(waiting_end)?]);
         let mut image = OsString::from("/proc/self/fd/");
         image.push(passed.add(init::image()?)?);
