@@ -87,8 +87,7 @@ impl Pumps {
         let running = Running::new(&self.budget.observer);
         thread::spawn("sandbox-output", move || {
             let _running = running;
-            // When the sink has gone the pipe closes, and the command learns it as it would have.
-            drop(pump(&source, &over, |bytes| {
+            let pumped = pump(&source, &over, |bytes| {
                 let allowed = budget.spend(bytes);
                 match &mut sink {
                     Sink::File(file) => {
@@ -102,7 +101,14 @@ impl Pumps {
                     Sink::Capture(stream) => lock(&capture).push(*stream, bytes),
                 }
                 Ok(())
-            }));
+            });
+            // When the reader has gone the pipe closes, and the command learns it as it would have.
+            // Of a full disk it would learn nothing, and seem to have succeeded.
+            let gone = [io::ErrorKind::BrokenPipe, io::ErrorKind::ConnectionReset];
+            if let Some(error) = pumped.err().filter(|error| !gone.contains(&error.kind())) {
+                budget.observer.notice(format!("cannot write the command's output: {error}"));
+                budget.observer.end(Termination::Cancelled);
+            }
         })?;
         Ok(writer)
     }
