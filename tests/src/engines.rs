@@ -51,6 +51,18 @@ impl Engine {
         output(Command::new(self.brand).env(self.variable(), &self.address).args(words))
     }
 
+    /// The ids of the containers that this process has made, running or not.
+    pub fn containers_of(&self, process: u32) -> Vec<String> {
+        let label = match self.brand {
+            "docker" => r#"{{.ID}} {{.Label "sandbox-runner.owner"}}"#,
+            _ => r#"{{.ID}} {{index .Labels "sandbox-runner.owner"}}"#,
+        };
+        let listed =
+            self.ask(&["ps", "-a", "--filter=label=sandbox-runner.owner", "--format", label]);
+        let ours = |line: &str| Some(line.split_once(&format!(" {process}@"))?.0.to_owned());
+        listed.expect("the engine answers").lines().filter_map(ours).collect()
+    }
+
     /// Has the fixture's runs use this engine and the image, and never pull.
     pub fn prepare(&self, fixture: &mut Fixture) -> Result<(), String> {
         let image = self.image(fixture.probe_path())?;

@@ -46,6 +46,13 @@ impl Invocation {
         self
     }
 
+    /// Makes a system call go wrong for the runner and all that it starts.
+    #[cfg(target_os = "linux")]
+    pub fn sabotage(mut self, sabotage: crate::Sabotage) -> Self {
+        sabotage.apply(&mut self.command);
+        self
+    }
+
     /// Asks for a report at this absolute path, for [`Outcome::report`].
     pub fn report(mut self, path: String) -> Self {
         self.command.arg("--report").arg(&path);

@@ -34,6 +34,8 @@ mod fixture;
 mod invocation;
 mod outcome;
 mod running;
+#[cfg(target_os = "linux")]
+mod sabotage;
 mod server;
 mod skip;
 
@@ -45,5 +47,7 @@ pub use fixture::{Fixture, User};
 pub use invocation::Invocation;
 pub use outcome::{Answer, Outcome};
 pub use running::{DEADLINE, Running, eventually};
+#[cfg(target_os = "linux")]
+pub use sabotage::Sabotage;
 pub use server::Server;
 pub use skip::{skip, tool};

@@ -21,14 +21,7 @@ pub fn shell(sandbox: Invocation, script: &str) -> Invocation {
 
 /// The ids of the containers that this process has made, running or not.
 pub fn containers_of(engine: &Engine, process: u32) -> Vec<String> {
-    let label = match engine.brand {
-        "docker" => r#"{{.ID}} {{.Label "sandbox-runner.owner"}}"#,
-        _ => r#"{{.ID}} {{index .Labels "sandbox-runner.owner"}}"#,
-    };
-    let listed =
-        engine.ask(&["ps", "-a", "--filter=label=sandbox-runner.owner", "--format", label]);
-    let ours = |line: &str| Some(line.split_once(&format!(" {process}@"))?.0.to_owned());
-    listed.unwrap().lines().filter_map(ours).collect()
+    engine.containers_of(process)
 }
 
 /// Waits until the command has said `ready`, and gives its container.

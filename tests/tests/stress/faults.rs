@@ -2,24 +2,10 @@
 
 use std::io::Read;
 use std::process::Stdio;
-use std::time::Instant;
 
-use sandbox_tests::{Fixture, Invocation, Outcome, each_column_where, eventually, skip, tool};
+use sandbox_tests::{Fixture, Invocation, Outcome, Sabotage, skip, tool};
 
-use crate::{alone, names, processes_with, runs};
-
-fn on_linux_backends(test: impl FnMut(&Fixture)) {
-    let _turn = alone();
-    each_column_where(
-        |column| ["namespaces", "landlock", "bubblewrap"].contains(&column.name),
-        test,
-    );
-}
-
-/// Tries to write outside, and then says that it ran.
-fn escape(fx: &Fixture) -> String {
-    format!("{{ echo out > {}; }} 2>/dev/null; echo ran", fx.outside("escaped"))
-}
+use crate::{escape, on_linux_backends, runs};
 
 /// The runner with these flags and this script, started by a shell after `setup`.
 fn after(fx: &Fixture, launcher: &[&str], setup: &str, flags: &[&str], script: &str) -> Outcome {
@@ -37,30 +23,27 @@ fn the_escape_works_where_it_is_allowed() {
     });
 }
 
+/// No layer is left out in silence, as a best-effort Landlock would be.
 #[test]
-fn the_caller_is_killed_at_any_moment() {
+fn a_step_that_fails_refuses_the_run_and_is_named_with_its_errno() {
     on_linux_backends(|fx| {
-        let temporary = fx.mkdir(fx.path("tmp"));
-        let flags = ["--preset", "scratch", "--allow-host", "localhost:9"];
-        let run = |script: &str| {
-            fx.subcommand("run", &flags).env("TMPDIR", &temporary).args(["--", "sh", "-c", script])
-        };
-        let began = Instant::now();
-        run("true").output().exits(0);
-        let (whole, rounds) = (began.elapsed(), runs() as u32 / 25);
-
-        for round in 0..rounds {
-            let script = format!("{}; setsid sh -c 'sleep 600; : {temporary}' & wait", escape(fx));
-            let mut runner = run(&script).into_command().stdout(Stdio::null()).spawn().unwrap();
-            std::thread::sleep(whole * 3 * round / rounds / 2);
-            runner.kill().unwrap();
-            runner.wait().unwrap();
+        let mut steps = vec![
+            (libc::SYS_landlock_add_rule, "Landlock"),
+            (libc::SYS_landlock_restrict_self, "Landlock"),
+            (libc::SYS_seccomp, "seccomp"),
+        ];
+        if fx.column.backend == "landlock" {
+            steps.push((libc::SYS_capset, "drop every capability"));
+        } else {
+            steps.extend([(libc::SYS_mount, "cannot"), (libc::SYS_pivot_root, "root")]);
         }
-        eventually("every tree is gone", || processes_with(&fx.path("")).is_empty());
-        assert!(!fx.exists(fx.outside("escaped")));
-        eventually("a later run has swept", || {
-            run("true").output().status == 0 && names(&temporary).is_empty()
-        });
+        for (call, step) in steps {
+            let run = fx.sandbox(&[]).sabotage(Sabotage::Fail(call, libc::EIO));
+            run.run(&["sh", "-c", &escape(fx)]).refused(step).says("Input/output error");
+            assert!(!fx.exists(fx.outside("escaped")));
+        }
+        let unused = fx.sandbox(&[]).sabotage(Sabotage::Fail(libc::SYS_acct, libc::EIO));
+        assert_eq!(unused.run(&["sh", "-c", &escape(fx)]).exits(0).stdout, "ran\n");
     });
 }
 
@@ -75,7 +58,9 @@ fn descriptors_run_out_at_any_step() {
                 !fx.exists(fx.outside("escaped")) && !run.stderr.contains("panicked"),
                 "{run:?}"
             );
-            if run.status == 125 {
+            if run.status == 0 {
+                assert_eq!(run.stdout, "ran\n");
+            } else {
                 run.refused("Too many open files");
             }
             statuses.push(run.status);
@@ -102,6 +87,16 @@ fn the_disk_is_full() {
         let report = ["--report", &format!("{full}/report.json")];
         after(fx, &launcher, &fill, &report, &escape(fx)).says("report.json").says("No space left");
         assert!(!fx.exists(fx.outside("escaped")));
+    });
+}
+
+/// Under a cap it is the runner that writes, so the command cannot tell.
+#[test]
+fn the_disk_that_takes_the_output_is_full() {
+    on_linux_backends(|fx| {
+        after(fx, &[], "exec > /dev/full", &["--max-output", "1M"], "echo lost")
+            .exits(137)
+            .says("No space left");
     });
 }
 

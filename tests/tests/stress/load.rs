@@ -1,21 +1,23 @@
 //! Many runs at once in one process, ending in every way, and nothing left of them afterwards.
 
+use std::ffi::OsString;
 use std::fs::read_to_string;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use sandbox_kit::{Command, Preset, Stdio, Termination};
-use sandbox_tests::{Column, DEADLINE, Fixture, User, eventually};
+use sandbox_kit::{Command, Policy, Preset, Stdio, Termination};
+use sandbox_tests::{Column, DEADLINE, Engine, Fixture, User, each_column_where, eventually, skip};
 
-use crate::{alone, names, processes_with, runs};
+use crate::orphans::Orphanage;
+use crate::{alone, cgroup_folder, names, runs};
 
 const AT_A_TIME: usize = 200;
 const BACKENDS: [&str; 7] = ["auto", "auto", "auto", "auto", "landlock", "bubblewrap", "host"];
 
-/// Says who it is, where its home is and which cgroups it is in, then does as `$1` says.
-const SCRIPT: &str = r#"echo "$0 $HOME" $(cat /proc/self/cgroup); sleep 600 & eval "$1""#;
+/// Says who it is and which cgroups it is in, then does as `$1` says.
+const SCRIPT: &str = r#"echo "$0" $(cat /proc/self/cgroup); sleep 600 & eval "$1""#;
 
 #[test]
 fn nothing_is_left_and_no_run_gets_anothers_output() {
@@ -26,75 +28,98 @@ fn nothing_is_left_and_no_run_gets_anothers_output() {
     rustix::process::setrlimit(rustix::process::Resource::Nofile, raised)
         .expect("more descriptors");
     let usable = |name: &&str| {
-        Command::new("true").workspace(fx.workspace("")).backend(*name).plan().is_ok()
+        let plan = Command::new("true").workspace(fx.workspace("")).backend(*name).plan();
+        plan.inspect_err(|why| skip(name, why)).is_ok()
     };
     let backends: Vec<_> = BACKENDS.into_iter().filter(usable).collect();
     assert!(backends.contains(&"auto"));
 
-    let before = holdings();
-    let began = Instant::now();
     // The first half grows the allocator's pools to what this many threads need.
-    let resident = [0, 1].map(|half| {
-        let next = AtomicUsize::new(half * runs() / 2);
-        std::thread::scope(|scope| {
-            let numbers = || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            let work =
-                move || numbers().take_while(move |number| *number < (half + 1) * runs() / 2);
-            for _ in 0..AT_A_TIME.min(runs() / 10) {
-                let (fx, backends) = (&fx, &backends);
-                scope.spawn(move || {
-                    work().for_each(|n| one_run(fx, n, backends[n % backends.len()]))
-                });
-            }
-        });
-        eventually("all that the runs held is given back", || holdings() == before);
+    let resident = [0, 1].map(|_| {
+        batch(&fx, &backends, runs() / 2, AT_A_TIME.min(runs() / 10));
         resident_kib()
     });
-    println!(
-        "{} runs on {backends:?} in {:.0?}; resident KiB after each half: {resident:?}",
-        runs(),
-        began.elapsed()
-    );
+    println!("resident KiB after each half: {resident:?}");
     assert!(resident[1] < resident[0] + resident[0] / 4 + 2048, "memory grows: {resident:?}");
-    assert_eq!(processes_with(&fx.path("")), [""; 0]);
-    assert!(!read_to_string("/proc/self/mountinfo").unwrap().contains(&fx.path("")));
 }
 
-fn one_run(fx: &Fixture, number: usize, backend: &str) {
-    let token = fx.path(&format!("run-{number}"));
+#[test]
+fn no_container_is_left() {
+    let _turn = alone();
+    each_column_where(
+        |column| column.name == "docker",
+        |fx| {
+            batch(fx, &["docker"], (runs() / 100).max(10), 5);
+            assert_eq!(Engine::docker().unwrap().containers_of(std::process::id()), [""; 0]);
+        },
+    );
+}
+
+/// Makes `count` runs, after which this process and the host must hold nothing of them.
+fn batch(fx: &Fixture, backends: &[&str], count: usize, at_a_time: usize) {
+    let (orphanage, _temporary) = (Orphanage::open(), Temporary::set(&fx.mkdir(fx.path("tmp"))));
+    let (before, began, next) = (holdings(), Instant::now(), AtomicUsize::new(0));
+    let work = || {
+        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for number in numbers.take_while(|number| *number < count) {
+            one_run(fx, number, backends[number % backends.len()]);
+        }
+    };
+    std::thread::scope(|scope| (0..at_a_time).for_each(|_| drop(scope.spawn(work))));
+    println!("{count} runs on {backends:?} in {:.0?}", began.elapsed());
+
+    // Nothing is reaped here, so a zombie counts too.
+    eventually("every process is gone", || orphanage.inmates().is_empty());
+    eventually("every descriptor and thread is given back", || holdings() == before);
+    assert_eq!(names(&fx.path("tmp")), [""; 0], "folders are left");
+    let mounts = read_to_string("/proc/self/mountinfo").expect("this process's mounts");
+    assert!(!mounts.contains(&fx.path("")), "mounts are left: {mounts}");
+}
+
+fn command(fx: &Fixture, token: &str, number: usize, backend: &str) -> Command {
+    let mut policy = Policy::default();
+    policy.container.image = fx.flags.iter().skip_while(|it| *it != "--image").nth(1).cloned();
+    policy.container.pull = Some(sandbox_kit::policy::Pull::Never);
     let mut command = Command::new("sh");
-    command.args(["-c", SCRIPT, &token]).backend(backend).parent_env(fx.env.clone());
+    command.args(["-c", SCRIPT, token]).backend(backend).parent_env(fx.env.clone()).policy(policy);
     command.workspace(fx.workspace("")).timeout(DEADLINE).stdin(Stdio::null());
     match number % 3 {
         0 => drop(command.preset(Preset::Scratch)),
         1 if backend != "host" => drop(command.allow_host("localhost:9".parse().expect("a rule"))),
         _ => {}
     }
+    command
+}
 
+fn one_run(fx: &Fixture, number: usize, backend: &str) {
+    let token = fx.path(&format!("run-{number}"));
+    let mut command = command(fx, &token, number, backend);
     let first_line = match number % 5 {
         0 | 1 => {
-            let input = Stdio::bytes(token.repeat(200));
-            let output = command
-                .arg(format!("cat >&2; exit {}", number % 100))
-                .stdin(input)
-                .output()
-                .expect("it starts");
+            command.arg(format!("cat >&2; exit {}", number % 100));
+            let output = command.stdin(Stdio::bytes(token.repeat(200))).output().expect("a run");
             assert_eq!(output.report.exit_code, Some(number as i32 % 100), "{output:?}");
             assert!(output.stderr == token.repeat(200).as_bytes(), "{output:?}");
             String::from_utf8(output.stdout).expect("text")
         }
         2 => {
             let output =
-                command.arg("wait").timeout(Duration::from_millis(30)).output().expect("it starts");
+                command.arg("wait").timeout(Duration::from_millis(30)).output().expect("a run");
             assert_eq!(output.report.termination, Termination::TimedOut);
+            // It may not have got that far.
+            if output.stdout.is_empty() {
+                return;
+            }
             String::from_utf8(output.stdout).expect("text")
         }
         ending => {
-            let mut child = command.arg("wait").stdout(Stdio::piped()).spawn().expect("it starts");
+            let mut child = command.arg("wait").stdout(Stdio::piped()).spawn().expect("a run");
             let mut line = String::new();
-            BufReader::new(child.stdout.as_mut().expect("a pipe"))
-                .read_line(&mut line)
-                .expect("a line");
+            let stdout = child.stdout.as_mut().expect("a pipe");
+            BufReader::new(stdout).read_line(&mut line).expect("a line");
+            // The control: while it runs, what must later be gone is where it is looked for.
+            assert!(cgroups(&line, backend).iter().all(|it| Path::new(it).exists()), "{line}");
+            assert!(!number.is_multiple_of(3) || !names(&fx.path("tmp")).is_empty());
             if ending == 3 {
                 child.kill();
                 assert_eq!(child.wait().termination, Termination::Cancelled);
@@ -102,46 +127,52 @@ fn one_run(fx: &Fixture, number: usize, backend: &str) {
             line
         }
     };
-    // A run that times out may not have got that far.
-    if first_line.is_empty() && number % 5 == 2 {
-        return;
-    }
-    let words: Vec<_> = first_line.split_whitespace().collect();
-    assert_eq!((words[0], first_line.lines().count()), (&*token, 1));
-    assert_eq!(Path::new(words[1]).exists(), words[1] == fx.home(""), "its scratch folder is left");
-    let own = read_to_string("/proc/self/cgroup").expect("this process's cgroups");
-    for line in words[2..].iter().filter(|line| !own.lines().any(|it| it == **line)) {
-        let [_, controller, path] = line.splitn(3, ':').collect::<Vec<_>>()[..] else {
-            panic!("{line}")
-        };
-        assert!(
-            !Path::new(&format!("/sys/fs/cgroup/{controller}{path}")).exists(),
-            "{line} is left"
-        );
+    assert_eq!((first_line.split(' ').next(), first_line.lines().count()), (Some(&*token), 1));
+    for folder in cgroups(&first_line, backend) {
+        assert!(!Path::new(&folder).exists(), "{folder} is left");
     }
 }
 
-/// This process's descriptors, threads, and children dead or alive.
-fn holdings() -> [usize; 3] {
-    let threads = names("/proc/self/task");
-    let children = |id: &String| {
-        read_to_string(format!("/proc/self/task/{id}/children"))
-            .map_or(0, |it| it.split_whitespace().count())
-    };
+/// The folders of the cgroups that were made for a run. A container's are its engine's.
+fn cgroups(first_line: &str, backend: &str) -> Vec<String> {
+    let own = read_to_string("/proc/self/cgroup").expect("this process's cgroups");
+    let is_made = |line: &&str| backend != "docker" && !own.lines().any(|it| it == *line);
+    first_line.split_whitespace().skip(1).filter(is_made).map(cgroup_folder).collect()
+}
+
+/// How many descriptors this process has, and how many threads of the library's.
+fn holdings() -> [usize; 2] {
     // The test runner's own threads come and go; the library names its own.
-    let is_ours = |id: &&String| {
+    let is_ours = |id: &String| {
         read_to_string(format!("/proc/self/task/{id}/comm"))
             .is_ok_and(|it| it.starts_with("sandbox-"))
     };
-    [
-        names("/proc/self/fd").len(),
-        threads.iter().filter(is_ours).count(),
-        threads.iter().map(children).sum(),
-    ]
+    [names("/proc/self/fd").len(), names("/proc/self/task").into_iter().filter(is_ours).count()]
 }
 
 fn resident_kib() -> usize {
     let status = read_to_string("/proc/self/status").expect("this process's status");
     let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).expect("RssAnon");
     line.trim_end_matches("kB").trim().parse().expect("a size")
+}
+
+/// While it lives, the library makes its folders where nobody else does. Holds the earlier `TMPDIR`.
+struct Temporary(OsString);
+
+#[allow(unsafe_code)]
+impl Temporary {
+    fn set(folder: &str) -> Self {
+        let earlier = Self(std::env::temp_dir().into());
+        // SAFETY: tests take turns, and no run is under way.
+        unsafe { std::env::set_var("TMPDIR", folder) };
+        earlier
+    }
+}
+
+#[allow(unsafe_code)]
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        // SAFETY: as in `set`.
+        unsafe { std::env::set_var("TMPDIR", &self.0) };
+    }
 }

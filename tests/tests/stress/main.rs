@@ -3,9 +3,13 @@
 #![cfg(target_os = "linux")]
 
 mod faults;
+mod killed;
 mod load;
+mod orphans;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use sandbox_tests::{Fixture, each_column_where};
 
 /// How many runs the load test makes. The faults scale with it.
 fn runs() -> usize {
@@ -18,13 +22,25 @@ fn alone() -> MutexGuard<'static, ()> {
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The ids of the processes that have this text in their command line.
-fn processes_with(marker: &str) -> Vec<String> {
-    let has_marker = |pid: &String| {
-        let words = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-        String::from_utf8_lossy(&words).contains(marker)
+fn on_linux_backends(test: impl FnMut(&Fixture)) {
+    let _turn = alone();
+    each_column_where(
+        |column| ["namespaces", "landlock", "bubblewrap"].contains(&column.name),
+        test,
+    );
+}
+
+/// Tries to write outside, and then says that it ran.
+fn escape(fx: &Fixture) -> String {
+    format!("{{ echo out > {}; }} 2>/dev/null; echo ran", fx.outside("escaped"))
+}
+
+/// The folder for a line of `/proc/PID/cgroup`.
+fn cgroup_folder(line: &str) -> String {
+    let [_, controllers, path] = line.splitn(3, ':').collect::<Vec<_>>()[..] else {
+        panic!("{line} is no cgroup")
     };
-    names("/proc").into_iter().filter(has_marker).collect()
+    format!("/sys/fs/cgroup/{controllers}{path}")
 }
 
 fn names(folder: &str) -> Vec<String> {

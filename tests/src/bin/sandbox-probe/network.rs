@@ -14,6 +14,12 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub fn attempt(verb: &str, args: Args<'_>) -> Attempt {
     match verb {
         "connect" => done(TcpStream::connect_timeout(&args.parse(0), PATIENCE)),
+        #[cfg(target_os = "linux")]
+        "connect-mptcp" => {
+            use rustix::net::{AddressFamily, SocketType, connect, ipproto, socket};
+            let socket = socket(AddressFamily::INET, SocketType::STREAM, Some(ipproto::MPTCP))?;
+            done(connect(socket, &args.parse::<SocketAddr>(0)))
+        }
         "bind" => done(TcpListener::bind(args.parse::<SocketAddr>(0))),
         "send-udp" => {
             done(UdpSocket::bind("0.0.0.0:0")?.send_to(b"probe", args.parse::<SocketAddr>(0)))
