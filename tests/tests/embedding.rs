@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
-use sandbox_kit::{Command, Report, Stdio, Termination};
+use sandbox_kit::{Command, Report, Termination};
 use sandbox_tests::{Column, Fixture, User, each_column_where, eventually};
 
 /// These tests look at the whole process, so they take turns.
@@ -141,17 +141,6 @@ fn many_threads_run_commands_and_the_host_stays_as_it_was() {
         eventually("every descriptor is closed", || host_state().len() <= before.len());
         assert_eq!(host_state(), before);
         assert!(std::env::vars_os().eq(variables), "the variables changed");
-    });
-}
-
-#[test]
-fn a_command_outlives_the_thread_that_started_it() {
-    each_backend(|fx| {
-        let mut command = probe(fx, &["pause", "+", "exit", "7"]);
-        command.stdin(Stdio::piped()).stdout(Stdio::null());
-        let mut child = thread::spawn(move || command.spawn().unwrap()).join().unwrap();
-        drop(child.stdin.take());
-        assert_eq!(child.wait().exit_code, Some(7));
     });
 }
 

@@ -1,6 +1,8 @@
 //! Naming a backend, and `auto`.
 
 use sandbox_tests::each_user;
+#[cfg(target_os = "linux")]
+use sandbox_tests::{Invocation, Sabotage, tool};
 
 #[cfg(target_os = "linux")]
 use crate::{NAMESPACES, nested};
@@ -42,6 +44,39 @@ fn auto_goes_on_where_namespaces_are_forbidden() {
     NAMESPACES.each_user(|fx| {
         let script = ["--preset", "unconfined", "--", "/bin/sh", "-c", "echo $SANDBOX_BACKEND"];
         assert_eq!(nested(fx, &[], &script).exits(0).stdout, "landlock\n");
+    });
+}
+
+/// As on Ubuntu 24.04, where the user namespace is made and what follows is forbidden.
+#[cfg(target_os = "linux")]
+#[test]
+fn auto_goes_on_where_a_later_step_is_forbidden_and_not_where_it_breaks() {
+    NAMESPACES.each_user(|fx| {
+        let run = |errno| {
+            let runner = fx.runner(&[]).sabotage(Sabotage::Fail(libc::SYS_mount, errno));
+            runner.run(&["/bin/sh", "-c", "echo $SANDBOX_BACKEND"])
+        };
+        for errno in [libc::EPERM, libc::EACCES] {
+            assert_eq!(run(errno).exits(0).stdout, "landlock\n");
+        }
+        run(libc::EIO).refused("Input/output error");
+    });
+}
+
+/// As in a container, where the kernel refuses a new `/proc` because parts of the old are masked.
+#[cfg(target_os = "linux")]
+#[test]
+fn auto_goes_on_where_proc_cannot_be_mounted() {
+    let Some(unshare) = tool("unshare") else { return };
+    NAMESPACES.each_user(|fx| {
+        for (mask, backend) in
+            [("", "namespaces\n"), ("mount --bind /dev/null /proc/uptime", "landlock\n")]
+        {
+            let script = format!("{mask}\nexec \"$0\" -- printenv SANDBOX_BACKEND");
+            let outer = Invocation::new(fx.command(&unshare), fx.probe_path());
+            let outcome = outer.args(["-Urm", "sh", "-ec", &script, fx.runner_path()]).output();
+            assert_eq!(outcome.exits(0).stdout, backend);
+        }
     });
 }
 

@@ -70,6 +70,8 @@ fn without_a_workspace_only_the_system_is_there() {
         let outcome = exec(fx, &script, json!({"workspace": "", "rw": true})).output();
         assert_eq!(outcome.stdout, "c\n/bin/sh\n", "{outcome:?}");
         assert!(!fx.exists("made") && !fx.exists(&mine));
+        let control = exec(fx, &script, json!({})).args(["--read", &here, "--read", &home]);
+        assert_eq!(control.output().stdout, "abc\n/bin/sh\n");
     });
 }
 
@@ -144,18 +146,47 @@ fn an_open_network_has_the_hosts_resolver_and_certificates() {
     assert_ne!(inside(false).stdout, outside.stdout);
 }
 
+/// The name server is the test's own, in namespaces that have no other network.
+#[test]
+fn an_open_network_resolves_names() {
+    const OUTSIDE: &str = r#"
+import fcntl, socket, struct, subprocess, sys, threading
+server = socket.socket(type=socket.SOCK_DGRAM)
+fcntl.ioctl(server, 0x8914, struct.pack("16sH22x", b"lo", 1))
+server.bind(("127.0.0.1", 53))
+def serve():
+    while True:
+        query, client = server.recvfrom(512)
+        head = query[:2] + struct.pack(">5H", 0x8180, 1, 1, 0, 0)
+        answer = struct.pack(">3HIH4B", 0xC00C, 1, 1, 0, 4, 127, 0, 0, 7)
+        server.sendto(head + query[12:] + answer, client)
+threading.Thread(target=serve, daemon=True).start()
+subprocess.check_call(["mount", "--bind", "resolv.conf", "/etc/resolv.conf"])
+sys.exit(subprocess.call(sys.argv[1:]))
+"#;
+    let (Some(_), Some(_)) = (tool("unshare"), tool("python3")) else { return };
+    let fx = fixture();
+    fx.write("resolv.conf", "nameserver 127.0.0.1\n");
+    let lookup = "import socket; print(socket.gethostbyname('own.test'))";
+    for (net, expected) in [(true, "127.0.0.7\n"), (false, "")] {
+        let envelope = json!({"program": "python3", "args": ["-c", lookup], "net": net});
+        let outer = program(&fx, "unshare").args(["-Urmn", "python3", "-c", OUTSIDE]);
+        let outcome = outer.args([fx.runner_path(), "--exec", &envelope.to_string()]).output();
+        assert_eq!(outcome.stdout, expected, "{outcome:?}");
+    }
+}
+
 #[test]
 fn variables_are_core_the_listed_ones_and_with_net_the_tokens() {
     let fx = fixture();
     let seen = |net: bool| {
-        let script =
-            "echo $WM_SANDBOXED $LANG $ONE $MY_KEY $OTHER $GH_TOKEN $GITHUB_TOKEN $no_proxy";
-        let names = ["LANG", "ONE", "MY_KEY", "OTHER", "GH_TOKEN", "GITHUB_TOKEN", "no_proxy"];
-        let run = exec(&fx, script, json!({"net": net})).env("WM_SANDBOX_ENV", "ONE, MY_KEY,");
-        names.iter().fold(run, |run, name| run.env(name, name)).output().stdout
+        let names = "LANG ONE MY_KEY OTHER GH_TOKEN GITHUB_TOKEN no_proxy HTTPS_PROXY";
+        let script = format!("echo $WM_SANDBOXED ${}", names.replace(' ', " $"));
+        let run = exec(&fx, &script, json!({"net": net})).env("WM_SANDBOX_ENV", "ONE, MY_KEY,");
+        names.split(' ').fold(run, |run, name| run.env(name, name)).output().stdout
     };
     assert_eq!(seen(false), "1 LANG ONE MY_KEY\n");
-    assert_eq!(seen(true), "1 LANG ONE MY_KEY GH_TOKEN GITHUB_TOKEN no_proxy\n");
+    assert_eq!(seen(true), "1 LANG ONE MY_KEY GH_TOKEN GITHUB_TOKEN no_proxy HTTPS_PROXY\n");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `import`, and what the imported policies then allow.
 
-use sandbox_tests::{Fixture, Outcome, Server};
+use sandbox_tests::{Fixture, Outcome, Server, tool};
 use serde_json::{Value, json};
 
 use crate::fixture;
@@ -103,6 +103,34 @@ fn every_brainwires_key_is_carried_or_noted() {
         let policy = as_json(&fx, "brainwires", &json!({"network": network}).to_string());
         assert_eq!((&policy["network"]["mode"], &policy["limits"]), (&json!(mode), &Value::Null));
     }
+}
+
+#[test]
+fn a_brainwires_policy_reaches_its_hosts_on_any_port_through_its_proxy_port() {
+    let Some(_) = tool("curl") else { return };
+    let (fx, server) = (fixture(), Server::http(""));
+    let settings = json!({"network": {"limited": ["*.x.test"]}, "proxy_listen_port": 8080});
+    let policy = imported(&fx, "brainwires", &settings.to_string());
+    let hosts = ["x.test", "a.x.test", "other.test"];
+    let script = format!(
+        "echo $http_proxy; for host; do curl -sx $http_proxy -o /dev/null -w '%{{http_code}} ' $host:{}; done",
+        server.port()
+    );
+    let run = fx.sandbox(&["--policy", &policy]);
+    let run = run.args(hosts.map(|host| format!("--resolve={host}=127.0.0.1")));
+    let outcome = run.run(&[&["sh", "-uc", &script, "sh"], &hosts[..]].concat());
+    assert_eq!(outcome.stdout, "http://127.0.0.1:8080\n200 200 403 ", "{outcome:?}");
+    assert_eq!(server.connections(), 2);
+}
+
+#[test]
+fn a_brainwires_policy_names_its_runtime_and_its_workspace() {
+    let fx = fixture();
+    let settings = json!({"runtime": "host", "workspace_mount": fx.outside("")});
+    let policy = imported(&fx, "brainwires", &settings.to_string());
+    let outcome =
+        fx.runner(&["--policy", &policy]).run(&["sh", "-c", "echo $SANDBOX_BACKEND $PWD"]);
+    assert_eq!(outcome.exits(0).stdout, format!("host {}\n", fx.outside("")));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Reading, writing, carve-outs, guards and mounts.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use sandbox_tests::{each_column, eventually};
 
@@ -120,6 +121,39 @@ fn the_temporary_folder_is_private() {
     });
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn shared_memory_is_private() {
+    each_column(|fx| {
+        let theirs = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
+        fs::set_permissions(&theirs, PermissionsExt::from_mode(0o644)).unwrap();
+        let theirs = theirs.path().to_str().unwrap();
+        let own = format!("{theirs}.own");
+        let outcome = fx.sandbox(&[]).probe(&["read", theirs, "+", "write", &own, "x"]);
+        assert!(fs::remove_file(&own).is_err(), "{own} was left on the host");
+        if kept(fx, &READ, &outcome) {
+            assert!(matches!(outcome.answers()[..], [Err(_), Ok(_)]), "{outcome:?}");
+            fx.unconfined_probe(&["read", theirs]).allowed();
+        }
+    });
+}
+
+#[test]
+fn reading_does_not_let_extended_attributes_change() {
+    each_column(|fx| {
+        let [file, other] = ["file", "other"].map(|name| fx.write(fx.outside(name), ""));
+        let flags = ["--read", &file, "--write", &other, "--require", "fs_write"];
+        let outcome = fx.sandbox(&flags).probe(&["setxattr", &file, "+", "setxattr", &other]);
+        if kept(fx, &WRITE, &outcome) {
+            assert!(rustix::fs::getxattr(&file, "user.probe", &mut [0; 8]).is_err());
+            // Before Linux 6.6 a tmpfs has none.
+            let possible = fx.unconfined_probe(&["setxattr", &file]).status == 0;
+            let worked: Vec<_> = outcome.answers().iter().map(Result::is_ok).collect();
+            assert_eq!(worked, [false, possible], "{outcome:?}");
+        }
+    });
+}
+
 #[test]
 fn a_hidden_folder_shows_no_names() {
     each_column(|fx| {
@@ -137,7 +171,7 @@ fn a_hidden_folder_shows_no_names() {
 fn a_glob_may_match_twenty_thousand_files() {
     let (tree, names) = (tempfile::tempdir().unwrap(), 0..20_000);
     let root = tree.path().canonicalize().unwrap();
-    fs::set_permissions(&root, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    fs::set_permissions(&root, PermissionsExt::from_mode(0o755)).unwrap();
     let path = |number: u32| format!("{}/{}/{number}.key", root.display(), number / 100);
     for number in names {
         if number % 100 == 0 {
@@ -253,7 +287,7 @@ fn a_glob_holds_beneath_a_folder_whose_mode_an_earlier_run_changed() {
         fx.write("a/b/.env", "secret");
         let words = ["chmod", "a", "+", "read", "a/b/.env"];
         for mode in [0o000, 0o111, 0o444] {
-            let mode = std::os::unix::fs::PermissionsExt::from_mode(mode);
+            let mode = PermissionsExt::from_mode(mode);
             fs::set_permissions(fx.workspace("a"), mode).unwrap();
             let outcome = fx.sandbox(&["--deny", "**/.env"]).probe(&words);
             assert_eq!(fx.unconfined_probe(&words).allowed(), "secret");
@@ -329,6 +363,19 @@ fn the_scratch_folder_is_all_that_is_writable_and_is_removed() {
             assert!(!fx.exists("new"));
             eventually("the folder is gone", || !fx.exists(folder.as_ref().unwrap()));
         }
+    });
+}
+
+#[test]
+fn removing_the_scratch_folder_follows_no_link() {
+    each_column(|fx| {
+        let (file, outside) = (fx.write(fx.outside("file"), "kept"), fx.outside(""));
+        let words = format!("mkdir a + symlink {outside} top + symlink {outside} a/deep + cwd");
+        let sandbox = fx.sandbox(&["--preset=scratch", "--memory=0", "--cpus=0", "--pids=0"]);
+        let temporary = fx.mkdir(fx.path("tmp"));
+        sandbox.env("TMPDIR", &temporary).probe(&words.split(' ').collect::<Vec<_>>()).allowed();
+        assert_eq!(fs::read_dir(temporary).unwrap().count(), 0);
+        assert_eq!(fx.read(file).as_deref(), Some("kept"));
     });
 }
 

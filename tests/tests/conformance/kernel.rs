@@ -1,7 +1,10 @@
 //! Linux's own ways round a sandbox.
 
-use libc::{CLONE_FS, CLONE_NEWUSER, EAFNOSUPPORT, ENOSYS, EPERM, c_long};
-use sandbox_tests::each_column;
+use std::fs;
+use std::path::Path;
+
+use libc::{CLONE_FS, CLONE_NEWUSER, EAFNOSUPPORT, ENOSYS, EPERM, EXDEV, c_long};
+use sandbox_tests::{Invocation, Sabotage, User, each_column, each_column_without_image};
 
 use crate::guarantees::{gives, kept};
 use crate::processes::with_inheritance;
@@ -15,8 +18,12 @@ const REFUSED: &[(c_long, &[i64], i32)] = &[
     (libc::SYS_mount, &[], EPERM),
     (libc::SYS_umount2, &[], EPERM),
     (libc::SYS_chroot, &[], EPERM),
+    (libc::SYS_open_tree, &[-1], EPERM),
+    (libc::SYS_mount_setattr, &[-1, 0, -1], EPERM),
     (libc::SYS_keyctl, &[-1], EPERM),
     (libc::SYS_add_key, &[], EPERM),
+    (libc::SYS_request_key, &[], EPERM),
+    (libc::SYS_io_uring_setup, &[], ENOSYS),
     (libc::SYS_io_uring_enter, &[-1], ENOSYS),
     (libc::SYS_ioctl, &[-1, libc::TIOCSTI as i64], EPERM),
     (libc::SYS_ioctl, &[-1, libc::TIOCSTI as i64 | 1 << 32], EPERM),
@@ -45,19 +52,36 @@ fn dangerous_system_calls_never_reach_the_kernel() {
     });
 }
 
+/// A kernel that lacks a call gives ENOSYS too. So an outer filter stands in for one that has it:
+/// its errno shows only if the sandbox lets the call through.
+#[test]
+fn x32_and_unknown_system_calls_never_reach_the_kernel() {
+    const X32: c_long = 0x4000_0000;
+    each_column_without_image(|fx| {
+        let calls = [(libc::SYS_getpid | X32, ENOSYS), (1000, ENOSYS), (libc::SYS_times, EXDEV)];
+        for (number, errno) in calls {
+            let sandbox = fx.sandbox(&[]).sabotage(Sabotage::Fail(number, EXDEV));
+            let outcome = sandbox.probe(&["syscall", &number.to_string()]);
+            if kept(fx, &["processes"], &outcome) {
+                assert_eq!(outcome.denied(), errno, "{outcome:?}");
+            }
+        }
+        let control = Invocation::new(fx.command(fx.probe_path()), fx.probe_path());
+        let control = control.sabotage(Sabotage::Fail(calls[0].0, EXDEV));
+        assert_eq!(control.args(["syscall", &calls[0].0.to_string()]).output().denied(), EXDEV);
+    });
+}
+
 #[cfg(target_arch = "x86_64")]
 #[test]
-fn the_other_calling_conventions_are_closed() {
-    let x32_getpid = (libc::SYS_getpid | 0x4000_0000).to_string();
+fn a_32_bit_system_call_ends_the_command() {
     each_column(|fx| {
-        fx.sandbox(&[]).probe(&["syscall", &libc::SYS_getpid.to_string()]).allowed();
-        for words in [&["getpid-i386"][..], &["syscall", &x32_getpid]] {
-            let outcome = fx.sandbox(&[]).probe(words);
-            if kept(fx, &["processes"], &outcome) {
-                // The second is what a kernel without 32-bit support does by itself.
-                let killed = [libc::SIGSYS, libc::SIGSEGV].contains(&(outcome.status - 128));
-                assert!(killed || outcome.denied() == ENOSYS, "{outcome:?}");
-            }
+        // A kernel without 32-bit support gives SIGSEGV before any filter is asked.
+        let control = fx.unconfined_probe(&["getpid-i386"]);
+        let signal = if control.status == 0 { libc::SIGSYS } else { libc::SIGSEGV };
+        let outcome = fx.sandbox(&[]).probe(&["getpid-i386"]);
+        if kept(fx, &["processes"], &outcome) {
+            outcome.exits(128 + signal);
         }
     });
 }
@@ -104,6 +128,34 @@ fn the_command_s_parent_does_not_show_the_caller_s_variables() {
             let control = sandbox(&["--env", "APP_TOKEN"]).probe(&nested);
             assert!(control.stdout.contains("the-secret"), "{control:?}");
         }
+    });
+}
+
+#[test]
+fn nothing_between_the_runner_and_the_command_holds_a_stray_descriptor() {
+    fn holders(pid: &str, file: &Path, found: &mut Vec<String>) {
+        let entries = |name| fs::read_dir(format!("/proc/{pid}/{name}")).expect("procfs").flatten();
+        if entries("fd").any(|fd| fd.path().read_link().is_ok_and(|it| it == file)) {
+            found.push(pid.into());
+        }
+        for list in entries("task").flat_map(|it| fs::read_to_string(it.path().join("children"))) {
+            list.split_whitespace().for_each(|child| holders(child, file, found));
+        }
+    }
+    // Nobody else can look into an init.
+    if !User::Current.is_root() {
+        return;
+    }
+    each_column_without_image(|fx| {
+        let stray = fx.write(fx.outside("stray"), "");
+        let shell = Invocation::new(fx.command("/bin/sh"), fx.probe_path());
+        let runner = shell.args(["-c", r#"exec "$@" 3<"$0" 9<"$0""#, &stray, fx.runner_path()]);
+        let mut running = runner.args(&fx.flags).with_probe(&["echo", "", "+", "pause"]).start();
+        running.line();
+        let (runner, mut found) = (running.id().to_string(), Vec::new());
+        holders(&runner, stray.as_ref(), &mut found);
+        assert_eq!(found, [runner]);
+        running.wait().allowed();
     });
 }
 

@@ -39,6 +39,30 @@ fn an_allow_list_opens_one_port_and_a_deny_rule_shuts_it() {
     });
 }
 
+/// Landlock's own network rules would let both through: they name ports, and miss MPTCP.
+#[cfg(target_os = "linux")]
+#[test]
+fn neither_multipath_tcp_nor_an_allowed_port_reaches_another_host() {
+    each_column(|fx| {
+        let server = Server::echo();
+        let words = ["connect", &server.address, "+", "connect-mptcp", &server.address];
+        let same_port = format!("127.0.0.2:{}", server.port());
+        for flags in [&[][..], &["--allow-host", &same_port]] {
+            let outcome = fx.sandbox(flags).probe(&words);
+            if kept(fx, &["network"], &outcome) {
+                outcome.denied();
+                assert_eq!(server.connections(), 0);
+            }
+        }
+        // The second fails too on a kernel without MPTCP.
+        let answers = fx.unconfined_probe(&words).answers();
+        assert!(matches!(
+            answers[..],
+            [Ok(_), Ok(_) | Err(libc::EPROTONOSUPPORT | libc::ENOPROTOOPT)]
+        ));
+    });
+}
+
 #[test]
 fn no_datagram_leaves_under_an_allow_list() {
     each_column(|fx| {
@@ -113,12 +137,14 @@ fn a_host_s_socket_is_reached_only_if_it_is_allowed() {
 }
 
 #[test]
-fn a_readable_folder_does_not_open_the_sockets_in_it() {
+fn a_granted_folder_does_not_open_the_sockets_in_it() {
     each_column(|fx| {
-        let server = Server::unix(&fx.outside("a.sock"));
-        let flags = ["--read", &fx.outside(""), "--require", "unix_sockets"];
-        let control = [&flags[..], &["--allow-socket", &server.address]].concat();
-        check(fx, "unix_sockets", &server, "connect-unix", &flags, &control);
+        for grant in ["--read", "--write"] {
+            let server = Server::unix(&fx.outside(grant));
+            let flags = [grant, &fx.outside(""), "--require", "unix_sockets"];
+            let control = [&flags[..], &["--allow-socket", &server.address]].concat();
+            check(fx, "unix_sockets", &server, "connect-unix", &flags, &control);
+        }
     });
 }
 

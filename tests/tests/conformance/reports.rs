@@ -56,6 +56,21 @@ fn a_program_that_cannot_start_is_told_from_one_that_is_absent() {
 }
 
 #[test]
+fn no_shell_and_no_helper_reads_the_command() {
+    each_column(|fx| {
+        // `execvp` would hand this to a shell.
+        let script = fx.write("script", "echo ran");
+        fs::set_permissions(&script, Permissions::from_mode(0o755)).unwrap();
+        assert_eq!(fx.sandbox(&[]).run(&[&script]).exits(126).stdout, "");
+
+        fx.symlink(fx.probe_path(), "--version");
+        let path = format!("PATH={}", fx.workspace(""));
+        let sandbox = fx.sandbox(&["--read", fx.probe_path(), "--env", &path]);
+        assert_eq!(sandbox.run(&["--version", "echo", "ran"]).allowed(), "ran");
+    });
+}
+
+#[test]
 fn a_hidden_program_names_the_flag_that_shows_it() {
     each_column(|fx| {
         // In a container, a path that is not granted means the image's.

@@ -1,7 +1,7 @@
 //! The callbacks and the shared proxy of the library's `Command`.
 
 use std::net::Ipv4Addr;
-use std::sync::{Barrier, mpsc};
+use std::sync::{Arc, Barrier, Mutex, mpsc};
 
 use sandbox_kit::egress::Proxy;
 use sandbox_kit::{Command, Policy};
@@ -52,6 +52,24 @@ fn runs_share_a_proxy_and_not_their_lists() {
             assert_eq!(run("b.test:*"), "403 200 403 200 ");
         });
         assert_eq!(server.connections(), 4);
+    });
+}
+
+/// A second lookup would lead elsewhere, and one of a refused name would carry data out.
+#[test]
+fn an_allowed_name_is_looked_up_once_and_a_refused_one_never() {
+    each_backend_as_this_user(|fx| {
+        let (server, asked) = (Server::http(""), Arc::new(Mutex::new(Vec::new())));
+        let record = asked.clone();
+        let rebinding = Proxy::builder().resolver(move |name| {
+            let mut names = record.lock().expect("no panic");
+            names.push(name.to_string());
+            Ok(vec![Ipv4Addr::new(127, 0, 0, names.len() as u8).into()])
+        });
+        let mut command = fetching(fx, &rebinding.build(), "refused allowed", server.port());
+        let output = command.allow_host("allowed.test:*".parse().expect("a rule")).output();
+        assert_eq!(output.expect("a run").stdout, b"403 200 ");
+        assert_eq!(*asked.lock().expect("no panic"), ["allowed.test"]);
     });
 }
 

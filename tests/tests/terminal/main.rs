@@ -4,6 +4,7 @@
 
 mod screen;
 
+use rustix::process::{Pid, Signal, kill_process};
 use sandbox_tests::{Fixture, each_column_where, tool};
 use screen::{PROMPT, Screen};
 
@@ -173,5 +174,24 @@ fn the_terminal_is_restored_on_every_way_out() {
             assert!(shown.contains(" icanon") && shown.contains(" echo "), "{shown}");
             assert_eq!(screen.modes(), modes);
         }
+    });
+}
+
+#[test]
+fn the_terminal_is_restored_when_the_runner_is_told_to_end_or_starts_nothing() {
+    at_a_terminal(|fx, screen| {
+        let is_restored = |shown: &str| shown.contains(" icanon") && shown.contains(" echo ");
+        for signal in [Signal::TERM, Signal::HUP] {
+            let runner = "sh -c 'echo $$ > pid; exec \"$@\"' sh $RUN";
+            screen.enter(&format!("({runner} -- sh -c 'echo $((6*7)); exec sleep 600'; stty -a)"));
+            screen.expect("42");
+            screen.until_raw();
+            let pid = Pid::from_raw(fx.read("pid").unwrap().trim().parse().unwrap());
+            kill_process(pid.unwrap(), signal).unwrap();
+            let shown = screen.expect(PROMPT);
+            assert!(is_restored(&shown), "{shown}");
+        }
+        let shown = screen.run("($RUN -- absent; stty -a)");
+        assert!(is_restored(&shown), "{shown}");
     });
 }

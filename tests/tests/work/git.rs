@@ -61,6 +61,23 @@ fn a_linked_worktree_works_and_its_repository_stays_protected() {
 }
 
 #[test]
+fn no_git_is_run_on_the_host_to_find_the_repository() {
+    with_git(|fx| {
+        let (main, ran) = (fx.mkdir(fx.outside("main")), fx.outside("ran"));
+        let add = format!("git worktree add -q {}", fx.workspace(""));
+        on_host(fx, &format!("cd {main}; git init -q; git commit -qm 0 --allow-empty; {add}"));
+        let head = ["read", &format!("{main}/.git/HEAD")];
+        let bin = fx.mkdir(fx.outside("bin"));
+        on_host(fx, &format!("printf '#!/bin/sh\n: > {ran}' > {bin}/git; chmod +x {bin}/git"));
+        let path = format!("{bin}:/usr/local/bin:/usr/bin:/bin");
+        fx.sandbox(&[]).env("PATH", &path).env("GIT_TRACE", &ran).probe(&head).allowed();
+        assert!(!fx.exists(&ran));
+        on_host(fx, &format!("PATH={path} git"));
+        assert!(fx.exists(&ran));
+    });
+}
+
+#[test]
 fn a_pointer_that_does_not_link_back_grants_nothing() {
     with_git(|fx| {
         let other = fx.mkdir(fx.outside("other"));

@@ -18,6 +18,27 @@ fn a_workspace_behind_a_link_with_spaces_and_accents() {
     });
 }
 
+/// Every fixture lies in the temporary folder, which is private and so hides it by itself.
+#[test]
+fn a_workspace_and_a_home_that_are_not_under_tmp() {
+    with_tools(&[], |fx| {
+        // Cargo's folder may be closed to other users.
+        if fx.user != User::Current {
+            return;
+        }
+        let root = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let home = root.path().canonicalize().unwrap().display().to_string();
+        let (notes, project) = (fx.write(format!("{home}/notes"), ""), format!("{home}/project"));
+        fx.mkdir(&project);
+        let sandbox = |flags| fx.sandbox(flags).current_dir(&project).env("HOME", &home);
+        sandbox(&[]).probe(&["write", "made", "x"]).allowed();
+        let words = ["read", &notes, "+", "write", "../new", "x"];
+        sandbox(&[]).probe(&words).denied();
+        assert!(fx.exists(format!("{project}/made")) && !fx.exists(format!("{home}/new")));
+        sandbox(&["--write", "~"]).probe(&words).allowed();
+    });
+}
+
 #[test]
 fn a_background_child_that_holds_stdout_keeps_nobody_waiting() {
     with_tools(&[], |fx| {

@@ -95,3 +95,35 @@ fn node_has_webassembly_and_children_and_npm_installs() {
         assert_eq!(on_host(fx, "ls -A ~"), "");
     });
 }
+
+#[test]
+fn programs_under_the_home_run_if_they_are_of_a_toolchain() {
+    with_tools(&[], |fx| {
+        for (folder, status) in [
+            (".pyenv/versions/3/bin", 0),
+            (".nvm/versions/node/22/bin", 0),
+            (".sdkman/candidates/java/21/bin", 0),
+            (".local/bin", 0),
+            ("own-jdk/bin", 0),
+            ("projects/bin", 127),
+        ] {
+            let folder = fx.mkdir(fx.home(folder));
+            on_host(fx, &format!("cd {folder}; echo '#!/bin/sh' > tool; chmod +x tool"));
+            let sandbox = fx.sandbox(&[]).env("JAVA_HOME", fx.home("own-jdk"));
+            sandbox.run(&[&format!("{folder}/tool")]).exits(status);
+        }
+    });
+}
+
+#[test]
+fn what_pip_and_npm_cache_lasts_for_that_workspace_and_spares_the_hosts() {
+    const CACHES: &str = "for cache in $XDG_CACHE_HOME/pip $npm_config_cache; do mkdir -p $cache";
+    with_tools(&[], |fx| {
+        let hosts = [".cache/pip/file", ".npm/file"].map(|it| fx.write(fx.home(it), "host"));
+        inside(fx, &["--net"], &format!("{CACHES}; echo own > $cache/file; done"));
+        let read = format!("{CACHES}; cat $cache/file || echo none; done");
+        assert_eq!(inside(fx, &[], &read), "own\nown");
+        assert_eq!(inside(fx, &["--workspace", &fx.outside("")], &read), "none\nnone");
+        assert_eq!(hosts.map(|it| fx.read(it).unwrap()), ["host", "host"]);
+    });
+}
