@@ -7,6 +7,7 @@ import fcntl
 import multiprocessing
 import os
 import resource
+import select
 import shutil
 import signal
 import socket
@@ -178,6 +179,98 @@ def datagrams(port):
             works(lambda: sender.sendto(b"x", host))
             works(lambda: sender.sendmsg([b"x"], [], 0, host))
             works(lambda: sender.connect(host) or os.write(sender.fileno(), b"x"))
+
+
+def options(expected):
+    """Each would have a packet sent that nobody has judged. These joins are on the loopback."""
+    group, index = socket.inet_aton("239.1.2.3"), socket.if_nametoindex("lo")
+    own, in_storage = socket.inet_aton("127.0.0.1"), lambda ip: (inet(0)[:4] + ip).ljust(128, b"\0")
+    request = struct.pack("Q", index) + in_storage(group)
+    for kind, level, name, value in (
+        (socket.SOCK_STREAM, socket.IPPROTO_TCP, 30, 1),
+        (socket.SOCK_DGRAM, socket.IPPROTO_IP, 35, group + own),
+        (socket.SOCK_DGRAM, socket.IPPROTO_IP, 39, group + own + own),
+        (socket.SOCK_DGRAM, socket.IPPROTO_IP, 42, request),
+        (socket.SOCK_DGRAM, socket.IPPROTO_IP, 46, request + in_storage(own)),
+    ):
+        with socket.socket(type=kind) as it:
+            assert works(lambda: it.setsockopt(level, name, value)) == (expected == "allowed"), name
+
+
+def busy_server(family, address):
+    """A server whose queue is full, so that the next connection has to wait."""
+    server, first = socket.create_server(address, family=family, backlog=0), socket.socket(family)
+    first.connect(server.getsockname())
+    return server, first
+
+
+def interrupted_connections():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    for family, address in ((socket.AF_INET, ("127.0.0.1", 0)), (socket.AF_UNIX, f"{os.getpid()}")):
+        server, _first = busy_server(family, address)
+        signal.signal(signal.SIGALRM, interrupt)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            socket.socket(family).connect(server.getsockname())
+        except KeyboardInterrupt:
+            pass
+        else:
+            raise AssertionError("it did not wait")
+
+    # After a handler that returns, the connection is still made, and closing it is noticed.
+    (server, _first), client = busy_server(socket.AF_INET, ("127.0.0.1", 0)), socket.socket()
+    signal.signal(signal.SIGALRM, lambda *_: server.accept())
+    signal.setitimer(signal.ITIMER_REAL, 0.1)
+    client.connect(server.getsockname())
+    client.close()
+    assert server.accept()[0].recv(1) == b""
+
+
+def repeated_connections():
+    (server, first), client = busy_server(socket.AF_INET, ("127.0.0.1", 0)), socket.socket()
+    address = server.getsockname()
+    client.setblocking(False)
+    assert [client.connect_ex(address) for _ in range(2)] == [errno.EINPROGRESS, errno.EALREADY]
+    assert first.connect_ex(address) == errno.EISCONN
+    server.close()
+    select.select([], [client], [])
+    assert client.connect_ex(address) == errno.ECONNREFUSED
+
+    # A script that waits for a server tries the same socket again.
+    server, client = socket.socket(), socket.socket()
+    server.bind(("127.0.0.1", 0))
+    client.settimeout(100)
+    assert client.connect_ex(server.getsockname()) == errno.ECONNREFUSED
+    server.listen()
+    assert any(client.connect_ex(server.getsockname()) == 0 for _ in range(2))
+
+    routing = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW)
+    routing.bind((0, 0))
+    routing.connect((0, 0))
+
+
+def orphan():
+    """Tries the same before and after the test has killed the supervisor."""
+    while True:
+        attempts = (
+            lambda: os.open("free", os.O_WRONLY),
+            lambda: os.open(".git/config", os.O_WRONLY | os.O_TRUNC),
+            lambda: os.chmod(".git/config", 0o666),
+            lambda: socket.socket().close(),
+        )
+        print(os.getppid(), *map(works, attempts), flush=True)
+        if not sys.stdin.readline():
+            return
+
+
+def many_sockets():
+    """The first outlives several sweeps of the supervisor's copies."""
+    server = socket.socket()
+    for _ in range(200):
+        socket.socket().close()
+    server.bind(("127.0.0.1", 0))
 
 
 def processes(other):

@@ -10,7 +10,8 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixDatagram;
 use std::process::Stdio;
 
-use sandbox_tests::{Fixture, Outcome, Server, each_column_where, tool};
+use rustix::process::{Pid, Signal, kill_process};
+use sandbox_tests::{Fixture, Invocation, Outcome, Server, each_column_where, eventually, tool};
 
 /// Each function of the script is a case, which asserts from inside.
 const CASES: &str = include_str!("cases.py");
@@ -91,6 +92,106 @@ fn a_program_that_knows_no_proxy_reaches_an_allowed_name_and_no_other() {
         let outcome = case(fx, &[&pins[..], &["--allow-host", &rule]].concat(), &["names", &port]);
         assert_eq!(server.connections(), 1);
         assert_eq!(outcome.report["denials"][0]["target"], "b.test");
+    });
+}
+
+#[test]
+fn no_socket_option_has_an_unjudged_packet_sent() {
+    each_abi(|fx| {
+        case(fx, &[], &["options", "refused"]);
+        case(fx, &["--net"], &["options", "allowed"]);
+    });
+}
+
+/// The case passes with no sandbox, and so must within one.
+fn as_the_kernel_does(name: &str) {
+    each_abi(|fx| {
+        let python = Invocation::new(fx.command("python3"), fx.probe_path());
+        python.args(["-c", CASES, name]).output().exits(0);
+        case(fx, &[], &[name]);
+        case(fx, &["--net"], &[name]);
+    });
+}
+
+#[test]
+fn a_signal_interrupts_a_connection_that_waits() {
+    as_the_kernel_does("interrupted_connections");
+}
+
+#[test]
+fn connecting_again_tells_how_the_first_attempt_ended() {
+    as_the_kernel_does("repeated_connections");
+}
+
+#[test]
+fn the_port_of_the_proxy_cannot_lead_to_the_host() {
+    each_abi(|fx| {
+        let policy = fx.write("policy.toml", "network.proxy_port = 3129");
+        let sandbox = || fx.sandbox(&["--allow-host", "localhost:3128"]);
+        sandbox().run(&["true"]).refused("move the proxy");
+        sandbox().args(["--policy", &policy]).run(&["true"]).exits(0);
+    });
+}
+
+#[test]
+fn without_its_supervisor_the_command_loses_access() {
+    each_abi(|fx| {
+        let config = fx.write(".git/config", "kept");
+        fx.write("free", "");
+        let before = facts(&config);
+        // The killed runner leaves its temporary folder behind.
+        let sandbox = fx.sandbox(&[]).env("TMPDIR", fx.mkdir(fx.path("tmp")));
+        let mut running = sandbox.args(["--", "python3", "-c", CASES, "orphan"]).start();
+        let line = running.line();
+        let (init, results) = line.split_once(' ').unwrap();
+        assert_eq!(results, "True False False True");
+
+        // Otherwise the init would end the tree at once.
+        let stopped = Stopped::new(init.parse().unwrap());
+        running.signal(libc::SIGKILL);
+        let threads = format!("/proc/{}/task", running.id());
+        eventually("only a zombie is left", || std::fs::read_dir(&threads).unwrap().count() == 1);
+        running.send("again\n");
+        assert_eq!(running.line(), format!("{init} False False False False"));
+        drop(stopped);
+        running.wait();
+        assert_eq!(facts(&config), before);
+    });
+}
+
+/// A process that goes on when this is dropped.
+struct Stopped(Pid);
+
+impl Stopped {
+    fn new(id: i32) -> Self {
+        let pid = Pid::from_raw(id).expect("an id");
+        kill_process(pid, Signal::STOP).expect("the test's own process");
+        let stat = || std::fs::read_to_string(format!("/proc/{id}/stat")).expect("it lives");
+        eventually("it has stopped", || stat().contains(") T "));
+        Self(pid)
+    }
+}
+
+impl Drop for Stopped {
+    fn drop(&mut self) {
+        let _ = kill_process(self.0, Signal::CONT);
+    }
+}
+
+#[test]
+fn beside_a_denied_file_a_new_program_does_not_run_and_the_note_says_so() {
+    each_abi(|fx| {
+        fx.write(".env", "secret");
+        fx.mkdir("build");
+        let run = |flags: &[&str], program: &str| {
+            let script = r#"rm -f "$0"; cp /bin/sh "$0" && "$0" -c :"#;
+            let outcome = fx.sandbox(flags).run(&["sh", "-c", script, program]);
+            let note = outcome.report["guarantee_notes"]["fs_carve_outs"].to_string();
+            (outcome.status, note.contains("cannot be executed there"))
+        };
+        assert_eq!(run(&["--deny", "**/.env"], "./sh"), (126, true));
+        assert_eq!(run(&["--deny", "**/.env"], "build/sh"), (0, true));
+        assert_eq!(run(&["--deny-write", "**/.env"], "./sh"), (0, false));
     });
 }
 

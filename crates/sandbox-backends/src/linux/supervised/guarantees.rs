@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sandbox_policy::{Guarantee, NetworkMode, printable};
+use sandbox_policy::{Guarantee, NetworkMode, OnDenial, printable};
 
 use super::layout::Layout;
 use crate::linux::landlock;
@@ -59,7 +59,10 @@ pub(super) fn state(job: &Job) -> Guarantees {
         );
         note(Guarantee::FsCarveOuts, &text);
     }
-    if !cfg!(feature = "egress") && job.policy().network_mode() != NetworkMode::Off {
+    let policy = job.policy();
+    let is_managed =
+        policy.network_mode() != NetworkMode::Off || policy.on_denial() == OnDenial::Kill;
+    if is_managed && !cfg!(feature = "egress") {
         guarantees.missing(Guarantee::Network, "this build was made without the `egress` feature");
     }
     guarantees

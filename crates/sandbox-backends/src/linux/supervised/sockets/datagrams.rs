@@ -250,11 +250,7 @@ impl Sockets {
     /// Whether sockets of the command's, and no others, have this UDP port.
     fn owns_port(&self, port: u16) -> Result<bool, Errno> {
         let suffix = format!(":{port:04X}");
-        let mut table = std::fs::read_to_string("/proc/thread-self/net/udp").map_err(errno)?;
-        match std::fs::read_to_string("/proc/thread-self/net/udp6") {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
-            read => table += &read.map_err(errno)?,
-        }
+        let table = super::ip_table("udp")?;
         let is_own = |row: &str| {
             let mut fields = row.split_whitespace();
             let inode =

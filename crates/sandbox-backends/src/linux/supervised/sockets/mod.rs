@@ -5,6 +5,7 @@
 
 mod address;
 mod datagrams;
+mod dial;
 mod held;
 #[cfg_attr(not(feature = "egress"), path = "no_outside.rs")]
 mod outside;
@@ -54,16 +55,32 @@ pub(super) fn watch(filter: &mut Filter, job: &Job) {
     }
     let is_confined = job.promises(Guarantee::Network);
     if is_confined {
-        // With this flag, sending connects. Programs then fall back to `connect`.
-        let fast_open = libc::MSG_FASTOPEN as u32;
-        for (number, flags) in
-            [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)]
-        {
-            let connects = Test::masked(flags, fast_open, fast_open);
-            filter.when(number, [connects], Action::Errno(libc::EOPNOTSUPP));
-        }
+        refuse_unchecked_packets(filter);
     }
     datagrams::watch(filter, is_confined);
+}
+
+/// The ways to have a packet sent that the supervisor has not just judged.
+fn refuse_unchecked_packets(filter: &mut Filter) {
+    // With this flag, sending connects. Programs then fall back to `connect`.
+    let (fast_open, unsupported) = (libc::MSG_FASTOPEN as u32, Action::Errno(libc::EOPNOTSUPP));
+    for (number, flags) in [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)]
+    {
+        filter.when(number, [Test::masked(flags, fast_open, fast_open)], unsupported);
+    }
+    let mut option = |level: i32, name: i32, mask: u32, action| {
+        let tests = [Test::equals(1, level as u32), Test::masked(2, mask, name as u32)];
+        filter.when(libc::SYS_setsockopt, tests, action);
+    };
+    // This puts the connection off until the first write, when the port may be a host's server's.
+    option(libc::IPPROTO_TCP, libc::TCP_FASTOPEN_CONNECT, !0, unsupported);
+    // Joining a group announces it on any interface, whatever device the socket is bound to. The
+    // option that is 4 higher joins for one source.
+    let no_device = Action::Errno(libc::ENODEV);
+    option(libc::IPPROTO_IP, libc::IP_ADD_MEMBERSHIP, !4, no_device);
+    option(libc::IPPROTO_IP, libc::MCAST_JOIN_GROUP, !4, no_device);
+    option(libc::IPPROTO_IPV6, libc::MCAST_JOIN_GROUP, !4, no_device);
+    option(libc::IPPROTO_IPV6, libc::IPV6_ADD_MEMBERSHIP, !0, no_device);
 }
 
 pub(super) struct Sockets {
@@ -171,8 +188,10 @@ impl Sockets {
     }
 
     fn connect(&mut self, call: &Call, files: &Files) -> Outcome {
-        let socket = self.held.get(call, call.args[0])?.ok_or(Errno::ISCONN)?;
-        match Address::read(call, call.args[1], call.args[2])? {
+        let socket = self.held.get(call, call.args[0])?;
+        let address = Address::read(call, call.args[1], call.args[2])?;
+        let Some(socket) = socket else { return self.dial_again(call, &address) };
+        match address {
             address if socket.is_muted => self.connect_muted(call, files, socket, address),
             Address::Inet(wanted) => self.connect_inet(call, socket, wanted),
             Address::Netlink { port: 0, groups: 0 } => {
@@ -186,7 +205,9 @@ impl Sockets {
                 if matches!(address, Address::Path(_)) {
                     self.alias(libc::SYS_getpeername, &socket, address);
                 }
-                self.dial(call, socket, move |fd| rustix::net::connect(fd, &target.address()?))
+                self.dial(call, socket, move |call, it| {
+                    dial::heeding_signals(call, it, &target.address()?)
+                })
             }
         }
     }
@@ -210,6 +231,17 @@ impl Sockets {
 
     fn alias_of(&self, question: libc::c_long, inode: u64) -> Option<&Address> {
         self.aliases.iter().rfind(|it| (it.0, it.1) == (question, inode)).map(|it| &it.2)
+    }
+}
+
+/// The kernel's list of the `tcp` or `udp` sockets of both families.
+fn ip_table(protocol: &str) -> Result<String, Errno> {
+    let read =
+        |suffix| std::fs::read_to_string(format!("/proc/thread-self/net/{protocol}{suffix}"));
+    let table = read("").map_err(errno)?;
+    match read("6").map_err(errno) {
+        Err(Errno::NOENT) => Ok(table),
+        more => Ok(table + &more?),
     }
 }
 

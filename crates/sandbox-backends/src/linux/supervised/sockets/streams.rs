@@ -2,14 +2,13 @@
 //! that it asked for. So it neither collides with a server of the host's nor passes for one.
 
 use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
-use std::sync::Arc;
 
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketType, getsockname, sockopt};
 
 use super::Sockets;
 use super::address::{Address, is_local, loopback_like};
+use super::dial::heeding_signals;
 use super::held::Socket;
 use super::outside::Route;
 use super::servers::Server;
@@ -63,7 +62,7 @@ impl Sockets {
             return rustix::net::connect(&socket.fd, &wanted).and(DONE);
         }
         if !self.is_confined {
-            return self.dial(call, socket, move |fd| rustix::net::connect(fd, &wanted));
+            return self.dial(call, socket, move |call, it| heeding_signals(call, it, &wanted));
         }
         let (is_local, local) = (is_local(wanted.ip()), loopback_like(wanted.ip()));
         let inside = self.servers.listening_at((local, wanted.port()).into())?.filter(|_| is_local);
@@ -72,7 +71,7 @@ impl Sockets {
         let real = match route.flatten() {
             Some(Route::Relay(relay)) => {
                 self.alias(libc::SYS_getpeername, &socket, Address::Inet(wanted));
-                return self.dial(call, socket, move |fd| relay(fd));
+                return self.dial(call, socket, move |_, it| relay(&it.fd));
             }
             Some(Route::Service(port)) => port,
             None => inside.ok_or(if is_local { Errno::CONNREFUSED } else { Errno::NETUNREACH })?,
@@ -84,25 +83,7 @@ impl Sockets {
                 Address::Inet((local, wanted.port()).into()),
             );
         }
-        self.dial(call, socket, move |fd| rustix::net::connect(fd, &SocketAddr::new(local, real)))
-    }
-
-    /// On another thread even if the socket does not block: the command can change that at any time.
-    pub(super) fn dial(
-        &mut self,
-        call: &Call,
-        socket: Socket,
-        connect: impl FnOnce(&OwnedFd) -> Result<(), Errno> + Send + 'static,
-    ) -> Outcome {
-        self.connecting.retain(|it| it.strong_count() > 0);
-        self.connecting.push(Arc::downgrade(&socket.fd));
-        let held = self.held.clone();
-        self.waiters.run(call, move |_| {
-            let connected = connect(&socket.fd);
-            if matches!(connected, Ok(()) | Err(Errno::INPROGRESS)) {
-                held.release(&socket);
-            }
-            connected.and(DONE)
-        })
+        let real = SocketAddr::new(local, real);
+        self.dial(call, socket, move |call, it| heeding_signals(call, it, &real))
     }
 }
