@@ -57,7 +57,8 @@ fn limits_end_a_run_or_are_reported_as_elsewhere() {
 
         let script = "(for i in $(seq 40); do sleep 600 & done) 2>/dev/null; exit 0";
         let outcome = shell(fx.sandbox(&["--pids", "20", "--memory", "64M"]), script).output();
-        assert_eq!(outcome.exits(0).report["denials"][0]["kind"], "pids");
+        let denial = &outcome.exits(0).report["denials"][0];
+        assert_eq!([&denial["kind"], &denial["fix"]], ["pids", "--pids 40"]);
     });
 }
 

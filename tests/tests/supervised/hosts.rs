@@ -42,6 +42,32 @@ fn under_another_supervisor_it_refuses() {
     });
 }
 
+/// The runner as an ordinary user, where `/proc` hides all that this user cannot inspect.
+fn under_hidepid(fx: &Fixture, flags: &[&str]) -> Invocation {
+    let script = r#"mount -t proc -o hidepid=2 proc /proc &&
+        exec setpriv --reuid "$0" --regid "$0" --clear-groups "$@""#;
+    let mut unshare = Command::new("unshare");
+    unshare.current_dir(fx.workspace("")).env_clear().envs(fx.env.iter().cloned());
+    unshare.args(["--mount", "sh", "-c", script, &fx.user.uid().to_string(), fx.runner_path()]);
+    Invocation::new(unshare, fx.probe_path()).args(&fx.flags).args(flags)
+}
+
+#[test]
+fn where_proc_hides_the_init_its_tree_is_still_found() {
+    if !User::Current.is_root() {
+        return skip("root", "only root can mount another /proc");
+    }
+    crate::each_abi(|fx| {
+        if fx.user == User::Ordinary {
+            let limited = |flag| under_hidepid(fx, &[flag]);
+            assert_eq!(limited("--pids=5").probe(&["fork", "20"]).allowed(), "4");
+            limited("--memory=32M").probe(&["allocate", "8"]).allowed();
+            limited("--memory=32M").probe(&["allocate", "64", "+", "sleep", "100"]).exits(137);
+            under_hidepid(fx, &[]).run(&["python3", "-c", crate::CASES, "many_sockets"]).exits(0);
+        }
+    });
+}
+
 /// An image with nothing but the host's links into `/usr`.
 struct Image(String);
 
@@ -99,4 +125,17 @@ fn inside_a_default_container() {
     if !user.is_root() {
         image.run(&fixture(), &["--cap-drop=ALL"], &work).exits(125).says("run as its owner");
     }
+}
+
+#[test]
+fn inside_a_default_container_the_audit_sees_connections() {
+    let Some(image) = Image::import() else { return };
+    let fx = Fixture::new(Column::AUTO, User::Current);
+    // The container's own loopback, where only the name service's port counts as a denial.
+    let denies = |port: u16| {
+        let script = format!("echo > /dev/tcp/127.0.0.1/{port}");
+        let outcome = image.run(&fx, &[], &["--audit", "--", "bash", "-c", &script]);
+        outcome.exits(1).stderr.contains("the network is off")
+    };
+    assert!(denies(53) && !denies(54));
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::handshake::open_inside;
 use crate::linux::init::{Init, Watcher};
+use crate::linux::limits;
 use crate::{Denial, DenialKind, Exit, Job, Observer, Termination};
 
 const PAUSE: Duration = Duration::from_millis(50);
@@ -58,8 +59,7 @@ impl Watcher for Counters {
         if let Some((events, limit)) = &self.pids_events
             && let Some(count @ 1..) = count(events, "max ")
         {
-            let denial = Denial::new(DenialKind::Pids, "fork", format!("limits.pids is {limit}"));
-            self.observer.deny(Denial { count, ..denial });
+            self.observer.deny(Denial { count, ..limits::pids_denial(*limit) });
         }
         if self.memory_events.as_ref().and_then(|it| count(it, "oom_kill ")) > Some(0) {
             self.observer.end(Termination::OutOfMemory);

@@ -7,7 +7,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::sync::Arc;
 
-use rustix::net::{SocketType, sockopt};
 use rustix::time::{ClockId, clock_gettime};
 use sandbox_policy::{Guarantee, Host, NetworkMode, OnDenial, printable};
 
@@ -86,11 +85,7 @@ impl Sockets {
             let wanted = crate::linux::network::parse_sockaddr(address);
             let wanted = wanted.filter(|_| self.watches_network && !binds)?;
             // Programs connect datagram sockets merely to learn their own address.
-            let kind = sockopt::socket_type(call.descriptor(call.args[0] as i32).ok()?).ok()?;
-            return off_network(
-                wanted,
-                kind == SocketType::STREAM || call.number != libc::SYS_connect,
-            );
+            return off_network(wanted, call.number != libc::SYS_connect || !is_udp(call)?);
         };
         if self.own_names.len() == MOST_OWN_NAMES || !self.guards_abstract_names {
             return None;
@@ -106,6 +101,13 @@ impl Sockets {
         let (target, rule) = (OsStr::from_bytes(&shown), "the host's abstract sockets are hidden");
         denied.then(|| connecting(DenialKind::UnixSocket, printable(target), rule))
     }
+}
+
+/// Asked of `/proc`, since a container forbids taking another process's descriptor.
+fn is_udp(call: &Call) -> Option<bool> {
+    let (link, mut name) = (format!("/proc/{}/fd/{}", call.thread, call.args[0] as i32), [0; 32]);
+    rustix::fs::getxattr(link, "system.sockprotoname", &mut name).ok()?;
+    Some(name.starts_with(b"UDP"))
 }
 
 /// The kernel gives such a name to a socket that asks for none, so it may be the command's own.

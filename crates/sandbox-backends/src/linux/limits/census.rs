@@ -40,7 +40,7 @@ impl Member {
             threads: number(17)?,
             cpu_time: TICK * u32::try_from(ticks).unwrap_or(u32::MAX),
             address_space: number(20)?,
-            parent: (0, 0),
+            parent: (fields.get(1)?.parse().ok()?, 0),
         })
     }
 
@@ -54,8 +54,7 @@ impl Member {
         if self.threads <= 1 {
             return vec![self.pid];
         }
-        let entries = std::fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten();
-        entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
+        numbered(format!("/proc/{}/task", self.pid)).collect()
     }
 }
 
@@ -70,16 +69,39 @@ pub(super) fn walk(init: i32, mut visit: impl FnMut(&Member)) {
     let mut pending = vec![Member { pid: init, ..Member::default() }];
     while let Some(parent) = pending.pop() {
         for thread in parent.thread_ids() {
-            let path = format!("/proc/{}/task/{thread}/children", parent.pid);
-            let children = read(path).unwrap_or_default();
-            let pids = children.split(' ').filter_map(|pid| pid.parse().ok());
-            for mut member in pids.filter(|pid| seen.insert(*pid)).filter_map(Member::of) {
+            let pids = match read(format!("/proc/{}/task/{thread}/children", parent.pid)) {
+                Ok(list) => list.split(' ').filter_map(|pid| pid.parse().ok()).collect(),
+                Err(_) if parent.pid == init => children_by_search(init),
+                Err(_) => continue,
+            };
+            for mut member in
+                pids.into_iter().filter(|pid| seen.insert(*pid)).filter_map(Member::of)
+            {
                 member.parent = (thread, parent.address_space);
                 visit(&member);
                 pending.push(member);
             }
         }
     }
+}
+
+/// The ids of the processes beneath an init, parents first.
+#[cfg(feature = "landlock")]
+pub(crate) fn members(init: i32) -> Vec<i32> {
+    let mut found = Vec::new();
+    walk(init, |member| found.push(member.pid));
+    found
+}
+
+/// The init is not dumpable, so a `/proc` with `hidepid` hides it even from its own user.
+fn children_by_search(init: i32) -> Vec<i32> {
+    let is_child = |pid: &i32| Member::of(*pid).is_some_and(|it| it.parent.0 == init);
+    numbered("/proc").filter(is_child).collect()
+}
+
+fn numbered(folder: impl AsRef<Path>) -> impl Iterator<Item = i32> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten();
+    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }
 
 /// Gives what `work` cost this thread. The clock on the wall would count a busy machine too.

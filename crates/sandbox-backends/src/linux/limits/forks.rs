@@ -22,7 +22,7 @@ const FORKS: &[libc::c_long] = &[
 /// How long a fork that was let through may take to show in `/proc`.
 const IN_FLIGHT: Duration = Duration::from_millis(20);
 
-pub(super) fn denial(limit: u32) -> Denial {
+pub(crate) fn denial(limit: u32) -> Denial {
     let fix = Some(format!("--pids {}", u64::from(limit) * 2));
     Denial { fix, ..Denial::new(DenialKind::Pids, "fork", format!("limits.pids is {limit}")) }
 }

@@ -18,9 +18,13 @@ mod throttle;
 
 use sandbox_policy::{Access, Guarantee};
 
+#[cfg(feature = "landlock")]
+pub(crate) use census::members;
 use cgroup::Controller;
 pub(crate) use cgroup::{Cgroups, sweep};
 use forks::Gate;
+#[cfg(feature = "docker")]
+pub(crate) use forks::denial as pids_denial;
 use sampler::Sampler;
 use throttle::Throttle;
 

@@ -13,6 +13,7 @@ use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Resource, getrlimit};
 
 use super::address::Address;
+use crate::linux::limits;
 use crate::linux::seccomp::Call;
 use crate::linux::supervised::tree::{Tree, descriptor_link};
 use crate::run::thread::lock;
@@ -78,7 +79,7 @@ impl Held {
     pub fn sweep(&self, tree: Tree) {
         let mut open = HashSet::new();
         // Twice, since a socket can pass to a new child during one look.
-        for process in (0..2).flat_map(|_| tree.members()) {
+        for process in (0..2).flat_map(|_| limits::members(tree.init)) {
             let links = std::fs::read_dir(format!("/proc/{process}/fd")).into_iter().flatten();
             open.extend(links.flatten().flat_map(|link| stat(link.path()).and_then(socket_inode)));
         }
