@@ -39,6 +39,17 @@ pub struct Guarantees {
 }
 
 impl Guarantees {
+    /// What a mount and a pid namespace give, whoever makes them.
+    #[cfg(any(target_os = "linux", all(unix, feature = "docker")))]
+    pub(crate) const OF_NAMESPACES: [Guarantee; 6] = [
+        Guarantee::FsRead,
+        Guarantee::FsWrite,
+        Guarantee::FsCarveOuts,
+        Guarantee::Mounts,
+        Guarantee::Processes,
+        Guarantee::TreeKill,
+    ];
+
     /// States that these are enforced.
     pub fn enforced(&mut self, guarantees: impl IntoIterator<Item = Guarantee>) -> &mut Self {
         for guarantee in guarantees {

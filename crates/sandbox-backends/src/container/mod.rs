@@ -52,17 +52,8 @@ impl Backend for Containers {
     fn guarantees(&self, job: &Job) -> Result<Guarantees, Error> {
         let engine = self.engine()?;
         let mut guarantees = Guarantees::default();
-        guarantees.enforced([
-            Guarantee::FsRead,
-            Guarantee::FsWrite,
-            Guarantee::FsCarveOuts,
-            Guarantee::Mounts,
-            Guarantee::Processes,
-            Guarantee::TreeKill,
-            Guarantee::Memory,
-            Guarantee::Cpus,
-            Guarantee::Pids,
-        ]);
+        guarantees.enforced(Guarantees::OF_NAMESPACES);
+        guarantees.enforced([Guarantee::Memory, Guarantee::Cpus, Guarantee::Pids]);
         if !engine.limits_swap {
             guarantees.approximate(Guarantee::Memory, "the engine cannot limit swap");
         }

@@ -54,14 +54,7 @@ impl<I: Isolator> Backend for Isolated<I> {
         I::check(job)?;
         managed::check_ports(job)?;
         let mut guarantees = Guarantees::default();
-        guarantees.enforced([
-            Guarantee::FsRead,
-            Guarantee::FsWrite,
-            Guarantee::FsCarveOuts,
-            Guarantee::Mounts,
-            Guarantee::Processes,
-            Guarantee::TreeKill,
-        ]);
+        guarantees.enforced(Guarantees::OF_NAMESPACES);
         network::state_guarantees(&mut guarantees, job, landlock::abi());
         limits(job).state(&mut guarantees);
         Ok(guarantees)
