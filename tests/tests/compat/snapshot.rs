@@ -2,7 +2,9 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use sandbox_tests::{Fixture, Invocation, Server, each_column_without_image, tool};
+use sandbox_tests::{
+    Column, Fixture, Invocation, Server, User, each_column_without_image, skip, tool,
+};
 
 use crate::{fixture, program};
 
@@ -133,6 +135,17 @@ fn what_is_peculiar_to_bash_and_zsh_survives() {
 }
 
 #[test]
+fn bash_can_export_its_read_only_ids() {
+    let fx = fixture();
+    for (bashrc, printed) in [("", String::new()), ("export UID", format!("{}\n", fx.user.uid()))] {
+        fx.write(fx.home(".bashrc"), bashrc);
+        take(&fx, "bash").output().exits(0);
+        let outcome = replay(&fx, "bash").run(&["printenv UID"]);
+        assert_eq!((outcome.stdout, outcome.stderr), (printed, String::new()));
+    }
+}
+
+#[test]
 fn a_failure_says_only_how_it_ended_and_leaves_the_earlier_file() {
     for (ending, timeout, status, words) in [
         ("sleep 100", "0.5", 124, "timed out"),
@@ -164,6 +177,17 @@ fn a_state_that_cannot_be_sourced_is_not_stored() {
     fx.write(fx.home(".profile"), "typeset() { echo 'broken() { if'; }");
     take(&fx, "sh").output().says("sourcing it as a check exited with status");
     assert!(!fx.exists(fx.outside("state")));
+}
+
+#[test]
+fn root_in_another_users_checkout_is_told_the_cure() {
+    let (fx, theirs) = (fixture(), Fixture::new(Column::AUTO, User::all().last().unwrap()));
+    if fx.user == theirs.user {
+        return skip("root", "only root can act as another user");
+    }
+    let as_root = take(&fx, "bash").args(["--workspace", &theirs.workspace("")]).output();
+    as_root.exits(125).says("run as that user");
+    take(&theirs, "bash").output().exits(0);
 }
 
 #[test]
@@ -237,4 +261,20 @@ fn the_cache_takes_a_snapshot_only_when_it_must() {
     assert_eq!((cached(&[]), fx.read("runs").unwrap()), (first.clone(), "xx".into()));
     assert_ne!(cached(&["--environment-id", "other"]), first);
     cache("in/workspace").output().refused("keep the cache elsewhere");
+}
+
+#[test]
+fn no_link_that_a_command_could_make_or_change_leads_to_the_cache() {
+    let fx = fixture();
+    let cache =
+        |folder: &str| fx.subcommand("snapshot", &["--shell", "bash", "--cache", folder]).output();
+    let target = fx.mkdir(fx.outside("target"));
+    fx.symlink(&target, "planted");
+    cache("planted/cache").refused("keep the cache elsewhere");
+    assert!(!fx.exists(fx.outside("target/cache")));
+    let own = fx.symlink(&target, fx.home("own"));
+    fx.mkdir("replaceable");
+    for folder in [&own, "replaceable/../../outside/target"] {
+        assert!(cache(folder).exits(0).stdout.starts_with(&target));
+    }
 }

@@ -13,6 +13,9 @@ use super::{Malformed, Shell, Snapshot, permitted, variable_name};
 /// These describe one shell process, and the next sets its own.
 const OF_THE_MOMENT: &[&str] = &["PWD", "OLDPWD", "SHLVL", "_"];
 
+/// bash sets these itself and refuses an assignment. Start-up files export them for Docker.
+const READ_ONLY_IN_BASH: &[&str] = &["UID", "EUID"];
+
 /// Options that say how the shell was started, need a terminal, or would print the snapshot.
 const NOT_REPLAYED: &[&str] = &[
     "debug",
@@ -71,9 +74,13 @@ impl Snapshot {
             Shell::Sh => (b"", b":\n}"),
         };
         let aliases = if shell == Shell::Sh { alias_commands(aliases) } else { aliases.to_vec() };
-        let options = option_commands(shell, options);
+        let mut exports = permitted(&exports, policy);
+        let mut options = option_commands(shell, options);
+        for name in READ_ONLY_IN_BASH.iter().filter(|_| shell == Shell::Bash) {
+            options.extend(exports.remove(*name).flatten().map(|_| format!("export {name}\n")));
+        }
         let definitions = [first, functions, options.as_bytes(), b"{\n", &aliases, last].concat();
-        Ok(Self { shell, exports: permitted(&exports, policy), definitions })
+        Ok(Self { shell, exports, definitions })
     }
 }
 

@@ -68,8 +68,8 @@ impl Snapshot {
             after += &format!("unset {kept}; ");
         }
         let file = quoted(file);
-        let refuse = "|| { echo 'the snapshot is hidden by the policy, or cannot be sourced' >&2; \
-                      exit 125; }; ";
+        let refuse = "|| { echo 'the snapshot is hidden by the policy, belongs to another user, or \
+                      cannot be sourced' >&2; exit 125; }; ";
         // Through eval, the script is parsed after the aliases are defined.
         let text: [&[u8]; 9] = [
             before.as_bytes(),

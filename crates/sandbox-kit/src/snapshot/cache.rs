@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sandbox_policy::{Preset, printable};
+use sandbox_policy::{Access, Preset, printable};
 use sha2::{Digest, Sha256};
 
 use super::capture::{cannot_write, startup_files};
@@ -41,11 +41,9 @@ impl Command {
         folder: impl AsRef<Path>,
         environment_id: &str,
     ) -> Result<PathBuf, SnapshotError> {
-        let mut command = self.clone();
-        let file = command.place_in(folder.as_ref(), environment_id)?;
-        if load(&file).is_err() {
+        let (file, to_take) = self.clone().look_up(folder.as_ref(), environment_id)?;
+        if let Some(command) = to_take {
             command.snapshot(&file)?;
-            remove_old(folder.as_ref());
         }
         Ok(file)
     }
@@ -60,32 +58,23 @@ impl Command {
         folder: impl AsRef<Path>,
         environment_id: &str,
     ) -> Result<PathBuf, SnapshotError> {
-        let mut command = self.clone();
-        let file = command.place_in(folder.as_ref(), environment_id)?;
-        if load(&file).is_err() {
+        let (file, to_take) = self.clone().look_up(folder.as_ref(), environment_id)?;
+        if let Some(command) = to_take {
             command.snapshot_async(&file).await?;
-            remove_old(folder.as_ref());
         }
         Ok(file)
     }
 
-    fn place_in(&mut self, folder: &Path, environment_id: &str) -> Result<PathBuf, Error> {
-        let (key, plan) = self.key_and_plan(environment_id)?;
-        let failed = |cause| cannot_write(&printable(folder), &cause);
-        let folder = std::path::absolute(folder).map_err(failed)?;
-        let rules = plan.job().rules();
-        let existing = folder.ancestors().find_map(|it| it.canonicalize().ok()).unwrap_or_default();
-        let is_writable = |path| rules.decide(path).access == sandbox_policy::Access::Write;
-        if is_writable(&existing) && plan.job().policy().preset() != Preset::Unconfined {
-            let message = format!(
-                "commands can write in {}, and so could plant a snapshot for another policy; keep \
-                 the cache elsewhere",
-                printable(&existing)
-            );
-            return Err(Error::new(ErrorKind::InvalidArgument, message));
+    /// The snapshot's file and, if it has yet to be taken, this command with its policy settled.
+    fn look_up(mut self, folder: &Path, id: &str) -> Result<(PathBuf, Option<Self>), Error> {
+        let (key, plan) = self.key_and_plan(id)?;
+        let folder = prepare(folder, &plan)?;
+        let file = folder.join(key).with_extension(EXTENSION);
+        if load(&file).is_ok() {
+            return Ok((file, None));
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(failed)?;
-        Ok(folder.join(key).with_extension(EXTENSION))
+        remove_old(&folder);
+        Ok((file, Some(self)))
     }
 
     fn key_and_plan(&mut self, environment_id: &str) -> Result<(String, Plan), Error> {
@@ -126,6 +115,34 @@ impl Command {
         }
         Ok((key.0.finalize().iter().map(|byte| format!("{byte:02x}")).collect(), plan))
     }
+}
+
+/// Makes the folder, and gives a path to it that no command can lead elsewhere.
+fn prepare(folder: &Path, plan: &Plan) -> Result<PathBuf, Error> {
+    let failed = |cause| cannot_write(&printable(folder), &cause);
+    let folder = std::path::absolute(folder).map_err(failed)?;
+    let check = |place: PathBuf| {
+        let job = plan.job();
+        let is_writable = job.rules().decide(&place).access == Access::Write;
+        if !is_writable || job.policy().preset() == Preset::Unconfined {
+            return Ok(place);
+        }
+        let message = format!(
+            "commands can write in {}, and so could plant a snapshot for another policy; keep the \
+             cache elsewhere",
+            printable(&place)
+        );
+        Err(Error::new(ErrorKind::InvalidArgument, message))
+    };
+    let real = |path: &Path| path.canonicalize().ok();
+    let links = folder.ancestors().filter(|it| it.is_symlink());
+    for place in
+        links.filter_map(|link| real(link.parent()?)).chain(folder.ancestors().find_map(real))
+    {
+        check(place)?;
+    }
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(failed)?;
+    check(folder.canonicalize().map_err(failed)?)
 }
 
 #[derive(Default)]

@@ -113,7 +113,7 @@ impl Capture {
 
     fn store(self, candidate: Candidate, check: Output) -> Result<Report, SnapshotError> {
         if !check.report.success() {
-            return Err(SnapshotError::of_run("sourcing it as a check", check.report));
+            return Err(SnapshotError::of_check(check.report));
         }
         self.file.write(&candidate.bytes, 0o600).map_err(|it| cannot_write(&self.name, &it))?;
         Ok(candidate.report)

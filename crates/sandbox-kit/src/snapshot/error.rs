@@ -48,6 +48,18 @@ impl SnapshotError {
         }
     }
 
+    pub(super) fn of_check(report: Report) -> Self {
+        /// What a replay exits with if it does not get through the file.
+        const NOT_SOURCED: i32 = 125;
+        let may_be_unreadable = report.exit_code == Some(NOT_SOURCED);
+        let mut error = Self::of_run("sourcing it as a check", report);
+        if may_be_unreadable {
+            error.message += "; only the caller can read it, so if that is root in another user's \
+                              checkout, run as that user";
+        }
+        error
+    }
+
     /// Its class.
     pub fn kind(&self) -> SnapshotErrorKind {
         self.kind
