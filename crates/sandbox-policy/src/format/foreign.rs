@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_path_to_error::{Deserializer as Tracked, Track};
 
 use super::read::KnownKeys;
-use super::{locate, without_position};
+use super::{locate, pasted, without_position};
 use crate::Error;
 use crate::text::unknown;
 
@@ -59,9 +59,8 @@ fn slip(text: &str, error: &serde_json::Error) -> Option<&'static str> {
     let line = text.lines().nth(error.line().checked_sub(1)?)?;
     match line.as_bytes().get(error.column().checked_sub(1)?)? {
         b'/' | b'#' => Some("JSON has no comments"),
-        b'`' => Some("take out the Markdown fence"),
         b'\'' => Some("JSON has only double quotes"),
-        _ => None,
+        _ => pasted(text, Some(error.line())),
     }
 }
 
@@ -69,7 +68,8 @@ fn slip(text: &str, error: &serde_json::Error) -> Option<&'static str> {
 pub(crate) fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
     let line = |error: &toml::de::Error| super::toml_line(error, text);
     let document = toml::Deserializer::parse(text).map_err(|error| {
-        Error::new(format!("not valid TOML: {}", error.message())).at_line(line(&error))
+        let cause = pasted(text, line(&error)).unwrap_or(error.message());
+        Error::new(format!("not valid TOML: {cause}")).at_line(line(&error))
     })?;
     let mut track = Track::new();
     table(Tracked::new(document, &mut track))

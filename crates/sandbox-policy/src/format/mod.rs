@@ -29,7 +29,8 @@ impl Policy {
         let document = toml::Deserializer::parse(text).map_err(|error| {
             let culprit = error.span().and_then(|span| text.get(span)).filter(|t| !t.is_empty());
             let place = culprit.map(|text| format!(" at {}", quoted(text))).unwrap_or_default();
-            Error::new(format!("not valid TOML{place}: {}", error.message())).at_line(line(&error))
+            let cause = pasted(text, line(&error)).unwrap_or(error.message());
+            Error::new(format!("not valid TOML{place}: {cause}")).at_line(line(&error))
         })?;
         read_policy(document, |error| (error.message().to_owned(), line(error)))
     }
@@ -99,6 +100,23 @@ fn toml_line(error: &toml::de::Error, text: &str) -> Option<usize> {
     error.span().map(|span| line_at(text.as_bytes(), span.start))
 }
 
+/// What copying from a page or a chat has left on the line of a syntax error. A parser has no words
+/// for it, and the eye may not see it.
+fn pasted(text: &str, line: Option<usize>) -> Option<&'static str> {
+    let line = text.lines().nth(line?.checked_sub(1)?)?;
+    // Within quotes or a comment any character is fine.
+    let bare = || line.split(['"', '\'']).step_by(2).flat_map(str::chars).take_while(|&c| c != '#');
+    if line.trim_start().starts_with("```") {
+        Some("take out the Markdown fence")
+    } else if bare().any(|c| c.is_whitespace() && !c.is_ascii()) {
+        Some("this line has a no-break or wide space; type a plain one")
+    } else if bare().any(|c| ('\u{2018}'..='\u{201f}').contains(&c)) {
+        Some("this line has curly quotes; type straight ones")
+    } else {
+        None
+    }
+}
+
 fn without_position(error: &serde_json::Error) -> String {
     let position = format!(" at line {} column {}", error.line(), error.column());
     let full = error.to_string();
@@ -111,6 +129,7 @@ fn json_message(error: &serde_json::Error, text: &str) -> String {
     if error.is_data() {
         return message;
     }
+    let message = pasted(text, Some(error.line())).unwrap_or(&message);
     let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
     let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
     match rest.split_whitespace().next() {

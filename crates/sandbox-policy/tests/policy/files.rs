@@ -164,6 +164,19 @@ fn mounts_are_parsed_and_checked_by_whole_components() {
 }
 
 #[test]
+fn what_pasting_leaves_behind_is_named() {
+    for (text, cause) in [
+        ("```toml\naudit = true\n```", "Markdown fence"),
+        ("audit =\u{a0}true", "no-break"),
+        ("{\"audit\":\u{a0}true}", "no-break"),
+        ("backend = \u{201c}auto\u{201d}", "curly quotes"),
+        ("filesystem.read = ['a\u{a0}b' 'c'] # \u{201c}", "comma"),
+    ] {
+        assert_says(text.parse::<Policy>().unwrap_err(), &["line 1", cause]);
+    }
+}
+
+#[test]
 fn text_for_people() {
     assert_eq!(printable("é \u{1b}[0m\n\u{202e}"), "é \\u{1b}[0m\\n\\u{202e}");
     let refusal = |name| Policy::from_toml(&format!("backend = '{name}'")).unwrap_err();
