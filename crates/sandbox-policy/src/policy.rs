@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::fmt;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -126,8 +127,8 @@ pub struct Network {
     pub on_denial: Option<OnDenial>,
 }
 
-/// The `[env]` table.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The `[env]` table. `Debug` leaves out the values of `set`, which may be secret.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Env {
@@ -153,6 +154,19 @@ impl Env {
     /// one character. Case counts, except on Windows and after a leading `(?i)`.
     pub fn name_matches(pattern: impl AsRef<OsStr>, name: impl AsRef<OsStr>) -> bool {
         wildcard::matches_name(pattern.as_ref(), name.as_ref())
+    }
+}
+
+impl fmt::Debug for Env {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { inherit, pass, remove, set, paths } = self;
+        f.debug_struct("Env")
+            .field("inherit", inherit)
+            .field("pass", pass)
+            .field("remove", remove)
+            .field("set", &set.keys())
+            .field("paths", paths)
+            .finish()
     }
 }
 

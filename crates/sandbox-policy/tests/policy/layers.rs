@@ -220,6 +220,12 @@ fn an_allow_list_beside_an_open_network_gets_a_note() {
 }
 
 #[test]
+fn debug_shows_no_value_of_a_variable() {
+    let shown = format!("{:?}", merged(&["env.set.API_KEY = 'hunter2'"]));
+    assert!(shown.contains("API_KEY") && !shown.contains("hunter2"), "{shown}");
+}
+
+#[test]
 fn a_pin_with_the_network_off_gets_a_note() {
     let (list, off) = ("network.allow = ['a.test']", "network.mode = 'off'");
     for idle in ["network.resolve = { 'a.test' = '192.0.2.1' }", "network.private = ['a.test']"] {
