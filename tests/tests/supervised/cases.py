@@ -251,6 +251,17 @@ def repeated_connections():
     routing.connect((0, 0))
 
 
+def few_descriptors():
+    for soft in (1024, 256):
+        limit = resource.RLIMIT_NOFILE
+        resource.setrlimit(limit, (soft, resource.getrlimit(limit)[1]))
+        server, client = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
+        server.bind(("127.0.0.1", 0))
+        client.connect(server.getsockname())
+        client.send(b"x")
+        assert server.recv(1) == b"x" and resource.getrlimit(limit)[0] == soft
+
+
 def orphan():
     """Tries the same before and after the test has killed the supervisor."""
     while True:

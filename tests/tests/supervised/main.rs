@@ -124,6 +124,11 @@ fn connecting_again_tells_how_the_first_attempt_ended() {
 }
 
 #[test]
+fn datagrams_are_sent_under_a_low_limit_on_descriptors() {
+    as_the_kernel_does("few_descriptors");
+}
+
+#[test]
 fn the_port_of_the_proxy_cannot_lead_to_the_host() {
     each_abi(|fx| {
         let policy = fx.write("policy.toml", "network.proxy_port = 3129");

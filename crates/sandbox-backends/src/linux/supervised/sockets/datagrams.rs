@@ -13,6 +13,7 @@ use rustix::net::{
     AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType, getsockname, sendto,
     socket_with, sockopt,
 };
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 use super::Sockets;
 use super::address::{Address, is_local, loopback_like};
@@ -59,7 +60,23 @@ pub(super) fn give_muted(call: &Call, socket: &Socket, close_on_exec: bool) -> O
     let is_free = |number: &i32| rustix::fs::lstat(descriptor_link(call.thread, *number)).is_err();
     let number = (FIRST_NUMBER..FIRST_NUMBER + NUMBERS).rev().map(|it| it as i32).find(is_free);
     let give = |number| call.give(socket.fd.as_fd(), number, close_on_exec);
-    give(number).or_else(|_| give(None)).map_err(errno)
+    let beyond_limit = || with_all_numbers(call, || give(number).ok());
+    give(number).or_else(|_| beyond_limit().map_or_else(|| give(None), Ok)).map_err(errno)
+}
+
+/// Raises the process's soft limit on descriptors for a moment, where its hard limit allows that.
+fn with_all_numbers<T>(call: &Call, work: impl FnOnce() -> Option<T>) -> Option<T> {
+    let limits = std::fs::read_to_string(format!("/proc/{}/limits", call.thread)).ok()?;
+    let row = limits.lines().find_map(|line| line.strip_prefix("Max open files"))?;
+    let maximum = Some(row.split_whitespace().nth(1)?.parse().ok()?);
+    let raised = Rlimit { current: Some((FIRST_NUMBER + NUMBERS).into()), maximum };
+    let thread = Pid::from_raw(call.thread).filter(|_| call.is_pending())?;
+    let set = |limit| prlimit(Some(thread), Resource::Nofile, limit).ok();
+    let before = set(raised)?;
+    let result = work();
+    // The command has gone on, and may have set a limit of its own.
+    set(before).filter(|meanwhile| *meanwhile != raised).and_then(set);
+    result
 }
 
 /// With `SO_REUSEADDR` it could share the port of a server of the host's, and take its messages.
