@@ -8,20 +8,7 @@
 //! });
 //! ```
 //!
-//! `cargo test --workspace` builds the runner. For one suite, build it first:
-//!
-//! ```text
-//! cargo build -p sandbox-runner && cargo test -p sandbox-tests --test conformance
-//! ```
-//!
-//! | variable | meaning |
-//! | --- | --- |
-//! | `SANDBOX_TEST_RUNNER` | The runner to test, in place of the one beside `sandbox-probe`. |
-//! | `SANDBOX_TEST_COLUMNS` | Run only these of the [`COLUMNS`], by name, with commas between. |
-//! | `SANDBOX_TEST_ONE_USER` | If set, root does not repeat each test as an ordinary user. |
-//! | `SANDBOX_TEST_REQUIRE` | Backends and tools whose absence is a failure, not a skip; or `all`. |
-//! | `DOCKER_HOST`, `CONTAINER_HOST` | The engines of the `docker` and `podman` columns. |
-//! | `SANDBOX_TEST_ROOTLESS_PODMAN` | The address of a Podman service that [`User::Ordinary`] runs. |
+//! `docs/testing.md` says how to run them, and lists the variables that they read.
 //!
 //! A prebuilt suite runs anywhere with `sandbox-probe` and `sandbox-runner` in its folder.
 

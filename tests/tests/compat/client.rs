@@ -7,7 +7,7 @@ use sandbox_kit::ErrorKind;
 use sandbox_kit::client::{NoRunner, Resource, Runner, Source, Spawner, needs_network};
 use sandbox_kit::policy::Envelope;
 
-use crate::fixture;
+use crate::{fixture, program};
 
 struct Warnings(Mutex<String>);
 
@@ -53,6 +53,26 @@ fn the_variable_decides_and_never_falls_through_to_path() {
     assert_eq!(find(Some(&folder)), Err(NoRunner::NotAFile(folder.clone().into())));
     assert!(warnings().contains(&folder));
     assert_eq!(Runner::find_with(None, Some(fx.home("").as_ref())), Err(NoRunner::NotFound));
+}
+
+/// Runs itself again, to have variables of its own.
+#[test]
+fn a_spawner_detects_the_runner_in_its_own_environment() {
+    if std::env::var_os("DETECTING").is_some() {
+        return println!("found {:?}", Spawner::detect().runner().map(Runner::source));
+    }
+    let fx = fixture();
+    fx.symlink(fx.runner_path(), fx.outside("sandbox-runner"));
+    for (name, value, found) in [
+        ("OTHER", "", "Ok(Path)"),
+        ("WM_SANDBOX_RUNNER", fx.runner_path(), "Ok(Variable)"),
+        ("WM_SANDBOX_RUNNER", "off", "Err(Disabled)"),
+    ] {
+        let again = program(&fx, std::env::current_exe().unwrap()).env("DETECTING", "1");
+        let again = again.env("PATH", fx.outside("")).env(name, value);
+        let outcome = again.args(["--nocapture", "a_spawner_detects"]).output();
+        assert!(outcome.stdout.contains(&format!("found {found}")), "{outcome:?}");
+    }
 }
 
 #[test]

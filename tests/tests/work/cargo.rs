@@ -83,6 +83,18 @@ fn install_toolchain(fx: &Fixture) -> String {
 }
 
 #[test]
+fn seeding_the_cache_follows_no_link_that_a_command_left_there() {
+    with_tools(&[], |fx| {
+        fx.write(fx.home(".cargo/config.toml"), "");
+        let script =
+            r#"test -e "$CARGO_HOME/config.toml"; rm -r "$CARGO_HOME"; ln -s "$0" "$CARGO_HOME""#;
+        fx.sandbox(&["--net"]).run(&["sh", "-ec", script, &fx.outside("")]).exits(0);
+        fx.sandbox(&[]).run(&["true"]).exits(0);
+        assert!(!fx.exists(fx.outside("config.toml")));
+    });
+}
+
+#[test]
 fn builds_with_the_hosts_crates_and_keeps_what_it_fetches_to_itself() {
     if tool("rustc").is_none() {
         return;

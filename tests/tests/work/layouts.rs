@@ -102,3 +102,31 @@ fn a_resolv_conf_that_links_into_run_and_no_bash() {
         assert_eq!(unshare(script).exits(0).stdout, "nameserver 127.0.0.1\nhidden\n");
     });
 }
+
+/// Root owns these with no capability at all. Here they are the test's own, in its own namespaces:
+/// a setting of a network that has nothing in it, and a file in the place of a device.
+#[test]
+fn root_cannot_change_a_kernel_setting_or_open_another_device() {
+    with_tools(&["unshare", "mount"], |fx| {
+        if !fx.user.is_root() {
+            return;
+        }
+        let script = r#"
+            mount -t tmpfs none dev
+            for name in null zero full random urandom tty; do touch dev/$name; mount --bind /dev/$name dev/$name; done
+            mkdir dev/shm dev/pts; echo own > dev/disk; mount --rbind dev /dev; umount -l dev
+            exec "$@""#;
+        let attempts =
+            ["write", "/proc/sys/net/ipv4/ip_default_ttl", "63", "+", "read", "/dev/disk"];
+        fx.mkdir("dev");
+        let unshare = || {
+            let command = Invocation::new(fx.command("unshare"), fx.probe_path());
+            command.args(["--mount", "--net", "sh", "-ec", script, "sh"])
+        };
+        if unshare().args(["true"]).output().status != 0 {
+            return skip("namespaces", "unshare cannot make any");
+        }
+        unshare().args([fx.runner_path(), "--net"]).args(&fx.flags).probe(&attempts).denied();
+        unshare().args([fx.probe_path()]).args(attempts).output().allowed();
+    });
+}
