@@ -58,10 +58,15 @@ fn descriptors_run_out_at_any_step() {
                 !fx.exists(fx.outside("escaped")) && !run.stderr.contains("panicked"),
                 "{run:?}"
             );
-            if run.status == 0 {
-                assert_eq!(run.stdout, "ran\n");
-            } else {
-                run.refused("Too many open files");
+            match run.status {
+                0 => assert_eq!(run.stdout, "ran\n"),
+                125 => _ = run.refused("Too many open files"),
+                // A supervisor that runs out later gives the command that errno.
+                _ => {
+                    let said =
+                        ["Too many open files", "Error 24"].map(|it| run.stderr.contains(it));
+                    assert!(fx.column.backend == "landlock" && said.contains(&true), "{run:?}");
+                }
             }
             statuses.push(run.status);
         }
