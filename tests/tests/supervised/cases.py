@@ -356,6 +356,18 @@ def ordinary(name, taken_port):
     shutil.copy("/bin/sh", folder)
     subprocess.run([f"{folder}/sh", "-c", "echo x > made"], cwd=folder, check=True)
     assert sorted(os.listdir(folder)) == ["made", "sh"]
+    assert os.path.realpath(f"{folder}/../{name}/made", strict=True).endswith(f"{name}/made")
+    # As in a virtual environment: the kernel would look for the interpreter in the host's /tmp.
+    with open(script := f"{folder}/script", "w") as file:
+        file.write(f'#!{folder}/sh -u\necho "$- $0 $# $2"')
+    os.chmod(script, 0o755)
+    assert subprocess.check_output([script, "a", "b c"]) == f"u {script} 2 b c\n".encode()
+    # A name that the kernel could open may come to lead where only the supervisor can.
+    open(turns := os.path.abspath("turns"), "w").close()
+    assert open(turns).read() == ""
+    os.remove(turns)
+    os.symlink(f"{folder}/made", turns)
+    assert open(turns).read() == "x\n"
     with multiprocessing.Pool(2) as pool, multiprocessing.Manager() as manager:
         assert manager.list(pool.map(abs, [-1, -2]))[1] == 2
     assert os.ttyname(os.openpty()[1])
@@ -373,6 +385,12 @@ def ordinary(name, taken_port):
         raise AssertionError("a port was bound twice")
     for _ in range(1500):
         socket.socket().close()
+
+
+def own_ruleset(expected):
+    ask_version = libc.syscall(444, None, 0, 1)
+    assert (ask_version > 0) == (expected == "offered"), ask_version
+    assert ask_version > 0 or ctypes.get_errno() == errno.EOPNOTSUPP
 
 
 globals()[sys.argv[1]](*sys.argv[2:])

@@ -231,6 +231,15 @@ fn system_v_objects_are_the_runs_own_and_go_with_it() {
 }
 
 #[test]
+fn a_ruleset_that_the_supervisor_would_not_heed_cannot_be_made() {
+    each_abi(|fx| {
+        case(fx, &[], &["own_ruleset", "refused"]);
+        let outside = fx.command("python3").args(["-c", CASES, "own_ruleset", "offered"]).status();
+        assert!(outside.unwrap().success());
+    });
+}
+
+#[test]
 fn work_goes_on_as_without_a_supervisor() {
     each_abi(|fx| {
         fx.write(".git/config", "");

@@ -12,6 +12,7 @@ pub(crate) mod limits;
 pub(crate) mod mounts;
 pub(crate) mod network;
 pub(crate) mod seccomp;
+mod shebang;
 #[cfg(feature = "landlock")]
 pub(crate) mod supervised;
 pub(crate) mod userns;

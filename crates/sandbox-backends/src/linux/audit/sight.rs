@@ -1,9 +1,9 @@
 //! The file system as the command has it, looked at from outside through `/proc/PID/root`.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ use super::calls::Intent;
 use crate::Job;
 use crate::job::{Entry, Way};
 use crate::linux::seccomp::Call;
+use crate::linux::shebang::Shebang;
 
 /// How a backend keeps a command from a path.
 pub(crate) enum Root {
@@ -135,11 +136,7 @@ impl Sight {
         self.stat(&path).is_ok_and(is_file).then_some(())?;
         // The command may have put a pipe there since, which must not hold this thread.
         let file = self.open(&path, OFlags::NONBLOCK | OFlags::NOCTTY).ok()?;
-        let mut start = [0; 256];
-        let length = rustix::io::pread(file, &mut start, 0).ok()?;
-        let line = start[..length].strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next()?;
-        let name = line.split(u8::is_ascii_whitespace).find(|word| !word.is_empty())?;
-        Some(OsStr::from_bytes(name).into())
+        Shebang::read(file).map(|line| line.interpreter)
     }
 
     pub fn stat(&self, path: &Path) -> Result<Stat, Errno> {

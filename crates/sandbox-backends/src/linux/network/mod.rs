@@ -11,7 +11,7 @@ mod resolver;
 
 use std::net::{IpAddr, SocketAddr};
 
-use sandbox_policy::{Guarantee, NetworkMode};
+use sandbox_policy::{Guarantee, NetworkMode, OnDenial};
 
 use super::init::{Script, call};
 use super::landlock;
@@ -22,7 +22,10 @@ pub(crate) use {redirect::accept_from, resolver::files as resolver_files};
 /// States `network` and `unix_sockets`.
 pub(crate) fn state_guarantees(guarantees: &mut Guarantees, job: &Job, abi: u32) {
     let policy = job.policy();
-    let is_off = policy.network_mode() == NetworkMode::Off && policy.publish().is_empty();
+    // Only the managed network sees a denial, to end the run for it.
+    let is_off = policy.network_mode() == NetworkMode::Off
+        && policy.publish().is_empty()
+        && policy.on_denial() != OnDenial::Kill;
     if is_off || cfg!(feature = "egress") {
         guarantees.enforced([Guarantee::Network]);
     } else {

@@ -147,12 +147,23 @@ impl Filter {
 /// Once the supervisor has taken a call up, only a fatal signal interrupts it. Linux 5.19.
 const WAIT_KILLABLE_RECV: libc::c_ulong = 1 << 5;
 
-#[allow(unsafe_code)]
 fn has_killable_waits() -> bool {
-    let flags = WAIT_KILLABLE_RECV | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
-    // SAFETY: with no program nothing is installed: known flags give EFAULT, and others EINVAL.
+    listener_errno(WAIT_KILLABLE_RECV) == Some(libc::EFAULT)
+}
+
+/// As the filter of the `landlock` backend does.
+#[cfg(feature = "landlock")]
+pub(crate) fn refuses_listeners() -> bool {
+    listener_errno(0) == Some(libc::EBUSY)
+}
+
+/// What asking for a listener with no program gives: `EFAULT` if these flags would do.
+#[allow(unsafe_code)]
+fn listener_errno(flags: libc::c_ulong) -> Option<i32> {
+    let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    // SAFETY: with no program nothing is installed.
     unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, 0_usize) };
-    std::io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT)
+    std::io::Error::last_os_error().raw_os_error()
 }
 
 /// A binary search: the kernel runs the filter for every number when it installs it.

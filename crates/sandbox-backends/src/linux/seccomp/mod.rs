@@ -4,6 +4,10 @@ mod filter;
 mod notify;
 mod restart;
 mod rules;
+mod supervisor;
 
+#[cfg(feature = "landlock")]
+pub(crate) use filter::refuses_listeners;
 pub(crate) use filter::{Action, Filter, Test};
-pub(crate) use notify::{Call, Handler, Reply, Supervisor};
+pub(crate) use notify::{Call, Reply};
+pub(crate) use supervisor::{Handler, Supervisor};

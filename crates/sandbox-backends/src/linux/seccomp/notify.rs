@@ -1,30 +1,19 @@
-//! The supervisor: a thread of the caller's that answers the calls which a filter reports.
-//!
-//! If it goes, the listener closes and those calls fail, so the sandbox loses access.
+//! A system call that a filter has reported: looking into its thread, and answering it.
 
 #![allow(unsafe_code)]
 
-use std::ffi::OsString;
+use std::ffi::{CStr, OsStr, OsString};
 use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Write};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 
-use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use crate::linux::init::{Script, Slot, call};
-use crate::run::thread;
-
-/// Decides about reported calls.
-pub(crate) trait Handler: Send {
-    /// `None` leaves the call to the next handler; after the last, it continues.
-    fn handle(&mut self, call: &Call) -> Option<Reply>;
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Reply {
@@ -152,6 +141,12 @@ impl Call {
         call!(script, SYS_ioctl, listener, request, response).tolerate_all();
     }
 
+    /// Copies a C string, if it fits in `buffer`.
+    pub fn read_short_text<'a>(&self, address: u64, buffer: &'a mut [u8]) -> Option<&'a OsStr> {
+        let read = self.read(address, buffer).ok()?;
+        Some(OsStr::from_bytes(CStr::from_bytes_until_nul(&buffer[..read]).ok()?.to_bytes()))
+    }
+
     /// Copies a C string no longer than a path.
     pub fn read_text(&self, address: u64) -> io::Result<OsString> {
         for size in [256, libc::PATH_MAX as usize] {
@@ -206,62 +201,43 @@ fn control<T>(listener: &OwnedFd, request: libc::Ioctl, argument: &mut T) -> io:
     }
 }
 
-/// Serves a listener until the tree is gone or this is dropped.
-pub(crate) struct Supervisor {
-    /// Both ends, so that writing to it never raises `SIGPIPE`.
-    stop: (Arc<PipeReader>, PipeWriter),
-    thread: Option<JoinHandle<()>>,
-}
+/// The kernel's end of a filter that reports calls.
+#[derive(Clone)]
+pub(super) struct Listener(Arc<OwnedFd>);
 
-impl Supervisor {
-    pub fn start(listener: OwnedFd, mut handlers: Vec<Box<dyn Handler>>) -> io::Result<Self> {
+impl Listener {
+    pub fn new(fd: OwnedFd) -> Self {
+        let listener = Self(Arc::new(fd));
+        listener.share_cpu(true);
+        listener
+    }
+
+    /// From Linux 6.6 the caller and the supervisor can hand one CPU back and forth, which spares
+    /// waking another for each call.
+    pub fn share_cpu(&self, share: bool) {
         const SET_FLAGS: libc::Ioctl = 0x4008_2104;
-        const SYNC_WAKE_UP: u64 = 1;
-        // SAFETY: this request takes its flags by value. From Linux 6.6 it has the two threads hand
-        // one CPU back and forth, which halves the cost of a call.
-        unsafe { libc::ioctl(listener.as_raw_fd(), SET_FLAGS, SYNC_WAKE_UP) };
-        let stop = io::pipe().map(|(reader, writer)| (Arc::new(reader), writer))?;
-        let stopped = stop.0.clone();
-        let listener = Arc::new(listener);
-        let thread = thread::spawn("sandbox-seccomp", move || {
-            // The listener is readable while a call waits, and hangs up when no process is left.
-            loop {
-                let mut fds =
-                    [PollFd::new(&*listener, PollFlags::IN), PollFd::new(&*stopped, PollFlags::IN)];
-                let polled = rustix::io::retry_on_intr(|| poll(&mut fds, None));
-                if polled != Ok(1) || !fds[0].revents().contains(PollFlags::IN) {
-                    return;
-                }
-                if let Ok(call) = receive(&listener) {
-                    let reply = if call.number == libc::SYS_rt_sigaction {
-                        super::restart::amend(&call).and(None)
-                    } else {
-                        handlers.iter_mut().find_map(|handler| handler.handle(&call))
-                    };
-                    call.reply(reply.unwrap_or(Reply::Continue));
-                }
-            }
-        })?;
-        Ok(Self { stop, thread: Some(thread) })
+        // SAFETY: this request takes its flags by value, and the only one is `SYNC_WAKE_UP`.
+        unsafe { libc::ioctl(self.0.as_raw_fd(), SET_FLAGS, u64::from(share)) };
+    }
+
+    /// Waits for a call. It fails if that one is withdrawn meanwhile.
+    pub fn receive(&self) -> io::Result<Call> {
+        // SAFETY: all zeros is a valid `seccomp_notif`, and the only one that the kernel accepts.
+        let mut notice: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        control(&self.0, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notice)?;
+        Ok(Call {
+            listener: self.0.clone(),
+            id: notice.id,
+            thread: notice.pid as i32,
+            number: notice.data.nr.into(),
+            args: notice.data.args,
+        })
     }
 }
 
-fn receive(listener: &Arc<OwnedFd>) -> io::Result<Call> {
-    // SAFETY: all zeros is a valid `seccomp_notif`, and the only one that the kernel accepts.
-    let mut notice: libc::seccomp_notif = unsafe { std::mem::zeroed() };
-    control(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notice)?;
-    Ok(Call {
-        listener: listener.clone(),
-        id: notice.id,
-        thread: notice.pid as i32,
-        number: notice.data.nr.into(),
-        args: notice.data.args,
-    })
-}
-
-impl Drop for Supervisor {
-    fn drop(&mut self) {
-        drop(self.stop.1.write_all(&[0]));
-        drop(self.thread.take().map(JoinHandle::join));
+/// Readable while a call waits. It hangs up when no process is left.
+impl AsFd for Listener {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 }

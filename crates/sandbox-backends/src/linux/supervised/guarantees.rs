@@ -5,13 +5,16 @@ use std::path::Path;
 use sandbox_policy::{Guarantee, NetworkMode, OnDenial, printable};
 
 use super::layout::Layout;
-use crate::linux::landlock;
+use crate::linux::{landlock, seccomp};
 use crate::{Error, ErrorKind, Guarantees, Job, Level};
 
 pub(super) fn check_host() -> Result<(), Error> {
     let own_id = std::process::id().to_string();
     let tracing = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
-    let lack = if landlock::abi() == 0 {
+    let lack = if landlock::abi() == 0 && seccomp::refuses_listeners() {
+        "it is inside a sandbox that has a seccomp supervisor, and a process can have only one \
+         above it"
+    } else if landlock::abi() == 0 {
         "the kernel has no Landlock: it needs Linux 5.15, with `landlock` in its `lsm=` list"
     } else if !Path::new("/proc/self").read_link().is_ok_and(|it| it == Path::new(&own_id)) {
         "/proc is absent, or belongs to another pid namespace; mount one for this"

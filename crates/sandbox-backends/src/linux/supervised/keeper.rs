@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
 
 use super::account::Account;
 use super::files::Files;
@@ -15,9 +16,6 @@ use super::tree::Tree;
 use super::{Outcome, processes};
 use crate::linux::seccomp::{Action, Call, Filter, Handler, Reply, Test};
 use crate::run::thread;
-
-/// How many calls may be waiting on threads of their own.
-const MAX_WAITING: usize = 256;
 
 /// Keeps the command within reach of its supervisor.
 pub(super) fn watch(filter: &mut Filter) {
@@ -29,6 +27,8 @@ pub(super) fn watch(filter: &mut Filter) {
     // The memory of a process that is not dumpable cannot be read. This pretends to succeed.
     let hides = [Test::equals(0, libc::PR_SET_DUMPABLE as u32), Test::equals(1, 0)];
     filter.when(libc::SYS_prctl, hides, Action::Errno(0));
+    // The supervisor would know nothing of the command's own ruleset, and make what that forbids.
+    filter.rule(libc::SYS_landlock_create_ruleset).otherwise = Action::Errno(libc::EOPNOTSUPP);
     filter.restart_in_shells();
 }
 
@@ -55,6 +55,12 @@ impl Handler for Keeper {
     }
 }
 
+/// How many terminals the command may have, and how many calls that wait on threads of their own.
+/// They hold descriptors, and it must not use up those of the program that runs it.
+pub(super) fn most_of_a_kind() -> usize {
+    getrlimit(Resource::Nofile).current.map_or(256, |limit| (limit / 12).min(256)) as usize
+}
+
 fn reply(outcome: Outcome) -> Reply {
     outcome.unwrap_or_else(|errno| Reply::Errno(errno.raw_os_error()))
 }
@@ -69,7 +75,7 @@ impl Waiters {
         call: &Call,
         work: impl FnOnce(&Call) -> Outcome + Send + 'static,
     ) -> Outcome {
-        if Arc::strong_count(&self.0) > MAX_WAITING {
+        if Arc::strong_count(&self.0) > most_of_a_kind() {
             return Err(Errno::NOBUFS);
         }
         let (call, place) = (call.clone(), self.0.clone());

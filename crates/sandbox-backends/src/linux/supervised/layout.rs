@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -23,12 +24,17 @@ const DEVICES: [&str; 6] =
 /// its secrets, would cost more than all the rest of the start.
 const SETTINGS: &str = "/etc";
 
+/// Opened at the start of every program, so it has a rule even where [`SETTINGS`] has none.
+const LOADER_CACHE: &str = "/etc/ld.so.cache";
+
 /// The paths that matter, as a tree of names.
 #[derive(Debug, Default)]
 struct Node {
     access: Access,
     is_file: bool,
     is_link: bool,
+    /// For a link on the way to a grant, such as `/lib`: the absolute path that it names.
+    target: Option<PathBuf>,
     is_device: bool,
     /// It is a region, a guarded link, or a folder above one.
     pinned: bool,
@@ -58,12 +64,14 @@ pub(super) struct Layout {
     root: Node,
     /// Each temporary folder of the host's, with the run's own that stands in for it.
     stand_ins: Vec<(&'static Path, PathBuf)>,
+    /// The device and inode of [`LOADER_CACHE`], if it needs a rule of its own.
+    loader_cache: Option<(u64, u64)>,
 }
 
 impl Layout {
     /// `private` is the folder that holds the run's temporary folders.
     pub fn plan(job: &Job, private: Option<&Path>, terminal: Option<&Path>) -> Self {
-        let mut layout = Self { root: Node::default(), stand_ins: Vec::new() };
+        let mut layout = Self { root: Node::default(), stand_ins: Vec::new(), loader_cache: None };
         for region in job.regions.iter().filter(|region| !kernel_keeps_secret(job, region)) {
             layout.add(region);
         }
@@ -72,8 +80,9 @@ impl Layout {
         for link in &job.guarded_links {
             layout.visit(link, |node| node.pinned = true).is_link = true;
         }
-        for (link, _) in &job.links {
-            layout.visit(link, |_| {}).is_link = true;
+        for (link, text) in &job.links {
+            let node = layout.visit(link, |_| {});
+            (node.is_link, node.target) = (true, link.parent().map(|folder| folder.join(text)));
         }
         for folder in job.home.as_deref().into_iter().chain([job.cwd()]) {
             if job.access(folder) == Access::None {
@@ -90,6 +99,10 @@ impl Layout {
                 (folder, private.join(name))
             };
             layout.stand_ins = private_folders(job).map(stand_in).collect();
+        }
+        let spot = layout.at(Path::new(LOADER_CACHE));
+        if spot.access != Access::None && !spot.kernel_reads {
+            layout.loader_cache = file_identity(Path::new(LOADER_CACHE));
         }
         layout
     }
@@ -119,6 +132,25 @@ impl Layout {
             kernel_reads: visible && !within_split && !node.hides && !node.is_file,
             is_device: exact && node.is_device,
         }
+    }
+
+    /// Whether the text of an absolute path leads to something visible. Only the links that the
+    /// job knows of are followed.
+    pub fn plainly_shows(&self, path: &Path) -> bool {
+        let is_visible = |(node, _): (&Node, _)| node.access != Access::None;
+        !path.starts_with("/proc") && self.root.by_text(path, true).is_some_and(is_visible)
+    }
+
+    /// Whether it leads to a folder on the way to something visible, such as the home.
+    pub fn is_plainly_on_the_way(&self, path: &Path) -> bool {
+        matches!(self.root.by_text(path, true), Some((node, 0)) if !node.children.is_empty())
+    }
+
+    /// Whether `path` is the loader's cache, and still the file that Landlock has a rule for.
+    pub fn is_ruled_loader_cache(&self, path: &Path) -> bool {
+        path.as_os_str() == LOADER_CACHE
+            && self.loader_cache.is_some()
+            && self.loader_cache == file_identity(path)
     }
 
     /// Where `path` really is if it lies in a private folder, and that folder.
@@ -161,6 +193,9 @@ impl Layout {
     /// Adds the rules that are safe with no supervisor.
     pub fn allow(&self, script: &mut Script, ruleset: &Ruleset) {
         self.root.allow(Path::new("/"), 0, script, ruleset);
+        if self.loader_cache.is_some() {
+            ruleset.allow_if_there(script, Path::new(LOADER_CACHE), false, landlock::READ_FILE);
+        }
     }
 
     fn add(&mut self, region: &Region) {
@@ -206,6 +241,27 @@ impl Supervised for Layout {
 }
 
 impl Node {
+    /// The last node on the way of `path`, and how many names lie beyond it. `None` if the text
+    /// alone cannot tell.
+    fn by_text(&self, path: &Path, may_follow: bool) -> Option<(&Self, usize)> {
+        let (mut node, mut beyond) = (self, 0_usize);
+        for name in path.as_os_str().as_bytes().split(|byte| *byte == b'/') {
+            match name {
+                b"" | b"." => {}
+                b".." => beyond = beyond.checked_sub(1)?,
+                _ if beyond > 0 => beyond += 1,
+                _ => match node.children.get(OsStr::from_bytes(name)) {
+                    Some(Self { target: Some(target), .. }) => {
+                        (node, beyond) = may_follow.then(|| self.by_text(target, false))??;
+                    }
+                    Some(child) => node = child,
+                    None => beyond = 1,
+                },
+            }
+        }
+        Some((node, beyond))
+    }
+
     /// The child that `name` is another spelling of, on a file system that ignores case or has
     /// short names. The spelling only says where to look; the file system decides.
     fn alias(&self, folder: &Path, name: &OsStr) -> Option<&Self> {
@@ -262,6 +318,11 @@ impl Node {
             }
         }
     }
+}
+
+fn file_identity(path: &Path) -> Option<(u64, u64)> {
+    let found = path.symlink_metadata().ok().filter(|found| found.is_file())?;
+    Some((found.dev(), found.ino()))
 }
 
 /// The host's temporary folders that the command is not to see.

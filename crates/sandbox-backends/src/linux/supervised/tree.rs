@@ -38,12 +38,7 @@ impl Tree {
 
     /// Its processes, parents first.
     pub fn members(self) -> Vec<i32> {
-        let (mut found, mut next) = (children(self.init), 0);
-        while let Some(parent) = found.get(next).filter(|_| next < 1 << 22) {
-            found.extend(children(*parent));
-            next += 1;
-        }
-        found
+        crate::linux::limits::members(self.init)
     }
 
     /// Whether `ancestor` is still named on the way up from `id`, though it cannot be read.
@@ -51,14 +46,6 @@ impl Tree {
         let parent = |id: &i32| Status::of(*id).and_then(|status| status.number("PPid:")).ok();
         std::iter::successors(Some(id), parent).take(MAX_DEPTH).any(|it| it == ancestor)
     }
-}
-
-fn children(process: i32) -> Vec<i32> {
-    let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
-    let lists = threads.flat_map(|thread| fs::read_to_string(thread.path().join("children")));
-    lists
-        .flat_map(|list| list.split_whitespace().flat_map(str::parse).collect::<Vec<_>>())
-        .collect()
 }
 
 /// A file of `/proc` with a field on each line.

@@ -65,6 +65,12 @@ pub(super) enum Look {
     Watch,
 }
 
+impl Look {
+    pub fn asks_to_write(self) -> bool {
+        matches!(self, Self::Access(mode) if mode & libc::W_OK as u32 != 0)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Buffer {
     pub address: u64,

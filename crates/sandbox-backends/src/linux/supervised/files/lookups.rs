@@ -5,14 +5,13 @@
 //! exists and cannot be read.
 
 use std::os::fd::AsFd;
-use std::path::{Component, Path};
 
 use rustix::fs::{Access as Permission, AtFlags, CWD, accessat, getxattr, listxattr, readlinkat};
 use rustix::io::Errno;
 use sandbox_policy::Access;
 
 use super::calls::{Buffer, Look, Named};
-use super::{Entry, Files, Found, steer};
+use super::{Entry, Files, Found};
 use crate::linux::seccomp::{Call, Reply};
 use crate::linux::supervised::tree::path_to;
 use crate::linux::supervised::{DONE, Outcome, errno, raw};
@@ -22,9 +21,8 @@ impl Files {
         let Some(Ok(text)) = named.address.map(|address| call.read_text(address)) else {
             return Ok(Reply::Continue);
         };
-        let path = Path::new(&text);
-        let asks_to_write = matches!(look, Look::Access(mode) if mode & libc::W_OK as u32 != 0);
-        if text.is_empty() || !asks_to_write && self.is_plainly_visible(path) {
+        let asks_to_write = look.asks_to_write();
+        if text.is_empty() {
             return Ok(Reply::Continue);
         }
         let follow = named.follow || text.as_encoded_bytes().ends_with(b"/");
@@ -43,15 +41,6 @@ impl Files {
             _ if entry.moved => self.look_at(call, &entry, look),
             _ => Ok(Reply::Continue),
         }
-    }
-
-    /// By its text alone, which is enough for nearly every call.
-    fn is_plainly_visible(&self, path: &Path) -> bool {
-        path.components().all(|it| it != Component::ParentDir)
-            && (path.is_relative() && !self.entered_temporary.get()
-                || path.is_absolute()
-                    && !path.starts_with("/proc")
-                    && self.layout.at(path).access != Access::None)
     }
 
     fn look_at(&self, call: &Call, entry: &Entry, look: Look) -> Outcome {
@@ -82,7 +71,7 @@ impl Files {
                 fill(buffer, &|bytes| getxattr(&path, &name, bytes))
             }
             Look::Attributes(buffer) => fill(buffer, &|bytes| listxattr(&path, bytes)),
-            Look::Enter => Ok(steer::to(&entry.path, call, &self.init).unwrap_or(Reply::Continue)),
+            Look::Enter => Ok(self.steer(call, entry).unwrap_or(Reply::Continue)),
             Look::Watch => Err(Errno::NOENT),
         }
     }

@@ -8,11 +8,14 @@ mod calls;
 mod lookups;
 mod names;
 mod open;
+mod plain;
 mod resolve;
 mod steer;
 mod terminals;
 
 use std::cell::{Cell, OnceCell};
+use std::collections::HashSet;
+use std::ffi::OsString;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,7 +29,7 @@ use super::layout::Layout;
 use super::tree::{Status, Tree, path_to};
 use crate::Job;
 use crate::linux::init::Init;
-use crate::linux::seccomp::Call;
+use crate::linux::seccomp::{Call, Reply};
 use calls::Request;
 pub(super) use calls::watch;
 pub(super) use resolve::{Entry, Found};
@@ -42,6 +45,8 @@ pub(super) struct Files {
     own_umask: OnceCell<u32>,
     /// Whether a relative path may start in a temporary folder, where names lead two ways.
     entered_temporary: Cell<bool>,
+    /// Paths that the kernel can open, and that the command cannot make lead elsewhere.
+    plain_paths: HashSet<OsString>,
 }
 
 impl Files {
@@ -52,13 +57,24 @@ impl Files {
         init: Arc<Init>,
         replaced: Vec<(PathBuf, String)>,
     ) -> Self {
-        let (terminals, waiters, own_umask) = Default::default();
+        let (terminals, waiters, own_umask, plain_paths) = Default::default();
         let entered_temporary = Cell::new(layout.moved(job.cwd()).is_some());
-        Self { layout, tree, init, replaced, terminals, waiters, own_umask, entered_temporary }
+        Self {
+            layout,
+            tree,
+            init,
+            replaced,
+            terminals,
+            waiters,
+            own_umask,
+            entered_temporary,
+            plain_paths,
+        }
     }
 
     pub fn handle(&mut self, call: &Call) -> Option<Outcome> {
         Some(match calls::decode(call)? {
+            request if self.is_plain(call, request) => Ok(Reply::Continue),
             Request::Open { folder, address, flags, mode } => {
                 self.open(call, folder, address, flags, mode)
             }

@@ -31,7 +31,7 @@ const FIFO_PAUSE: Duration = Duration::from_millis(2);
 pub(super) struct How(OFlags);
 
 impl How {
-    fn new(flags: i32) -> Self {
+    pub fn new(flags: i32) -> Self {
         let flags = OFlags::from_bits_retain(flags as u32);
         let with_path = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         Self(if flags.contains(OFlags::PATH) { flags & with_path } else { flags })
@@ -47,6 +47,10 @@ impl How {
 
     fn writes(self) -> bool {
         !self.is_read_only() || self.has(OFlags::TRUNC)
+    }
+
+    pub fn only_looks(self) -> bool {
+        !self.writes() && !self.has(OFlags::CREATE)
     }
 
     /// Lets the kernel make the call, where Landlock will judge it. It does not judge the access
@@ -104,7 +108,7 @@ impl Files {
         }
         self.enters_temporary(&entry);
         let creates = how.has(OFlags::CREATE);
-        let only_looks = !how.writes() && !creates;
+        let only_looks = how.only_looks();
         // Programs open the root to start a walk from, and its names are no secret.
         let access = if entry.path.parent().is_none() { Access::Read } else { Access::None };
         match spot.access.max(access) {

@@ -5,26 +5,94 @@
 //! points the argument there. The init does it because a tracer is sent `SIGCHLD`. The new call is
 //! judged like any other.
 
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
+use super::open::How;
+use super::{Entry, Files, Found};
 use crate::linux::init::{Init, Script, Slot, call};
 use crate::linux::seccomp::{Call, Reply};
+use crate::linux::shebang::Shebang;
 
 /// What a function may use below the stack pointer without moving it.
 const RED_ZONE: u64 = 128;
 /// Some runtimes have stacks of a few kilobytes.
-const LONGEST_PATH: usize = 512;
+const ROOM: u64 = 1024;
 
-/// `None` if the host forbids tracing, or the thread has a tracer.
-pub(super) fn to(path: &Path, call: &Call, init: &Init) -> Option<Reply> {
-    let text = [path.as_os_str().as_bytes(), &[0]].concat();
-    let state = std::fs::read_to_string(format!("/proc/{}/syscall", call.thread)).ok()?;
-    let stack = state.split_whitespace().nth(7)?.strip_prefix("0x")?;
-    let stack = u64::from_str_radix(stack, 16).ok().filter(|_| text.len() <= LONGEST_PATH)?;
-    let address = stack.checked_sub(RED_ZONE + text.len() as u64)?;
-    call.write(address, &text).ok()?;
+impl Files {
+    /// `None` if the host forbids tracing, or the thread has a tracer.
+    pub(super) fn steer(&self, call: &Call, entry: &Entry) -> Option<Reply> {
+        let mut stack = BelowStack::of(call)?;
+        let arguments = match self.moved_interpreter(call, entry) {
+            None => [stack.text(entry.path.as_os_str())?, call.args[1]],
+            // The kernel would look for it among the host's files, so it is named in the script's place.
+            Some((interpreter, line)) => {
+                let mut words = vec![stack.text(line.interpreter.as_os_str())?];
+                if let Some(argument) = &line.argument {
+                    words.push(stack.text(argument)?);
+                }
+                words.push(call.args[0]);
+                words.extend(pointers(call, call.args[1])?.into_iter().skip(1).chain([0]));
+                let words: Vec<_> = words.into_iter().flat_map(u64::to_ne_bytes).collect();
+                [stack.text(interpreter.path.as_os_str())?, stack.put(&words)?]
+            }
+        };
+        call_again(call, arguments, &self.init)
+    }
 
+    /// For the `execve` of a script whose interpreter lies in a private folder.
+    fn moved_interpreter(&self, call: &Call, script: &Entry) -> Option<(Entry, Shebang)> {
+        let found = rustix::fs::fstat(script.handle().ok()?).ok()?;
+        let is_program =
+            found.st_mode & libc::S_IFMT == libc::S_IFREG && found.st_mode & 0o100 != 0;
+        (call.number == libc::SYS_execve && is_program && script.spot.kernel_reads).then_some(())?;
+        let file = How::new(libc::O_NOFOLLOW).open(&script.folder, script.name(), 0.into());
+        let line = Shebang::read(file.ok()?)?;
+        match self.resolve(call, libc::AT_FDCWD, line.interpreter.as_os_str(), true) {
+            Ok(Found::Entry(interpreter)) if interpreter.moved => Some((interpreter, line)),
+            _ => None,
+        }
+    }
+}
+
+/// The unused memory below a thread's stack pointer.
+struct BelowStack<'a> {
+    call: &'a Call,
+    top: u64,
+    used: u64,
+}
+
+impl<'a> BelowStack<'a> {
+    fn of(call: &'a Call) -> Option<Self> {
+        let state = std::fs::read_to_string(format!("/proc/{}/syscall", call.thread)).ok()?;
+        let pointer = state.split_whitespace().nth(7)?.strip_prefix("0x")?;
+        let top = u64::from_str_radix(pointer, 16).ok()?.checked_sub(RED_ZONE)?;
+        Some(Self { call, top, used: 0 })
+    }
+
+    fn put(&mut self, bytes: &[u8]) -> Option<u64> {
+        self.used += (bytes.len() as u64).next_multiple_of(8);
+        let address = self.top.checked_sub(self.used).filter(|_| self.used <= ROOM)?;
+        self.call.write(address, bytes).ok().and(Some(address))
+    }
+
+    fn text(&mut self, text: &OsStr) -> Option<u64> {
+        self.put(&[text.as_bytes(), &[0]].concat())
+    }
+}
+
+/// An array that ends in null, if a copy of it could fit.
+fn pointers(call: &Call, address: u64) -> Option<Vec<u64>> {
+    let mut bytes = [0; ROOM as usize];
+    let read = call.read(address, &mut bytes).ok()?;
+    let mut words: Vec<_> =
+        bytes[..read].as_chunks().0.iter().map(|it| u64::from_ne_bytes(*it)).collect();
+    words.truncate(words.iter().position(|word| *word == 0)?);
+    Some(words)
+}
+
+/// With these for its first two arguments.
+fn call_again(call: &Call, arguments: [u64; 2], init: &Init) -> Option<Reply> {
     let (mut script, thread, listener) = (Script::new(), call.thread, Slot::received(0));
     script.step("have a call made again with another path");
     call!(script, SYS_ptrace, libc::PTRACE_SEIZE, thread, 0, 0).tolerate_all();
@@ -35,7 +103,7 @@ pub(super) fn to(path: &Path, call: &Call, init: &Init) -> Option<Reply> {
         let flags = libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT | libc::__WALL;
         let information = script.bytes(&[0; size_of::<libc::siginfo_t>()]);
         call!(script, SYS_waitid, libc::P_PID, thread, information, flags, 0).tolerate_all();
-        set_first_argument(script, thread, address);
+        set_arguments(script, thread, arguments);
         call!(script, SYS_ptrace, libc::PTRACE_DETACH, thread, 0, 0).tolerate_all();
     });
     call!(script, SYS_close, listener).tolerate_all();
@@ -43,14 +111,17 @@ pub(super) fn to(path: &Path, call: &Call, init: &Init) -> Option<Reply> {
     (!call.is_pending()).then_some(Reply::Taken)
 }
 
-fn set_first_argument(script: &mut Script, thread: i32, value: u64) {
+fn set_arguments(script: &mut Script, thread: i32, values: [u64; 2]) {
     if cfg!(target_arch = "x86_64") {
-        const RDI: usize = 14 * 8;
-        call!(script, SYS_ptrace, libc::PTRACE_POKEUSER, thread, RDI, value).tolerate_all();
+        const RDI_AND_RSI: [usize; 2] = [14 * 8, 13 * 8];
+        for (register, value) in RDI_AND_RSI.into_iter().zip(values) {
+            call!(script, SYS_ptrace, libc::PTRACE_POKEUSER, thread, register, value)
+                .tolerate_all();
+        }
     } else {
         const GENERAL_REGISTERS: usize = 1;
-        let first = script.words(&[value.into()]);
-        let vector = script.words(&[first, 8.into()]);
+        let registers = script.words(&values.map(Into::into));
+        let vector = script.words(&[registers, size_of_val(&values).into()]);
         call!(script, SYS_ptrace, libc::PTRACE_SETREGSET, thread, GENERAL_REGISTERS, vector)
             .tolerate_all();
     }

@@ -11,9 +11,9 @@ use super::Entry;
 use super::open::How;
 use crate::linux::seccomp::Call;
 use crate::linux::supervised::Outcome;
+use crate::linux::supervised::keeper::most_of_a_kind;
 
 const MULTIPLEXERS: [&str; 2] = ["/dev/ptmx", "/dev/pts/ptmx"];
-const MAX_TERMINALS: usize = 256;
 
 /// A handle on the node of each. The kernel reuses a number with a new node, and the old one then
 /// opens nothing.
@@ -38,7 +38,7 @@ impl Terminals {
 
     fn create(&mut self, entry: &Entry, how: How) -> Result<OwnedFd, Errno> {
         self.0.retain(|_, node| fstat(node).is_ok_and(|it| it.st_nlink > 0));
-        if self.0.len() >= MAX_TERMINALS {
+        if self.0.len() >= most_of_a_kind() {
             return Err(Errno::NOSPC);
         }
         let master = how.reopen(&entry.handle()?)?;
