@@ -1,8 +1,12 @@
 #![no_main]
 
+#[allow(dead_code, reason = "private to its crate, so it is compiled here once more")]
+#[path = "../../../crates/sandbox-egress/src/wire/mod.rs"]
+mod wire;
+
 use std::net::Ipv4Addr;
 
-use sandbox_fuzz::wire::dns::{Answer, Query};
+use wire::dns::{Answer, Query};
 
 libfuzzer_sys::fuzz_target!(|packet: &[u8]| {
     let Ok(query) = Query::parse(packet) else { return };

@@ -1,7 +1,11 @@
 #![no_main]
 
-use sandbox_fuzz::wire::Flaw;
-use sandbox_fuzz::wire::socks::{self, Parsed};
+#[allow(dead_code, reason = "private to its crate, so it is compiled here once more")]
+#[path = "../../../crates/sandbox-egress/src/wire/mod.rs"]
+mod wire;
+
+use wire::Flaw;
+use wire::socks::{self, Parsed};
 
 /// The server relies on these: a message is short, and is incomplete until its last byte.
 fn check<T>(parse: fn(&[u8]) -> Parsed<T>, bytes: &[u8]) {

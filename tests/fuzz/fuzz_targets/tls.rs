@@ -1,7 +1,11 @@
 #![no_main]
 
-use sandbox_fuzz::wire::Flaw;
-use sandbox_fuzz::wire::tls::server_name;
+#[allow(dead_code, reason = "private to its crate, so it is compiled here once more")]
+#[path = "../../../crates/sandbox-egress/src/wire/mod.rs"]
+mod wire;
+
+use wire::Flaw;
+use wire::tls::server_name;
 
 libfuzzer_sys::fuzz_target!(|opening: &[u8]| {
     // Where the network happens to cut the stream must not change the verdict.
