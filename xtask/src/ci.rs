@@ -20,6 +20,7 @@ const STEPS: &[(&str, Step)] = &[
     ("lab", || crate::lab::run(&[])),
     // The init is linted too, by the build script of sandbox-backends.
     ("clippy", || line("cargo clippy --workspace --all-targets --all-features -- -D warnings")),
+    ("fuzz", lint_fuzz_targets),
     ("backends", crate::backends::check),
     ("cross", other_systems),
     ("header", c_api::check_header),
@@ -61,6 +62,13 @@ fn format() -> Result<()> {
     line("cargo fmt --check --manifest-path tests/fuzz/Cargo.toml")?;
     line("cargo fmt --check --manifest-path tests/clients/wm/Cargo.toml")?;
     line("rustfmt --check --edition 2024 crates/sandbox-backends/init/main.rs")
+}
+
+fn lint_fuzz_targets() -> Result<()> {
+    let mut clippy = command("cargo clippy --manifest-path tests/fuzz/Cargo.toml --target-dir");
+    // Nothing is linked, so libFuzzer need not be compiled.
+    clippy.arg(shell::target_dir()).env("CUSTOM_LIBFUZZER_PATH", "unused/libfuzzer.a");
+    shell::run(clippy.args(["--", "-D", "warnings"]))
 }
 
 fn shellcheck() -> Result<()> {

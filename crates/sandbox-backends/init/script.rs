@@ -9,13 +9,21 @@ pub struct Machine {
     /// Between the fork and the exec: this process's end of the socket that joins the two.
     handshake: Option<usize>,
     born_in_cgroup: bool,
+    /// A failure of the current script ends the init.
+    insisting: bool,
     /// The tree was asked to end, so all of it has its grace, even once the command is gone.
     pub winding_down: bool,
 }
 
 impl Machine {
     pub fn new() -> Self {
-        Self { slots: [0; SLOTS], handshake: None, born_in_cgroup: false, winding_down: false }
+        Self {
+            slots: [0; SLOTS],
+            handshake: None,
+            born_in_cgroup: false,
+            insisting: false,
+            winding_down: false,
+        }
     }
 
     /// The command's process id, or 0 before it is forked.
@@ -58,6 +66,9 @@ impl Machine {
         // SAFETY: `ops` is not used again.
         unsafe { call(sys::MUNMAP, [start, length]) };
 
+        if core::mem::take(&mut self.insisting) {
+            completed?;
+        }
         if let Some(handshake) = self.handshake.take() {
             completed?;
             sys::write(handshake, 1_u8);
@@ -132,6 +143,10 @@ impl Machine {
             op::SIGNAL_TREE => {
                 self.winding_down = true;
                 tree::signal(args[0]);
+                0
+            }
+            op::INSIST => {
+                self.insisting = true;
                 0
             }
             op::ACKNOWLEDGE => {

@@ -63,6 +63,8 @@ pub mod op {
     pub const ACKNOWLEDGE: u8 = 7;
     /// In the command: waits for a byte from the library, and exits if none comes.
     pub const AWAIT_CALLER: u8 = 8;
+    /// If an op after this one fails, the init ends, so that no script behind this one runs.
+    pub const INSIST: u8 = 9;
     /// In the command: unless it was born in its cgroup, joins it by the file `args[0]`.
     pub const JOIN_CGROUP: u8 = 16;
 }

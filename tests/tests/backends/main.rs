@@ -7,6 +7,8 @@ mod bubblewrap;
 mod choice;
 mod doctor;
 mod host;
+#[cfg(target_os = "linux")]
+mod namespaces;
 mod own;
 
 /// The runner, run with these arguments inside a sandbox, where namespaces are forbidden and the

@@ -96,7 +96,7 @@ fn those_of_a_killed_runner_are_swept_by_a_later_run() {
         running.signal(libc::SIGKILL);
         running.wait();
         eventually("they are swept", || {
-            fx.sandbox(&[]).probe(&["echo", ""]).allowed();
+            fx.sandbox(&[]).run(&["sleep", "0.05"]).exits(0);
             !folders.iter().any(|folder| folder.exists())
         });
     });

@@ -51,7 +51,7 @@ fn a_killed_runners_folder_is_swept_by_a_later_run() {
         assert!(fx.exists(&folder), "the folder of a live run was swept");
         running.signal(libc::SIGKILL);
         running.wait();
-        fx.sandbox(&[]).env("TMPDIR", &temporary).probe(&["cwd"]).allowed();
+        fx.sandbox(&[]).env("TMPDIR", &temporary).run(&["sleep", "0.05"]).exits(0);
         assert_eq!(std::fs::read_dir(&temporary).unwrap().count(), 0);
     });
 }

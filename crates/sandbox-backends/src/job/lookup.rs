@@ -40,7 +40,16 @@ impl Lookup {
         let start = PathBuf::with_capacity(path.as_os_str().len());
         let mut found =
             Found { path: start, is_dir: Some(true), links: Vec::new(), blocked_at: None };
-        self.walk(path, &mut found);
+        // Most paths lie in a folder that has been found already.
+        let (folder, name) = (path.parent().unwrap_or(path), path.file_name());
+        if let Some(name) = name
+            && self.entries.get(folder.as_os_str()) == Some(&Entry::Folder)
+        {
+            found.path.extend([folder.as_os_str(), name]);
+            found.is_dir = self.step(&mut found);
+        } else {
+            self.walk(path, &mut found);
+        }
         found
     }
 

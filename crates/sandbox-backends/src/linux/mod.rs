@@ -1,5 +1,6 @@
 //! The Linux backends, and the parts that they share.
 
+mod affinity;
 pub(crate) mod audit;
 pub(crate) mod command;
 #[cfg(feature = "host")]

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
+use std::io::PipeReader;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::task::Waker;
@@ -26,6 +27,7 @@ struct Shared {
     on_denial: Option<Callback<Denial>>,
     on_notice: Option<Callback<str>>,
     on_stop: OnceLock<Box<dyn Fn(i32) + Send + Sync>>,
+    alarm: OnceLock<&'static PipeReader>,
 }
 
 #[derive(Default)]
@@ -56,6 +58,7 @@ impl Observer {
             on_denial: request.on_denial.clone(),
             on_notice: request.on_notice.clone(),
             on_stop: OnceLock::new(),
+            alarm: OnceLock::new(),
         }))
     }
 
@@ -135,6 +138,15 @@ impl Observer {
 
     pub(super) fn on_stop(&self, callback: impl Fn(i32) + Send + Sync + 'static) {
         self.0.on_stop.get_or_init(|| Box::new(callback));
+    }
+
+    /// While this is readable, a wait for the command should return.
+    pub(crate) fn alarm(&self) -> Option<&'static PipeReader> {
+        self.0.alarm.get().copied()
+    }
+
+    pub(super) fn set_alarm(&self, alarm: &'static PipeReader) {
+        self.0.alarm.get_or_init(|| alarm);
     }
 
     pub(super) fn blame(&self, reason: Termination) {

@@ -10,6 +10,8 @@ use crate::{DenialKind, Exit, Guarantees, Job, Process, Report, Termination};
 
 /// How long a command has between the polite signal and the kill.
 const GRACE: Duration = Duration::from_secs(1);
+/// Most commands are over by then.
+const BRIEF: Duration = Duration::from_millis(10);
 
 pub(super) struct Run {
     // First, so that a run which is dropped ends its command before it cleans up after it.
@@ -25,28 +27,24 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub fn supervise(self) {
-        // Here, where the command is already running and nobody waits for it.
-        crate::job::TemporaryFolder::sweep();
-        #[cfg(target_os = "linux")]
-        crate::linux::limits::sweep(&self.job);
+    pub fn supervise(mut self) {
         let waited = self.wait();
         let wall = self.started.elapsed();
-        let tree_is_gone = waited.is_ok();
-        let exit = waited.unwrap_or_else(|error| {
-            self.observer.notice(format!("the run was ended, having lost its command: {error}"));
-            self.observer.end(Termination::Cancelled);
-            Exit::default()
-        });
         let deadline = self.deadline();
-        // The kernel takes the sandbox down meanwhile, which releasing the process waits for.
-        if tree_is_gone {
-            self.job.finish(&exit, &self.observer);
-        }
-        release(self.process);
-        if !tree_is_gone {
-            self.job.finish(&exit, &self.observer);
-        }
+        // Releasing the process waits for the kernel to take the sandbox down, so that comes after
+        // the inspection, unless it is needed to end the tree.
+        let (exit, unreleased) = match waited {
+            Ok(exit) => (exit, Some(self.process)),
+            Err(error) => {
+                self.observer
+                    .notice(format!("the run was ended, having lost its command: {error}"));
+                self.observer.end(Termination::Cancelled);
+                release(self.process);
+                (Exit::default(), None)
+            }
+        };
+        self.job.finish(&exit, &self.observer);
+        unreleased.into_iter().for_each(release);
         #[cfg(unix)]
         drop(self.foreground);
         let (captured, output_truncated) = self.pumps.finish(deadline);
@@ -76,7 +74,17 @@ impl Run {
         self.started.checked_add(self.job.policy().timeout()?)
     }
 
-    fn wait(&self) -> io::Result<Exit> {
+    fn wait(&mut self) -> io::Result<Exit> {
+        // Sweeping up after killed runs would slow a brief one. With limits most of its work is done.
+        let policy = self.job.policy();
+        let has_limits = policy.memory().is_some() || policy.pids().is_some();
+        let brief = [Some(self.started + BRIEF), self.deadline()].into_iter().flatten().min();
+        if !has_limits && let Some(exit) = self.wait_until(brief)? {
+            return Ok(exit);
+        }
+        crate::job::TemporaryFolder::sweep();
+        #[cfg(target_os = "linux")]
+        crate::linux::limits::sweep(&self.job);
         if let Some(exit) = self.wait_until(self.deadline())? {
             return Ok(exit);
         }
@@ -89,13 +97,15 @@ impl Run {
         Ok(self.wait_until(None)?.unwrap_or_default())
     }
 
-    fn wait_until(&self, deadline: Option<Instant>) -> io::Result<Option<Exit>> {
+    fn wait_until(&mut self, deadline: Option<Instant>) -> io::Result<Option<Exit>> {
         loop {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             let exit = self.process.wait(left)?;
             if exit.is_some() || left == Some(Duration::ZERO) {
                 return Ok(exit);
             }
+            #[cfg(unix)]
+            self.foreground.iter_mut().for_each(super::foreground::Relay::attend);
         }
     }
 }

@@ -37,12 +37,15 @@ struct Inbox {
     descriptors: Vec<(u64, OwnedFd)>,
     stops: Vec<i32>,
     exit: Option<Event>,
+    /// A script whose answer is still to be read.
+    prologue: Option<Script>,
 }
 
 /// Why a script did not run to its end.
 pub(super) enum Failure {
     Op { index: usize, cause: io::Error },
     Lost(io::Error),
+    Prologue(Error),
 }
 
 impl Failure {
@@ -50,6 +53,7 @@ impl Failure {
         match self {
             Self::Op { index, cause } => script.error(index, cause),
             Self::Lost(cause) => Error::setup("hear from the sandbox's init", cause),
+            Self::Prologue(error) => error,
         }
     }
 }
@@ -126,15 +130,12 @@ impl Init {
         self.converse(&script, fds).map_err(|failure| failure.into_error(&script))
     }
 
-    /// Sends a script and returns. Nothing else may be sent until [`conclude`](Self::conclude).
-    pub fn begin(&self, script: &mut Script) -> Result<(), Error> {
-        script.acknowledge();
-        self.send(script, &[]).map_err(|cause| Failure::Lost(cause).into_error(script))
-    }
-
-    /// Waits until the script of [`begin`](Self::begin) is done.
-    pub fn conclude(&self, script: &Script) -> Result<(), Error> {
-        self.hear_out(&mut lock(&self.inbox), Ok(())).map_err(|failure| failure.into_error(script))
+    /// Sends a [prologue](Script::for_prologue) and returns. If it fails, so does the next script.
+    pub fn begin(&self, mut prologue: Script) -> Result<(), Error> {
+        prologue.acknowledge();
+        self.send(&prologue, &[]).map_err(|cause| Failure::Lost(cause).into_error(&prologue))?;
+        lock(&self.inbox).prologue = Some(prologue);
+        Ok(())
     }
 
     /// A descriptor that a script has sent out.
@@ -165,6 +166,10 @@ impl Init {
     }
 
     fn hear_out(&self, inbox: &mut Inbox, sent: io::Result<()>) -> Result<(), Failure> {
+        if let Some(prologue) = inbox.prologue.take() {
+            let heard = self.hear_out(inbox, Ok(()));
+            heard.map_err(|failure| Failure::Prologue(failure.into_error(&prologue)))?;
+        }
         // An init that has ended takes nothing, and what it said last is still to be read.
         if let Some(error) = sent.err().filter(|it| it.kind() != io::ErrorKind::BrokenPipe) {
             return Err(Failure::Lost(error));

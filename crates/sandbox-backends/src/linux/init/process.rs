@@ -135,6 +135,7 @@ impl Process for InitProcess {
         let alarms = watchers.iter().enumerate().filter_map(|(at, it)| Some((at, it.0.alarm()?)));
         let (alarmed, mut fds): (Vec<_>, Vec<_>) = alarms.unzip();
         fds.push(PollFd::from_borrowed_fd(self.init.socket(), PollFlags::IN));
+        fds.extend(self.observer.alarm().map(|alarm| PollFd::new(alarm, PollFlags::IN)));
         match poll(&mut fds, timeout.and_then(|it| Timespec::try_from(it).ok()).as_ref()) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(error) => return Err(error.into()),

@@ -31,7 +31,9 @@ impl Slot {
     pub const LIFELINE: Self = Self(wire::SLOT_LIFELINE);
     /// The init's own descriptor for the command's terminal.
     pub const TERMINAL: Self = Self(wire::SLOT_RECEIVED + wire::MAX_RECEIVED as u8);
-    const FIRST_FREE: u8 = Self::TERMINAL.0 + 1;
+    /// The file system in which the mounts are put together.
+    pub const STAGE: Self = Self(Self::TERMINAL.0 + 1);
+    const FIRST_FREE: u8 = Self::STAGE.0 + 1;
 
     /// The descriptor at this place among those sent with the script.
     pub const fn received(index: u8) -> Self {
@@ -141,7 +143,14 @@ impl Script {
 
     /// With room for a usual launch, so that it is never copied as it grows.
     pub fn for_launch() -> Self {
-        Self { ops: Vec::with_capacity(768), data: Vec::with_capacity(16 << 10), ..Self::new() }
+        Self { ops: Vec::with_capacity(320), data: Vec::with_capacity(8 << 10), ..Self::new() }
+    }
+
+    /// One that later scripts depend on, and are sent behind: if it fails, the init ends.
+    pub fn for_prologue() -> Self {
+        let mut script = Self::for_launch();
+        script.push(op::INSIST, &[]);
+        script
     }
 
     /// Names what the ops from here on do.

@@ -39,6 +39,9 @@ pub(crate) trait Isolator: Send + Sync {
     /// Adds the command's steps after which it sees the tree and has an empty bounding set.
     fn mount(script: &mut Script, job: &Job, tree: &MountTree);
 
+    /// Adds the init's steps that let go of what only the command needed.
+    fn tidy_init(_script: &mut Script) {}
+
     /// Adds the way out to the error of a step that the host forbids.
     fn explain(error: Error) -> Error;
 }
@@ -135,6 +138,7 @@ fn script<I: Isolator>(
         command::exec(script, job, &variables, purpose);
     });
     command::release_streams(&mut script);
+    I::tidy_init(&mut script);
     managed::open_sockets(&mut script, job);
     script
 }

@@ -1,22 +1,22 @@
-//! The `namespaces` backend: the init makes its own namespaces, and the command makes the mounts.
+//! The `namespaces` backend: the init makes its own namespaces, and with the command makes the mounts.
 
 use libc::{CLONE_NEWIPC, CLONE_NEWNET, CLONE_NEWNS, CLONE_NEWPID, CLONE_NEWUSER, CLONE_NEWUTS};
 
 use super::{Isolator, has_own_network};
 use crate::linux::identity::Identity;
-use crate::linux::init::{Init, Script, call};
+use crate::linux::init::{Init, Script, Slot, call};
 use crate::linux::mounts::{self, MountTree};
-use crate::linux::{command, network, userns};
+use crate::linux::{affinity, command, network, userns};
 use crate::run::thread::lock;
 use crate::{Error, Job, Request};
 
 pub(crate) struct Namespaces;
 
-/// An init that is making its namespaces while the policy is resolved, which takes about as long.
+/// An init that makes its namespaces and the mounts that most jobs have, while the policy is resolved.
 /// It knows of no command yet, so dropping it leaves no trace.
 pub(crate) struct HeadStart {
     own_network: bool,
-    begun: Result<(Init, Script), Error>,
+    begun: Result<Init, Error>,
 }
 
 impl HeadStart {
@@ -31,34 +31,35 @@ impl HeadStart {
     fn new(own_network: bool) -> Self {
         let identity = Identity::of_caller();
         let begun = Init::spawn(CLONE_NEWUSER | CLONE_NEWPID).and_then(|init| {
+            let cpus = init.pid().and_then(affinity::send_elsewhere);
             identity.map_from_outside(&init)?;
             let mut script = first_script(own_network, &identity);
-            init.begin(&mut script)?;
-            Ok((init, script))
+            if let Some(cpus) = cpus {
+                script.step("let the init run on all of the caller's CPUs");
+                affinity::keep_to(&mut script, &cpus);
+            }
+            init.begin(script).and(Ok(init))
         });
         Self { own_network, begun }
-    }
-
-    fn finish(self) -> Result<Init, Error> {
-        let (init, script) = self.begun?;
-        init.conclude(&script).map(|()| init)
     }
 }
 
 fn first_script(own_network: bool, identity: &Identity) -> Script {
-    let mut script = Script::new();
+    let mut script = Script::for_prologue();
     identity.map_from_inside(&mut script);
     script.step("create mount, IPC and UTS namespaces");
     script.forbidding_means_unavailable();
     call!(script, SYS_unshare, CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS);
+    mounts::begin(&mut script);
+    // The init keeps what it has, and the command inherits the empty set.
+    command::empty_bounding_set(&mut script);
+    // Last, since it waits while the kernel clears away the network of a run that has just ended.
     if own_network {
         script.step("create a network namespace");
         script.forbidding_means_unavailable();
         call!(script, SYS_unshare, CLONE_NEWNET);
         network::bring_up_loopback(&mut script);
     }
-    // The init keeps what it has, and the command inherits the empty set.
-    command::empty_bounding_set(&mut script);
     script
 }
 
@@ -72,11 +73,15 @@ impl Isolator for Namespaces {
     fn start(job: &Job, _: &MountTree, _: &Identity) -> Result<Init, Error> {
         let own_network = has_own_network(job);
         let early = lock(&job.head_start).take().filter(|it| it.own_network == own_network);
-        early.unwrap_or_else(|| HeadStart::new(own_network)).finish().map_err(Self::explain)
+        early.unwrap_or_else(|| HeadStart::new(own_network)).begun.map_err(Self::explain)
     }
 
     fn mount(script: &mut Script, job: &Job, tree: &MountTree) {
-        mounts::build(script, tree, job.policy().memory());
+        mounts::finish(script, tree, job.policy().memory());
+    }
+
+    fn tidy_init(script: &mut Script) {
+        call!(script, SYS_close, Slot::STAGE);
     }
 
     fn explain(error: Error) -> Error {

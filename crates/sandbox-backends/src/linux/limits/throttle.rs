@@ -5,36 +5,26 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
-use rustix::thread::{CpuSet, sched_getaffinity};
 
 use super::census::{self, Member};
-use crate::linux::init::{Init, Script, Watcher, call};
+use crate::linux::affinity;
+use crate::linux::init::{Init, Script, Watcher};
 
 const PERIOD: Duration = Duration::from_millis(100);
 const LONGEST_GAP: Duration = Duration::from_secs(1);
 /// In seconds of CPU. Times come in ticks, so a smaller debt may be no debt at all.
 const OVERDRAFT: f64 = 0.05;
 
-fn allowed_cpus() -> Vec<usize> {
-    let Ok(set) = sched_getaffinity(None) else { return Vec::new() };
-    (0..CpuSet::MAX_CPU).filter(|cpu| set.is_set(*cpu)).collect()
-}
-
 /// Programs size their thread pools by affinity, and most then never need a pause.
 pub(super) fn pin(script: &mut Script, cpus: f64) {
-    let (allowed, wanted) = (allowed_cpus(), cpus.ceil() as usize);
+    let (allowed, wanted) = (affinity::allowed(), cpus.ceil() as usize);
     if wanted >= allowed.len() {
         return;
     }
     // From a random one, so that several sandboxes do not crowd onto the first.
     let first = RandomState::new().hash_one(0) as usize % allowed.len();
-    let mut mask = [0_u8; CpuSet::MAX_CPU / 8];
-    for cpu in allowed.iter().cycle().skip(first).take(wanted) {
-        mask[cpu / 8] |= 1 << (cpu % 8);
-    }
     script.step(format!("keep to {wanted} of the CPUs"));
-    let set = script.bytes(&mask);
-    call!(script, SYS_sched_setaffinity, 0, mask.len(), set);
+    affinity::keep_to(script, allowed.iter().cycle().skip(first).take(wanted));
 }
 
 /// Stops the tree while it is in debt. That also binds a command which widens its affinity.

@@ -4,6 +4,7 @@
 //! writing in the same folders.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_RECURSIVE, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY};
 use sandbox_policy::printable;
@@ -97,28 +98,23 @@ impl Binder {
     }
 }
 
-/// `size` bounds the private folders together. With it, their file system is sent out.
-pub(crate) fn build(script: &mut Script, tree: &MountTree, size: Option<u64>) {
-    let builder = Builder { binder: Binder::new(script), stage: script.slot() };
-    let umask = script.slot();
-    script.step("mount a tmpfs for the sandbox's own folders");
-    script.forbidding_means_unavailable();
-    let size_option = size.map_or(String::new(), |size| format!(",size={size}"));
-    mount_new(script, "tmpfs", Path::new(STAGE), MS_NODEV, &format!("mode=755{size_option}"));
-    open_exactly(script, AT_FDCWD.into(), Path::new(STAGE), builder.stage);
-    if size.is_some() {
-        script.send(builder.stage, Tag::PrivateFolders);
+static COMMON: LazyLock<MountTree> = LazyLock::new(MountTree::common);
+
+/// In the init, before the job is known: builds what most trees start with.
+pub(crate) fn begin(script: &mut Script) {
+    assemble(script, &COMMON, None);
+}
+
+/// In the command, after [`begin`]. `size` bounds the private folders together. With it, their file
+/// system is sent out.
+pub(crate) fn finish(script: &mut Script, tree: &MountTree, size: Option<u64>) {
+    assemble(script, tree, Some(&*COMMON).filter(|common| tree.starts_with(common)));
+    if let Some(size) = size {
+        script.step("limit the size of the private folders");
+        let flags = libc::MS_REMOUNT | MS_NODEV;
+        mount_new(script, "tmpfs", Path::new(STAGE), flags, &format!("size={size}"));
+        script.send(Slot::STAGE, Tag::PrivateFolders);
     }
-    call!(script, SYS_umask, 0).save(umask);
-    builder.make(script, Path::new("root"), &Entry::Folder, 0o755);
-    builder.make(script, mask(true), &Entry::Folder, 0);
-    builder.make(script, mask(false), &Entry::File, 0);
-    for (index, (target, mount)) in tree.mounts.iter().enumerate() {
-        let is_own = |it: &Mount| matches!(it.kind, Kind::Empty | Kind::Private);
-        let own = target.ancestors().skip(1).filter_map(|it| tree.mounts.get(it)).all(is_own);
-        builder.mount(script, index, (target, own), mount);
-    }
-    call!(script, SYS_umask, umask);
 
     script.step("make that tree the root, and let go of the host's");
     script.forbidding_means_unavailable();
@@ -126,6 +122,36 @@ pub(crate) fn build(script: &mut Script, tree: &MountTree, size: Option<u64>) {
     call!(script, SYS_chdir, root);
     call!(script, SYS_pivot_root, here, here);
     call!(script, SYS_umount2, here, libc::MNT_DETACH);
+}
+
+/// Adds to the part that is `built`, or else starts again in a new stage.
+fn assemble(script: &mut Script, tree: &MountTree, built: Option<&MountTree>) {
+    let builder = Builder { binder: Binder::new(script), stage: Slot::STAGE };
+    let umask = script.slot();
+    call!(script, SYS_umask, 0).save(umask);
+    if built.is_none() {
+        script.step("mount a tmpfs for the sandbox's own folders");
+        script.forbidding_means_unavailable();
+        mount_new(script, "tmpfs", Path::new(STAGE), MS_NODEV, "mode=755");
+        open_exactly(script, AT_FDCWD.into(), Path::new(STAGE), builder.stage);
+        builder.make(script, Path::new("root"), &Entry::Folder, 0o755);
+        builder.make(script, mask(true), &Entry::Folder, 0);
+        builder.make(script, mask(false), &Entry::File, 0);
+    }
+    let mut built = built.iter().flat_map(|tree| &tree.mounts).enumerate().peekable();
+    let first_new = built.clone().count();
+    // The mounts above the current one, each with whether it and all above it are the stage's.
+    let mut above: Vec<(&Path, bool)> = Vec::new();
+    for (index, (target, mount)) in tree.mounts.iter().enumerate() {
+        while above.pop_if(|(top, _)| !target.starts_with(top)).is_some() {}
+        let own = above.last().is_none_or(|(_, own)| *own);
+        above.push((target, own && matches!(mount.kind, Kind::Empty | Kind::Private)));
+        match built.next_if(|(_, (at, _))| *at == target) {
+            Some((index, (_, early))) => builder.fill(script, index, target, mount, Some(early)),
+            None => builder.mount(script, first_new + index, (target, own), mount),
+        }
+    }
+    call!(script, SYS_umask, umask);
 }
 
 struct Builder {
@@ -176,9 +202,7 @@ impl Builder {
                 let folder = index.to_string();
                 let mode = if private { 0o1777 } else { 0o755 };
                 self.make(script, Path::new(&folder), &Entry::Folder, mode);
-                for (path, entry) in &mount.entries {
-                    self.make(script, &staged(&folder, target, path), entry, 0o755);
-                }
+                self.fill(script, index, target, mount, None);
                 bind(
                     script,
                     Place::Own(stage, Path::new(&folder)),
@@ -207,6 +231,27 @@ impl Builder {
                 script.step("mount a private /dev/pts");
                 let options = "newinstance,ptmxmode=0666,mode=0620,max=256";
                 mount_new(script, "devpts", &Path::new(STAGE).join(&at), MS_NOEXEC, options);
+            }
+        }
+    }
+
+    /// Makes the entries of a folder of the stage's, but for those that it got `early`.
+    fn fill(
+        &self,
+        script: &mut Script,
+        index: usize,
+        target: &Path,
+        mount: &Mount,
+        early: Option<&Mount>,
+    ) {
+        let mut made = early.iter().flat_map(|early| early.entries.keys()).peekable();
+        if early.is_some_and(|early| early.entries.len() < mount.entries.len()) {
+            script.step(format!("make the mount points in {}", printable(target)));
+        }
+        let folder = index.to_string();
+        for (path, entry) in &mount.entries {
+            if made.next_if_eq(&path).is_none() {
+                self.make(script, &staged(&folder, target, path), entry, 0o755);
             }
         }
     }

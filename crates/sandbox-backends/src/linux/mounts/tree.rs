@@ -89,12 +89,7 @@ impl MountTree {
         }
         tree.open_masks_with_mounts_beneath();
         tree.drop_needless();
-
-        let targets: Vec<_> = tree.mounts.iter().map(|(at, it)| (at.clone(), it.is_dir)).collect();
-        for (target, is_dir) in targets {
-            tree.make(&target, if is_dir { Entry::Folder } else { Entry::File });
-            tree.pin_way_to(&target);
-        }
+        tree.make_mount_points();
         for folder in [job.home.as_deref(), Some(job.cwd())].into_iter().flatten() {
             tree.make(folder, Entry::Folder);
         }
@@ -104,11 +99,38 @@ impl MountTree {
         for link in &job.guarded_links {
             let mounted = job.mounts.iter().filter(|mount| link.starts_with(&mount.source));
             for path in mounted.map(|mount| mount.target_of(link)).chain([link.clone()]) {
-                tree.pin(&path, false);
-                tree.pin_way_to(&path);
+                if let Some((top, holder)) = tree.above_mut(&path) {
+                    holder.pin(&path, false);
+                    holder.pin_way(top, &path);
+                }
             }
         }
         tree
+    }
+
+    /// What nearly every job's tree starts with, so that it can be built before the job is known.
+    pub fn common() -> Self {
+        let mut tree = Self { mounts: BTreeMap::new() };
+        tree.put("/", Kind::Empty, true);
+        tree.put("/proc", Kind::Proc, true);
+        let links = tree.put_devices();
+        TEMPORARY_FOLDERS.iter().for_each(|folder| tree.put(folder, Kind::Private, true));
+        tree.make_mount_points();
+        links.into_iter().for_each(|(path, target)| tree.make(&path, Entry::Link(target)));
+        tree
+    }
+
+    /// Whether building `start` and then the rest gives this tree: all of `start` is in it, and
+    /// none of the rest covers any of that.
+    pub fn starts_with(&self, start: &Self) -> bool {
+        start.mounts.iter().all(|(target, early)| {
+            let folder = |tree: &Self| tree.above(target).map(|(folder, _)| folder);
+            self.mounts.get(target).is_some_and(|mount| {
+                mount.kind == early.kind
+                    && folder(self) == folder(start)
+                    && early.entries.iter().all(|(path, it)| mount.entries.get(path) == Some(it))
+            })
+        })
     }
 
     /// Shows `text` in place of the host's file at `path`, if the command would see that file.
@@ -125,9 +147,9 @@ impl MountTree {
         for (target, mount) in &self.mounts {
             let rights = match mount.kind {
                 Kind::Bind { writable: true, .. } | Kind::Private => landlock::WRITE,
-                Kind::Bind { .. } | Kind::Proc | Kind::Text(_) => landlock::READ,
+                // An empty root holds only what is mounted in it, so its rule does for all that.
+                Kind::Bind { .. } | Kind::Proc | Kind::Text(_) | Kind::Empty => landlock::READ,
                 Kind::Device { .. } | Kind::Terminals => landlock::DEVICE | landlock::READ_DIR,
-                Kind::Empty => landlock::READ_DIR,
                 Kind::Mask => continue,
             };
             granted.retain(|(above, _)| target.starts_with(above));
@@ -161,15 +183,11 @@ impl MountTree {
         let mut links = Vec::new();
         if hidden(Path::new("/dev")) {
             self.put("/dev", Kind::Empty, true);
-            self.put("/dev/pts", Kind::Terminals, true);
-            for device in DEVICES {
-                self.put(device, Kind::Device { source: device.into() }, false);
-            }
+            links = self.put_devices();
             if let Some(terminal) = terminal {
                 // Where `ttyname` finds it.
                 self.put("/dev/console", Kind::Device { source: terminal.into() }, false);
             }
-            links.extend(DEVICE_LINKS.map(|(path, target)| (path.into(), target.into())));
         }
         for folder in TEMPORARY_FOLDERS.iter().map(Path::new) {
             if hidden(folder) && !job.links.iter().any(|(link, _)| link == folder) {
@@ -187,6 +205,15 @@ impl MountTree {
             }
         }
         links
+    }
+
+    /// Gives the links that go with them.
+    fn put_devices(&mut self) -> Vec<(PathBuf, PathBuf)> {
+        self.put("/dev/pts", Kind::Terminals, true);
+        for device in DEVICES {
+            self.put(device, Kind::Device { source: device.into() }, false);
+        }
+        DEVICE_LINKS.map(|(path, target)| (path.into(), target.into())).into()
     }
 
     fn open_masks_with_mounts_beneath(&mut self) {
@@ -220,30 +247,54 @@ impl MountTree {
         Some((folder, self.mounts.get_mut(folder)?))
     }
 
-    /// Makes `path` and the way to it, unless the host supplies that folder.
+    /// In one pass, in which each mount is on a stack for as long as those beneath it follow.
+    fn make_mount_points(&mut self) {
+        let mut above: Vec<(&PathBuf, &mut Mount)> = Vec::new();
+        for (target, mount) in &mut self.mounts {
+            while above.pop_if(|(top, _)| !target.starts_with(top)).is_some() {}
+            if let Some((top, holder)) = above.last_mut() {
+                holder.make(top, target, if mount.is_dir { Entry::Folder } else { Entry::File });
+                holder.pin_way(top, target);
+            }
+            above.push((target, mount));
+        }
+    }
+
     fn make(&mut self, path: &Path, entry: Entry) {
-        let Some((top, above)) = self.above_mut(path) else { return };
-        if matches!(above.kind, Kind::Empty | Kind::Private) {
-            above.entries.entry(path.into()).or_insert(entry);
-            for folder in path.ancestors().skip(1).take_while(|folder| *folder != top) {
-                above.entries.insert(folder.into(), Entry::Folder);
+        if let Some((top, holder)) = self.above_mut(path) {
+            holder.make(top, path, entry);
+        }
+    }
+}
+
+/// Each `top` is this mount's own target.
+impl Mount {
+    /// Makes `path` and the way to it, unless the host supplies that folder.
+    fn make(&mut self, top: &Path, path: &Path, entry: Entry) {
+        if matches!(self.kind, Kind::Empty | Kind::Private) {
+            self.entries.entry(path.into()).or_insert(entry);
+            for folder in between(top, path) {
+                // The way to a folder that is known already is known too.
+                if self.entries.insert(folder.into(), Entry::Folder) == Some(Entry::Folder) {
+                    break;
+                }
             }
         }
     }
 
     /// Renaming a folder would move what is mounted beneath it out from under its rule.
-    fn pin_way_to(&mut self, path: &Path) {
-        let Some((top, _)) = self.above(path) else { return };
-        for folder in path.ancestors().skip(1).take_while(|folder| *folder != top) {
-            self.pin(folder, true);
-        }
+    fn pin_way(&mut self, top: &Path, path: &Path) {
+        between(top, path).for_each(|folder| self.pin(folder, true));
     }
 
     fn pin(&mut self, path: &Path, is_dir: bool) {
-        if let Some((_, above)) = self.above_mut(path)
-            && matches!(above.kind, Kind::Bind { writable: true, .. })
-        {
-            above.pins.insert(path.into(), is_dir);
+        if matches!(self.kind, Kind::Bind { writable: true, .. }) {
+            self.pins.insert(path.into(), is_dir);
         }
     }
+}
+
+/// The folders above `path` and beneath `top`, deepest first.
+fn between<'a>(top: &'a Path, path: &'a Path) -> impl Iterator<Item = &'a Path> {
+    path.ancestors().skip(1).take_while(move |folder| *folder != top)
 }

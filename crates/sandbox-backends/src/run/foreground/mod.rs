@@ -2,6 +2,7 @@
 
 mod terminal;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -39,6 +40,9 @@ pub(super) struct Foreground {
     caught: Caught,
     bridge: Option<Bridge>,
     terminal: Option<Terminal>,
+    asked_to_stop: bool,
+    /// Whether the thread that waits for the command can do the relaying too.
+    needs_no_thread: bool,
 }
 
 impl Foreground {
@@ -48,7 +52,12 @@ impl Foreground {
         let caught = Caught::new(&numbers).map_err(|it| Error::setup("pass signals on", it))?;
         let opened = Bridge::open(request).map_err(|it| Error::setup("open a terminal", it))?;
         let (bridge, terminal) = opened.unzip();
-        Ok(Self { caught, bridge, terminal })
+        // These launch without waiting for another program, and watch an observer's alarm.
+        let is_native = cfg!(target_os = "linux")
+            && request.backend.is_none()
+            && matches!(request.policy.backend(), "auto" | "namespaces" | "landlock");
+        let needs_no_thread = is_native && bridge.is_none();
+        Ok(Self { caught, bridge, terminal, asked_to_stop: false, needs_no_thread })
     }
 
     pub fn take_terminal(&mut self) -> Option<Terminal> {
@@ -64,8 +73,12 @@ impl Foreground {
             _ => {}
         });
         let command = Handle(observer.clone());
+        if self.needs_no_thread {
+            observer.set_alarm(self.caught.queue());
+            return Ok(Relay::Inline(Box::new(self), command, budget));
+        }
         let relay = thread::spawn("sandbox-terminal", move || self.relay(&command, &budget));
-        relay.map(|it| Relay(Some(it))).map_err(|it| Error::setup("pass signals on", it))
+        relay.map(|it| Relay::Thread(Some(it))).map_err(|it| Error::setup("pass signals on", it))
     }
 
     fn relay(mut self, command: &Handle, budget: &Budget) {
@@ -76,7 +89,6 @@ impl Foreground {
                 return fatal.into_iter().for_each(signals::raise_for_process);
             }
         }
-        let mut asked_to_stop = false;
         loop {
             let mut fds = vec![PollFd::new(self.caught.queue(), PollFlags::IN)];
             let mut timeout = None;
@@ -89,31 +101,39 @@ impl Foreground {
             if let Some(bridge) = &mut self.bridge {
                 bridge.transfer(keys_ready, budget);
             }
-            while let Some(byte) = self.caught.next() {
-                match byte {
-                    RUN_OVER => return self.bridge.iter_mut().for_each(|it| it.drain(budget)),
-                    STOPPED_BY_KEY => {
-                        // A key that only the private terminal saw must stop the rest of a pipeline.
-                        let typed = self.bridge.as_ref().is_some_and(Bridge::is_raw);
-                        // A command that stops itself with no terminal does not stop its caller.
-                        if std::mem::take(&mut asked_to_stop) || self.bridge.is_some() {
-                            self.suspend(typed, command, budget);
-                        }
+            if self.take_signals(command, budget).is_break() {
+                return self.bridge.iter_mut().for_each(|it| it.drain(budget));
+            }
+        }
+    }
+
+    /// Breaks once the run is over.
+    fn take_signals(&mut self, command: &Handle, budget: &Budget) -> ControlFlow<()> {
+        while let Some(byte) = self.caught.next() {
+            match byte {
+                RUN_OVER => return ControlFlow::Break(()),
+                STOPPED_BY_KEY => {
+                    // A key that only the private terminal saw must stop the rest of a pipeline.
+                    let typed = self.bridge.as_ref().is_some_and(Bridge::is_raw);
+                    // A command that stops itself with no terminal does not stop its caller.
+                    if std::mem::take(&mut self.asked_to_stop) || self.bridge.is_some() {
+                        self.suspend(typed, command, budget);
                     }
-                    STOPPED_FOR_TERMINAL => {
-                        if self.bridge.as_mut().is_some_and(Bridge::grant_keys) {
-                            drop(command.signal(Signal::Continue));
-                        } else if self.bridge.is_some() {
-                            self.suspend(false, command, budget);
-                        }
+                }
+                STOPPED_FOR_TERMINAL => {
+                    if self.bridge.as_mut().is_some_and(Bridge::grant_keys) {
+                        drop(command.signal(Signal::Continue));
+                    } else if self.bridge.is_some() {
+                        self.suspend(false, command, budget);
                     }
-                    number => {
-                        asked_to_stop |= i32::from(number) == libc::SIGTSTP;
-                        self.forward(number.into(), command);
-                    }
+                }
+                number => {
+                    self.asked_to_stop |= i32::from(number) == libc::SIGTSTP;
+                    self.forward(number.into(), command);
                 }
             }
         }
+        ControlFlow::Continue(())
     }
 
     /// Gives what was queued until the command ran. If it never does: the signal, if any, that this
@@ -154,18 +174,33 @@ impl Foreground {
 }
 
 /// The running relay. Dropping it shows the last output, and gives terminal and signals back.
-pub(super) struct Relay(Option<JoinHandle<()>>);
+pub(super) enum Relay {
+    Thread(Option<JoinHandle<()>>),
+    /// With only signals to pass on. Starting and joining a thread would cost a twentieth of a run.
+    Inline(Box<Foreground>, Handle, Arc<Budget>),
+}
 
 impl Relay {
     /// The command is running.
     pub fn begin(&self) {
-        signals::enqueue(RUN_BEGUN);
+        if let Self::Thread(_) = self {
+            signals::enqueue(RUN_BEGUN);
+        }
+    }
+
+    /// To be called whenever a wait for the command returns early.
+    pub fn attend(&mut self) {
+        if let Self::Inline(foreground, command, budget) = self {
+            let _ = foreground.take_signals(command, budget);
+        }
     }
 }
 
 impl Drop for Relay {
     fn drop(&mut self) {
-        signals::enqueue(RUN_OVER);
-        drop(self.0.take().map(JoinHandle::join));
+        if let Self::Thread(thread) = self {
+            signals::enqueue(RUN_OVER);
+            drop(thread.take().map(JoinHandle::join));
+        }
     }
 }

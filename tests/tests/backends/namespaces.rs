@@ -1,0 +1,45 @@
+//! What the init does ahead of the policy must never show in the sandbox.
+
+use sandbox_tests::{Invocation, tool};
+
+use crate::NAMESPACES;
+
+#[test]
+fn nothing_runs_behind_an_early_step_that_failed() {
+    let Some(unshare) = tool("unshare") else { return };
+    NAMESPACES.each_user(|fx| {
+        // The limit is that of a user namespace which the test makes.
+        let run = |most: &str| {
+            let script = "echo $1 > /proc/sys/user/max_net_namespaces
+                          exec \"$0\" --backend namespaces -- touch ran";
+            let outer = Invocation::new(fx.command(&unshare), fx.probe_path());
+            outer.args(["-Ur", "sh", "-ec", script, fx.runner_path(), most]).output()
+        };
+        run("0").refused("cannot create a network namespace");
+        assert!(!fx.exists("ran"));
+        run("100").exits(0);
+        assert!(fx.exists("ran"));
+    });
+}
+
+#[test]
+fn a_grant_above_a_private_folder_leaves_it_private() {
+    NAMESPACES.each_user(|fx| {
+        let open_to_all = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+        let folder = tempfile::Builder::new().permissions(open_to_all).tempdir_in("/var/tmp");
+        let folder = folder.expect("a folder");
+        let folder = folder.path().to_str().expect("a plain name");
+        fx.sandbox(&["--read", "/var"]).probe(&["list", "/var/lib"]).allowed();
+        fx.sandbox(&["--read", "/var"]).probe(&["list", folder]).denied();
+        fx.sandbox(&["--read", "/var/tmp"]).probe(&["list", folder]).allowed();
+    });
+}
+
+#[test]
+fn the_command_has_all_of_the_callers_cpus() {
+    NAMESPACES.each_user(|fx| {
+        let words = ["grep", "Cpus_allowed_list", "/proc/self/status"];
+        let outside = fx.command(words[0]).args(&words[1..]).output().expect("grep runs");
+        assert_eq!(fx.sandbox(&[]).run(&words).exits(0).stdout.as_bytes(), outside.stdout);
+    });
+}
