@@ -362,6 +362,7 @@ def ordinary(name, taken_port):
         file.write(f'#!{folder}/sh -u\necho "$- $0 $# $2"')
     os.chmod(script, 0o755)
     assert subprocess.check_output([script, "a", "b c"]) == f"u {script} 2 b c\n".encode()
+    assert subprocess.check_output(["./script", "a", "b"], cwd=folder) == b"u ./script 2 b\n"
     # A name that the kernel could open may come to lead where only the supervisor can.
     open(turns := os.path.abspath("turns"), "w").close()
     assert open(turns).read() == ""

@@ -1,6 +1,6 @@
 //! Workspaces and hosts that are laid out unusually.
 
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use sandbox_tests::{Fixture, Invocation, User, skip};
 
@@ -15,6 +15,19 @@ fn a_workspace_behind_a_link_with_spaces_and_accents() {
         fx.sandbox(&[]).current_dir(&link).env("PWD", &link).run(&script).exits(0);
         fx.sandbox(&["--workspace", &link]).run(&script).exits(0);
         assert_eq!(fx.read(format!("{real}/made")).unwrap(), "1\n2\n1\n2\n");
+    });
+}
+
+#[test]
+fn a_link_to_a_hidden_installation_names_a_grant_that_is_enough() {
+    with_tools(&[], |fx| {
+        let data = fx.write(fx.home("tool/lib/data"), "found");
+        let program = fx.write(fx.home("tool/bin/tool"), format!("#!/bin/sh\ncat {data}"));
+        std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
+        fx.symlink(&program, "tool");
+        let prefix = fx.home("tool");
+        fx.sandbox(&[]).run(&["./tool"]).says(&format!("`--read {prefix}` would show it"));
+        assert_eq!(fx.sandbox(&["--read", &prefix]).run(&["./tool"]).exits(0).stdout, "found");
     });
 }
 

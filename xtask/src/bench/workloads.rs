@@ -12,12 +12,15 @@ const SPAWNS: &str = "i=0; while [ $i -lt 2000 ]; do /bin/true; i=$((i + 1)); do
 const CRATES: usize = 12;
 
 pub fn run(bench: &mut Bench) -> Result<()> {
-    write_project(bench)?;
+    write_small_programs(bench)?;
+    write_dependent_program(bench)?;
+    let build = |folder| format!("cd {folder} && rm -rf target && cargo build --quiet --offline");
     for (what, script, rounds, most) in [
         // A folder that this user cannot enter makes it fail, on both sides.
         ("find /usr -type f", "find /usr -type f 2>/dev/null; [ $? -le 1 ]", 9, 1.2),
         ("2,000 process spawns", SPAWNS, 7, 1.3),
-        ("cargo build", "rm -rf target && cargo build --quiet --offline", 5, 1.3),
+        ("cargo build with serde_json", &build("dependent"), 5, 1.3),
+        ("cargo build of empty programs", &build("small"), 7, 1.3),
     ] {
         let [mut namespaces, mut landlock] = ["namespaces", "landlock"].map(|name| {
             with_script(bench.sandbox(&format!("--backend {name} -- /bin/sh -c")), script)
@@ -46,13 +49,22 @@ fn with_script(mut command: Command, script: &str) -> Command {
     command
 }
 
-/// Many small programs, so that files and processes weigh more than they do in most builds.
-fn write_project(bench: &Bench) -> Result<()> {
-    let root = bench.workspace();
+/// Mostly compiling, as most builds are. The dependency is in cargo's cache, since this program has it.
+fn write_dependent_program(bench: &Bench) -> Result<()> {
+    let root = bench.workspace().join("dependent");
+    shell::run(shell::command("cargo new --quiet --vcs none").arg(&root))?;
+    shell::run(shell::command("cargo add --quiet --offline serde_json@1").current_dir(&root))?;
+    shell::run(shell::command("cargo generate-lockfile --quiet --offline").current_dir(&root))
+}
+
+/// The worst case: with nothing to compile, a build is all files and processes.
+fn write_small_programs(bench: &Bench) -> Result<()> {
+    let root = bench.workspace().join("small");
+    fs::create_dir(&root)?;
     fs::write(root.join("Cargo.toml"), "[workspace]\nresolver = \"3\"\nmembers = [\"part*\"]\n")?;
     for number in 0..CRATES {
         let mut new = shell::command("cargo new --quiet --vcs none");
-        shell::run(new.arg(format!("part{number}")).current_dir(root))?;
+        shell::run(new.arg(format!("part{number}")).current_dir(&root))?;
     }
     Ok(())
 }

@@ -121,7 +121,11 @@ impl Job {
                             .any(|folder| Path::new(folder).starts_with(it))
                 };
                 let folder = path.parent().filter(|it| !wide(it) && found.path == path);
-                let flag = shell_word(folder.unwrap_or(path));
+                // An interpreter needs the libraries of its installation, which a link may lead to.
+                let bin = found.path.parent().filter(|it| it.ends_with("bin"));
+                let prefix = bin.and_then(Path::parent).filter(|it| !wide(it));
+                let prefix = prefix.filter(|it| it.join("lib").is_dir() && shown(path));
+                let flag = shell_word(prefix.or(folder).unwrap_or(path));
                 format!("the policy hides it; `--read {flag}` would show it")
             }
         })

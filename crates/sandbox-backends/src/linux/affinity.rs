@@ -19,11 +19,15 @@ pub(crate) fn keep_to<'a>(script: &mut Script, cpus: impl IntoIterator<Item = &'
     call!(script, SYS_sched_setaffinity, 0, mask.len(), set);
 }
 
-/// Keeps a child off the calling thread's CPU, and gives the CPUs that it had. A scheduler may leave
-/// a new process beside its parent, where the two only take turns.
-pub(crate) fn send_elsewhere(child: i32) -> Option<Vec<usize>> {
-    let (all, here) = (Some(allowed()).filter(|all| all.len() > 1)?, sched_getcpu());
-    let mut others = CpuSet::new();
-    all.iter().filter(|cpu| **cpu != here).for_each(|cpu| others.set(*cpu));
-    sched_setaffinity(Some(Pid::from_raw(child)?), &others).ok().and(Some(all))
+/// Moves a child that is ready to run off the calling thread's CPU. A scheduler may leave a new
+/// process beside its parent, where the two only take turns. It is not kept there, since the other
+/// CPUs may be busy.
+pub(crate) fn send_elsewhere(child: i32) -> std::io::Result<()> {
+    let (child, all) = (Pid::from_raw(child), sched_getaffinity(None).unwrap_or_default());
+    let mut others = all;
+    others.unset(sched_getcpu().min(CpuSet::MAX_CPU - 1));
+    if child.is_some() && others.count() > 0 && sched_setaffinity(child, &others).is_ok() {
+        sched_setaffinity(child, &all)?;
+    }
+    Ok(())
 }

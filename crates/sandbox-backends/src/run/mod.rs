@@ -65,7 +65,7 @@ fn start(request: &Request) -> Result<(Run, Pipes), Error> {
 
     let Streams { command, pipes, pumps } = Streams::open(request, terminal.as_ref(), &observer)?;
     #[cfg(unix)]
-    let foreground = foreground.map(|it| it.start(&observer, pumps.budget())).transpose()?;
+    let mut foreground = foreground.map(|it| it.start(&observer, pumps.budget()));
     let launch = Launch {
         job: &job,
         request,
@@ -73,7 +73,14 @@ fn start(request: &Request) -> Result<(Run, Pipes), Error> {
         terminal: terminal.as_ref(),
         observer: &observer,
     };
-    let chosen = select::choose(request, &job, |backend| backend.launch(&launch))?;
+    let chosen = select::choose(request, &job, |backend| {
+        #[cfg(unix)]
+        if let Some(relay) = &mut foreground {
+            let is_built_in = request.backend.is_none();
+            relay.prepare(is_built_in && matches!(backend.name(), "namespaces" | "landlock"))?;
+        }
+        backend.launch(&launch)
+    })?;
     let started = Instant::now();
     let process: Arc<dyn Process> = chosen.result.into();
     observer.attach(&process);

@@ -138,6 +138,11 @@ impl Init {
         Ok(())
     }
 
+    /// Waits until the prologue is done, if there is one.
+    pub fn conclude(&self) -> Result<(), Error> {
+        self.hear_prologue(&mut lock(&self.inbox))
+    }
+
     /// A descriptor that a script has sent out.
     pub fn take(&self, tag: Tag) -> Option<OwnedFd> {
         let descriptors = &mut lock(&self.inbox).descriptors;
@@ -165,11 +170,13 @@ impl Init {
         self.hear_out(&mut inbox, sent.map(drop).map_err(Into::into))
     }
 
+    fn hear_prologue(&self, inbox: &mut Inbox) -> Result<(), Error> {
+        let Some(prologue) = inbox.prologue.take() else { return Ok(()) };
+        self.hear_out(inbox, Ok(())).map_err(|failure| failure.into_error(&prologue))
+    }
+
     fn hear_out(&self, inbox: &mut Inbox, sent: io::Result<()>) -> Result<(), Failure> {
-        if let Some(prologue) = inbox.prologue.take() {
-            let heard = self.hear_out(inbox, Ok(()));
-            heard.map_err(|failure| Failure::Prologue(failure.into_error(&prologue)))?;
-        }
+        self.hear_prologue(inbox).map_err(Failure::Prologue)?;
         // An init that has ended takes nothing, and what it said last is still to be read.
         if let Some(error) = sent.err().filter(|it| it.kind() != io::ErrorKind::BrokenPipe) {
             return Err(Failure::Lost(error));

@@ -36,11 +36,11 @@ pub(crate) trait Isolator: Send + Sync {
     /// Gives an init in all its namespaces, with its loopback up.
     fn start(job: &Job, tree: &MountTree, identity: &Identity) -> Result<Init, Error>;
 
-    /// Adds the command's steps after which it sees the tree and has an empty bounding set.
-    fn mount(script: &mut Script, job: &Job, tree: &MountTree);
+    /// Adds the init's steps after which it sees the tree and has an empty bounding set.
+    fn before_fork(script: &mut Script, job: &Job, tree: &MountTree);
 
-    /// Adds the init's steps that let go of what only the command needed.
-    fn tidy_init(_script: &mut Script) {}
+    /// Adds steps that the init takes while the command is being confined, and that it waits for.
+    fn after_fork(_script: &mut Script) {}
 
     /// Adds the way out to the error of a step that the host forbids.
     fn explain(error: Error) -> Error;
@@ -85,8 +85,10 @@ impl<I: Isolator> Backend for Isolated<I> {
         let init = Arc::new(I::start(job, &tree, &identity)?);
         let mut attendants = Attendants::default();
         attendants.watchers.push(Box::new(CarveOuts::new(&tree, launch.observer)));
-        managed::attend(&mut attendants, launch, &init)?;
-        limits(job).attend(&mut attendants, &init, launch.observer)?;
+        managed::attend(&mut attendants, launch, &init)
+            .and_then(|()| limits(job).attend(&mut attendants, &init, launch.observer))
+            // The cause may be that the init has ended, for a reason that `auto` has to hear.
+            .map_err(|error| init.conclude().err().map_or(error, I::explain))?;
         audit::attend(&mut attendants, launch, audit::Root::Own);
         let process = InitProcess::start(init, &script, launch, &[], attendants);
         Ok(Box::new(process.map_err(I::explain)?))
@@ -115,10 +117,10 @@ fn script<I: Isolator>(
 ) -> Script {
     let mut script = Script::for_launch();
     command::prepare_init(&mut script, purpose);
+    I::before_fork(&mut script, job, tree);
     script.fork(|script| {
         limits(job).apply(script, purpose);
         command::take_streams(script, purpose);
-        I::mount(script, job, tree);
         let ruleset = landlock::second_layer(script, job, tree, purpose);
         script.await_init();
         identity.assume(script);
@@ -138,7 +140,7 @@ fn script<I: Isolator>(
         command::exec(script, job, &variables, purpose);
     });
     command::release_streams(&mut script);
-    I::tidy_init(&mut script);
+    I::after_fork(&mut script);
     managed::open_sockets(&mut script, job);
     script
 }

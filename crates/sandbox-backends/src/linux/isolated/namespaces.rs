@@ -1,10 +1,10 @@
-//! The `namespaces` backend: the init makes its own namespaces, and with the command makes the mounts.
+//! The `namespaces` backend: the init makes its own namespaces, and its own mounts.
 
 use libc::{CLONE_NEWIPC, CLONE_NEWNET, CLONE_NEWNS, CLONE_NEWPID, CLONE_NEWUSER, CLONE_NEWUTS};
 
 use super::{Isolator, has_own_network};
 use crate::linux::identity::Identity;
-use crate::linux::init::{Init, Script, Slot, call};
+use crate::linux::init::{Init, Script, call};
 use crate::linux::mounts::{self, MountTree};
 use crate::linux::{affinity, command, network, userns};
 use crate::run::thread::lock;
@@ -31,13 +31,10 @@ impl HeadStart {
     fn new(own_network: bool) -> Self {
         let identity = Identity::of_caller();
         let begun = Init::spawn(CLONE_NEWUSER | CLONE_NEWPID).and_then(|init| {
-            let cpus = init.pid().and_then(affinity::send_elsewhere);
+            let moved = init.pid().map_or(Ok(()), affinity::send_elsewhere);
+            moved.map_err(|error| Error::setup("give the init this thread's CPUs", error))?;
             identity.map_from_outside(&init)?;
-            let mut script = first_script(own_network, &identity);
-            if let Some(cpus) = cpus {
-                script.step("let the init run on all of the caller's CPUs");
-                affinity::keep_to(&mut script, &cpus);
-            }
+            let script = first_script(own_network, &identity);
             init.begin(script).and(Ok(init))
         });
         Self { own_network, begun }
@@ -53,7 +50,6 @@ fn first_script(own_network: bool, identity: &Identity) -> Script {
     mounts::begin(&mut script);
     // The init keeps what it has, and the command inherits the empty set.
     command::empty_bounding_set(&mut script);
-    // Last, since it waits while the kernel clears away the network of a run that has just ended.
     if own_network {
         script.step("create a network namespace");
         script.forbidding_means_unavailable();
@@ -76,12 +72,12 @@ impl Isolator for Namespaces {
         early.unwrap_or_else(|| HeadStart::new(own_network)).begun.map_err(Self::explain)
     }
 
-    fn mount(script: &mut Script, job: &Job, tree: &MountTree) {
+    fn before_fork(script: &mut Script, job: &Job, tree: &MountTree) {
         mounts::finish(script, tree, job.policy().memory());
     }
 
-    fn tidy_init(script: &mut Script) {
-        call!(script, SYS_close, Slot::STAGE);
+    fn after_fork(script: &mut Script) {
+        mounts::let_go_of_the_host(script);
     }
 
     fn explain(error: Error) -> Error {

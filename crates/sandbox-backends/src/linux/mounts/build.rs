@@ -100,15 +100,19 @@ impl Binder {
 
 static COMMON: LazyLock<MountTree> = LazyLock::new(MountTree::common);
 
-/// In the init, before the job is known: builds what most trees start with.
+/// Before the job is known: builds what most trees start with.
 pub(crate) fn begin(script: &mut Script) {
     assemble(script, &COMMON, None);
 }
 
-/// In the command, after [`begin`]. `size` bounds the private folders together. With it, their file
-/// system is sent out.
+/// After [`begin`]: makes the tree the root. `size` bounds the private folders together. With it,
+/// their file system is sent out.
 pub(crate) fn finish(script: &mut Script, tree: &MountTree, size: Option<u64>) {
-    assemble(script, tree, Some(&*COMMON).filter(|common| tree.starts_with(common)));
+    let built = Some(&*COMMON).filter(|common| tree.starts_with(common));
+    if built.is_none() {
+        call!(script, SYS_close, Slot::STAGE);
+    }
+    assemble(script, tree, built);
     if let Some(size) = size {
         script.step("limit the size of the private folders");
         let flags = libc::MS_REMOUNT | MS_NODEV;
@@ -116,11 +120,20 @@ pub(crate) fn finish(script: &mut Script, tree: &MountTree, size: Option<u64>) {
         script.send(Slot::STAGE, Tag::PrivateFolders);
     }
 
-    script.step("make that tree the root, and let go of the host's");
+    script.step("make that tree the root");
     script.forbidding_means_unavailable();
     let (root, here) = (script.text(Path::new(STAGE).join("root")), script.text("."));
     call!(script, SYS_chdir, root);
     call!(script, SYS_pivot_root, here, here);
+    call!(script, SYS_close, Slot::STAGE);
+}
+
+/// After [`finish`] the host's root lies on top of the new one, where only `..` leads. Taking it off
+/// is mostly a wait for the other CPUs, in which the command can do something else.
+pub(crate) fn let_go_of_the_host(script: &mut Script) {
+    script.step("let go of the host's root");
+    script.forbidding_means_unavailable();
+    let here = script.text(".");
     call!(script, SYS_umount2, here, libc::MNT_DETACH);
 }
 

@@ -4,6 +4,6 @@ mod build;
 mod tree;
 mod watch;
 
-pub(crate) use build::{Binder, begin, finish, open_exactly};
+pub(crate) use build::{Binder, begin, finish, let_go_of_the_host, open_exactly};
 pub(crate) use tree::{Entry, Kind, Mount, MountTree};
 pub(crate) use watch::{CarveOuts, target as mount_point};

@@ -202,7 +202,6 @@ fn control<T>(listener: &OwnedFd, request: libc::Ioctl, argument: &mut T) -> io:
 }
 
 /// The kernel's end of a filter that reports calls.
-#[derive(Clone)]
 pub(super) struct Listener(Arc<OwnedFd>);
 
 impl Listener {

@@ -4,14 +4,15 @@
 
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::notify::{Call, Listener, Reply};
-use crate::run::thread::{self, lock};
+use crate::run::thread;
 
 /// Two threads that are answered on one CPU within this time are taken to be running at once.
 const AT_ONCE: Duration = Duration::from_micros(300);
@@ -22,49 +23,49 @@ pub(crate) trait Handler: Send {
     fn handle(&mut self, call: &Call) -> Option<Reply>;
 }
 
-/// `None` once the supervisor is dropped.
-type Handlers = Mutex<Option<Vec<Box<dyn Handler>>>>;
-
-/// Serves a listener until the tree is gone or this is dropped.
+/// Serves a listener until the tree is gone or this is dropped. The thread alone owns the listener
+/// and the handlers: the one must close however it ends, and the others clean up with its rights.
 pub(crate) struct Supervisor {
-    listener: Listener,
-    handlers: Arc<Handlers>,
-    /// Where the thread has to poll. Both ends, so that writing to it never raises `SIGPIPE`.
-    stop: Option<(Arc<PipeReader>, PipeWriter)>,
+    listener: Weak<Listener>,
+    stop: Arc<Stop>,
     thread: Option<JoinHandle<()>>,
+}
+
+struct Stop {
+    asked: AtomicBool,
+    /// Where the thread has to poll.
+    pipe: Option<(PipeReader, PipeWriter)>,
 }
 
 impl Supervisor {
     pub fn start(listener: OwnedFd, handlers: Vec<Box<dyn Handler>>) -> io::Result<Self> {
-        let (listener, handlers) = (Listener::new(listener), Arc::new(Mutex::new(Some(handlers))));
-        let stop = (!receiving_ends_with_the_tree()).then(io::pipe).transpose()?;
-        let stop = stop.map(|(reader, writer)| (Arc::new(reader), writer));
-        let thread = thread::spawn("sandbox-seccomp", {
-            let (listener, handlers) = (listener.clone(), handlers.clone());
-            let stop = stop.as_ref().map(|(reader, _)| reader.clone());
-            move || serve(&listener, &handlers, stop.as_deref())
-        })?;
-        Ok(Self { listener, handlers, stop, thread: Some(thread) })
+        let pipe = (!receiving_ends_with_the_tree()).then(io::pipe).transpose()?;
+        let stop = Arc::new(Stop { asked: AtomicBool::new(false), pipe });
+        let (owned, its_stop) = (Arc::new(Listener::new(listener)), stop.clone());
+        let listener = Arc::downgrade(&owned);
+        let thread = thread::spawn("sandbox-seccomp", move || serve(&owned, handlers, &its_stop))?;
+        Ok(Self { listener, stop, thread: Some(thread) })
     }
 }
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        drop(lock(&self.handlers).take());
-        if let Some((_, writer)) = &mut self.stop {
-            drop(writer.write_all(&[0]));
+        self.stop.asked.store(true, Ordering::Relaxed);
+        if let Some((_, writer)) = &self.stop.pipe {
+            drop((&*writer).write_all(&[0]));
         }
         // A tree that has lost its init may live on. Then the thread ends with the next call.
-        if self.stop.is_some() || is_deserted(&self.listener) {
+        if self.stop.pipe.is_some() || self.listener.upgrade().is_none_or(|it| is_deserted(&it)) {
             drop(self.thread.take().map(JoinHandle::join));
         }
     }
 }
 
-fn serve(listener: &Listener, handlers: &Handlers, stop: Option<&PipeReader>) {
+fn serve(listener: &Listener, mut handlers: Vec<Box<dyn Handler>>, stop: &Stop) {
     let mut last: Option<(i32, usize, Instant)> = None;
-    while stop.is_none_or(|stop| await_call(listener, stop)) {
+    while stop.pipe.as_ref().is_none_or(|(stop, _)| await_call(listener, stop)) {
         let call = match listener.receive() {
+            Ok(_) if stop.asked.load(Ordering::Relaxed) => return,
             Ok(call) => call,
             Err(_) if is_deserted(listener) => return,
             Err(_) => continue,
@@ -73,12 +74,10 @@ fn serve(listener: &Listener, handlers: &Handlers, stop: Option<&PipeReader>) {
         let is_crowded = last.is_some_and(|(thread, its_cpu, answered)| {
             thread != call.thread && its_cpu == cpu && answered.elapsed() < AT_ONCE
         });
-        let reply = match &mut *lock(handlers) {
-            None => return,
-            Some(_) if call.number == libc::SYS_rt_sigaction => {
-                super::restart::amend(&call).and(None)
-            }
-            Some(handlers) => handlers.iter_mut().find_map(|handler| handler.handle(&call)),
+        let reply = if call.number == libc::SYS_rt_sigaction {
+            super::restart::amend(&call).and(None)
+        } else {
+            handlers.iter_mut().find_map(|handler| handler.handle(&call))
         };
         // Handing this CPU to one thread after another would gather them all on it.
         if is_crowded {

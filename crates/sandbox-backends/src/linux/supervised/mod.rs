@@ -57,6 +57,7 @@ impl Backend for Landlock {
 
     fn guarantees(&self, job: &Job) -> Result<Guarantees, Error> {
         guarantees::check_host()?;
+        super::network::managed::check_ports(job)?;
         Account::of(job)?;
         let mut guarantees = guarantees::state(job);
         limits(job).state(&mut guarantees);

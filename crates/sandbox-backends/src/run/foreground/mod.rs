@@ -41,8 +41,6 @@ pub(super) struct Foreground {
     bridge: Option<Bridge>,
     terminal: Option<Terminal>,
     asked_to_stop: bool,
-    /// Whether the thread that waits for the command can do the relaying too.
-    needs_no_thread: bool,
 }
 
 impl Foreground {
@@ -52,33 +50,21 @@ impl Foreground {
         let caught = Caught::new(&numbers).map_err(|it| Error::setup("pass signals on", it))?;
         let opened = Bridge::open(request).map_err(|it| Error::setup("open a terminal", it))?;
         let (bridge, terminal) = opened.unzip();
-        // These launch without waiting for another program, and watch an observer's alarm.
-        let is_native = cfg!(target_os = "linux")
-            && request.backend.is_none()
-            && matches!(request.policy.backend(), "auto" | "namespaces" | "landlock");
-        let needs_no_thread = is_native && bridge.is_none();
-        Ok(Self { caught, bridge, terminal, asked_to_stop: false, needs_no_thread })
+        Ok(Self { caught, bridge, terminal, asked_to_stop: false })
     }
 
     pub fn take_terminal(&mut self) -> Option<Terminal> {
         self.terminal.take()
     }
 
-    /// Before the launch, since the command may leave no room for another thread.
-    pub fn start(self, observer: &Observer, budget: Arc<Budget>) -> Result<Relay, Error> {
+    pub fn start(self, observer: &Observer, budget: Arc<Budget>) -> Relay {
         observer.on_stop(|signal| match signal {
             libc::SIGTSTP => signals::enqueue(STOPPED_BY_KEY),
             libc::SIGTTIN | libc::SIGTTOU => signals::enqueue(STOPPED_FOR_TERMINAL),
             // SIGSTOP comes from a debugger, from the CPU limit, or from a shell's `suspend`.
             _ => {}
         });
-        let command = Handle(observer.clone());
-        if self.needs_no_thread {
-            observer.set_alarm(self.caught.queue());
-            return Ok(Relay::Inline(Box::new(self), command, budget));
-        }
-        let relay = thread::spawn("sandbox-terminal", move || self.relay(&command, &budget));
-        relay.map(|it| Relay::Thread(Some(it))).map_err(|it| Error::setup("pass signals on", it))
+        Relay { inline: Some((self, budget)), command: Handle(observer.clone()), thread: None }
     }
 
     fn relay(mut self, command: &Handle, budget: &Budget) {
@@ -174,33 +160,47 @@ impl Foreground {
 }
 
 /// The running relay. Dropping it shows the last output, and gives terminal and signals back.
-pub(super) enum Relay {
-    Thread(Option<JoinHandle<()>>),
-    /// With only signals to pass on. Starting and joining a thread would cost a twentieth of a run.
-    Inline(Box<Foreground>, Handle, Arc<Budget>),
+pub(super) struct Relay {
+    /// While the thread that waits for the command does the relaying too. Starting and joining
+    /// another would cost a twentieth of a run.
+    inline: Option<(Foreground, Arc<Budget>)>,
+    command: Handle,
+    thread: Option<JoinHandle<()>>,
 }
 
 impl Relay {
+    /// Before a launch, since the command may leave no room for another thread. `is_native` says
+    /// that the backend waits for no other program, and that its wait heeds an observer's alarm.
+    pub fn prepare(&mut self, is_native: bool) -> Result<(), Error> {
+        let needy = self.inline.take_if(|(it, _)| !is_native || it.bridge.is_some());
+        let Some((foreground, budget)) = needy else { return Ok(()) };
+        let command = self.command.clone();
+        let thread = thread::spawn("sandbox-terminal", move || foreground.relay(&command, &budget));
+        self.thread = Some(thread.map_err(|it| Error::setup("pass signals on", it))?);
+        Ok(())
+    }
+
     /// The command is running.
     pub fn begin(&self) {
-        if let Self::Thread(_) = self {
-            signals::enqueue(RUN_BEGUN);
+        match &self.inline {
+            Some((foreground, _)) => self.command.0.set_alarm(foreground.caught.queue()),
+            None => signals::enqueue(RUN_BEGUN),
         }
     }
 
     /// To be called whenever a wait for the command returns early.
     pub fn attend(&mut self) {
-        if let Self::Inline(foreground, command, budget) = self {
-            let _ = foreground.take_signals(command, budget);
+        if let Some((foreground, budget)) = &mut self.inline {
+            let _ = foreground.take_signals(&self.command, budget);
         }
     }
 }
 
 impl Drop for Relay {
     fn drop(&mut self) {
-        if let Self::Thread(thread) = self {
+        if let Some(thread) = self.thread.take() {
             signals::enqueue(RUN_OVER);
-            drop(thread.take().map(JoinHandle::join));
+            drop(thread.join());
         }
     }
 }

@@ -57,7 +57,7 @@ impl Isolator for Bubblewrap {
         Ok(init)
     }
 
-    fn mount(script: &mut Script, job: &Job, tree: &MountTree) {
+    fn before_fork(script: &mut Script, job: &Job, tree: &MountTree) {
         crate::linux::command::empty_bounding_set(script);
         if job.policy().memory().is_some() {
             finish::send_private_folders(script, tree);

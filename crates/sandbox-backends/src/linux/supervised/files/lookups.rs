@@ -38,6 +38,9 @@ impl Files {
             _ if asks_to_write && entry.spot.access != Access::Write && !is_in_dev => {
                 entry.handle().and(Err(Errno::ACCESS))
             }
+            Look::Enter if self.layout.is_private(&entry.path) => {
+                Ok(self.steer(call, &entry).unwrap_or(Reply::Continue))
+            }
             _ if entry.moved => self.look_at(call, &entry, look),
             _ => Ok(Reply::Continue),
         }

@@ -25,7 +25,12 @@ impl Files {
         match request {
             Request::Look(Named { address: Some(address), .. }, look) if !look.asks_to_write() => {
                 let text = call.read_short_text(address, &mut buffer);
-                text.is_some_and(|text| self.kernel_answers(Path::new(text), look))
+                text.map(Path::new).is_some_and(|path| {
+                    // A script in a private folder may name an interpreter there.
+                    let may_be_private = || path.is_relative() || self.layout.is_private(path);
+                    !(call.number == libc::SYS_execve && may_be_private())
+                        && self.kernel_answers(path, look)
+                })
             }
             Request::Open { address, flags, .. } if How::new(flags).only_looks() => {
                 let text = call.read_short_text(address, &mut buffer);

@@ -20,10 +20,11 @@ const RED_ZONE: u64 = 128;
 const ROOM: u64 = 1024;
 
 impl Files {
-    /// `None` if the host forbids tracing, or the thread has a tracer.
+    /// `None` if there is no need, the host forbids tracing, or the thread has a tracer.
     pub(super) fn steer(&self, call: &Call, entry: &Entry) -> Option<Reply> {
-        let mut stack = BelowStack::of(call)?;
-        let arguments = match self.moved_interpreter(call, entry) {
+        let interpreter = self.moved_interpreter(call, entry);
+        let mut stack = (entry.moved || interpreter.is_some()).then(|| BelowStack::of(call))??;
+        let arguments = match interpreter {
             None => [stack.text(entry.path.as_os_str())?, call.args[1]],
             // The kernel would look for it among the host's files, so it is named in the script's place.
             Some((interpreter, line)) => {

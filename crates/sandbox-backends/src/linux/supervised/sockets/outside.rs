@@ -16,7 +16,7 @@ use sandbox_policy::{Host, HostVerdict};
 use super::address::{is_local, loopback_like};
 use crate::egress::{self, Egress};
 use crate::linux::init::{Attendants, Watcher};
-use crate::linux::network::{accept_from, managed, resolver_files};
+use crate::linux::network::{accept_from, resolver_files};
 use crate::linux::supervised::errno;
 use crate::{Error, Exit, Job, Launch};
 
@@ -43,7 +43,6 @@ impl Outside {
     /// `None` for a job whose connections need no proxy.
     pub fn new(launch: &Launch<'_>, attendants: &mut Attendants) -> Result<Option<Self>, Error> {
         let job = launch.job();
-        managed::check_ports(job)?;
         // The command binds these itself. One that is taken must refuse the run all the same.
         egress::bind_published(job)?;
         if !egress::is_filtered(job) {
