@@ -45,13 +45,15 @@ impl Throttle {
         Self { init, cpus, balance: 0.0, last_look, last_total, stopped: Vec::new() }
     }
 
-    /// Says whether the tree has run since the last time.
+    /// Says whether the tree is running, or has since the last time.
     fn settle(&mut self) -> bool {
         let mut total = Member::of(self.init).map_or(Duration::ZERO, |init| init.cpu_time);
-        let mut threads = 0;
+        let (mut threads, mut is_running) = (0, false);
         census::walk(self.init, |member| {
             total += member.cpu_time;
             threads += member.threads;
+            // One that has just begun has not been charged a tick yet.
+            is_running |= member.state == b'R';
         });
         let elapsed =
             std::mem::replace(&mut self.last_look, Instant::now()).elapsed().as_secs_f64();
@@ -61,7 +63,7 @@ impl Throttle {
         let savings = PERIOD.as_secs_f64() * self.cpus;
         self.balance += elapsed * self.cpus - spent.as_secs_f64().min(possible);
         self.balance = self.balance.min(savings);
-        !spent.is_zero()
+        is_running || !spent.is_zero()
     }
 
     /// Parents first: a stopped shell neither sees its jobs stop nor frees their ids.
