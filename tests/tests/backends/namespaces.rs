@@ -49,7 +49,8 @@ fn the_command_has_all_of_the_callers_cpus() {
 fn a_stream_is_opened_again_only_for_what_it_is_open_for() {
     NAMESPACES.each_user(|fx| {
         let log = fx.write(fx.outside("log"), "secret\n");
-        let script = r#""$0" -- sh -c 'echo more >> /dev/stdout; cat /proc/self/fd/3 3>&1 >&2' >> "$1""#;
+        let script =
+            r#""$0" -- sh -c 'echo more >> /dev/stdout; cat /proc/self/fd/3 3>&1 >&2' >> "$1""#;
         let outer = Invocation::new(fx.command("sh"), fx.probe_path());
         outer.args(["-c", script, fx.runner_path(), &log]).output().says("Permission denied");
         assert_eq!(fx.read(&log).unwrap(), "secret\nmore\n");
