@@ -14,16 +14,17 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::gate::Gate;
-use crate::proxy::Settings;
-use crate::upstream::{Hop, Purpose};
-use crate::{Refusal, lock};
+use crate::authorizer::Authorizer;
+use crate::refusal::Refusal;
+use crate::settings::Settings;
+use crate::sync::lock;
+use crate::upstream::{Purpose, UpstreamProxy};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long an address gets before the next is tried beside it (RFC 8305).
-const HEAD_START: Duration = Duration::from_millis(250);
+const CONNECTION_ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 /// Behind an upstream proxy, the local resolver often has no answer for outside names.
-const PATIENCE_BEHIND_UPSTREAM: Duration = Duration::from_secs(2);
+const UPSTREAM_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 /// Each lookup takes a thread.
 const MOST_LOOKUPS: usize = 16;
 const MOST_REMEMBERED_NAMES: usize = 1024;
@@ -48,20 +49,20 @@ impl From<io::Error> for Failure {
 pub(crate) struct Connection {
     pub stream: TcpStream,
     /// The HTTP proxy at the other end, if the stream does not lead to the host itself.
-    pub forwarder: Option<Hop>,
+    pub forwarder: Option<UpstreamProxy>,
 }
 
 pub(crate) struct Connector {
-    pub gate: Gate,
+    pub authorizer: Authorizer,
     settings: Arc<Settings>,
     lookups: Arc<Semaphore>,
-    vetted_for_upstream: Mutex<HashSet<(Host, u16)>>,
+    checked_for_upstream: Mutex<HashSet<(Host, u16)>>,
 }
 
 impl Connector {
-    pub(crate) fn new(gate: Gate, settings: Arc<Settings>) -> Self {
+    pub(crate) fn new(authorizer: Authorizer, settings: Arc<Settings>) -> Self {
         let lookups = Arc::new(Semaphore::new(MOST_LOOKUPS));
-        Self { gate, settings, lookups, vetted_for_upstream: Mutex::default() }
+        Self { authorizer, settings, lookups, checked_for_upstream: Mutex::default() }
     }
 
     pub(crate) async fn connect(
@@ -70,62 +71,64 @@ impl Connector {
         port: u16,
         purpose: Purpose,
     ) -> Result<Connection, Failure> {
-        self.gate.admit(host, port).await?;
+        self.authorizer.authorize(host, port).await?;
         // Boxed, so that an open tunnel does not carry the state of dialling for as long as it lives.
         let connecting =
-            Box::pin(timeout(CONNECT_TIMEOUT, self.connect_admitted(host, port, purpose)));
+            Box::pin(timeout(CONNECT_TIMEOUT, self.connect_authorized(host, port, purpose)));
         connecting.await.map_err(io::Error::from)?
     }
 
-    async fn connect_admitted(
+    async fn connect_authorized(
         &self,
         host: &Host,
         port: u16,
         purpose: Purpose,
     ) -> Result<Connection, Failure> {
-        let pin = self.gate.rules.pinned(host);
+        let pin = self.authorizer.rules.pinned(host);
         let is_local = host.is_localhost()
             || host
                 .address()
                 .is_some_and(|address| AddressClass::of(address) == AddressClass::Loopback)
             || pin.is_some_and(|address| AddressClass::of(address) != AddressClass::Public);
-        let Some(hop) = self.settings.upstream.hop_for(host, port, purpose).filter(|_| !is_local)
+        let Some(proxy) =
+            self.settings.upstream.proxy_for(host, port, purpose).filter(|_| !is_local)
         else {
-            let addresses = self.gate.sift(host, port, self.resolve(host).await?)?;
+            let addresses =
+                self.authorizer.filter_addresses(host, port, self.resolve(host).await?)?;
             let stream = dial(addresses, port).await?;
-            self.gate.connected(host, port, stream.peer_addr().ok().map(|peer| peer.ip()));
+            self.authorizer.connected(host, port, stream.peer_addr().ok().map(|peer| peer.ip()));
             return Ok(Connection { stream, forwarder: None });
         };
-        self.vet_for_upstream(host, port).await?;
-        let mut stream = dial(self.look_up(&hop.host).await?, hop.port).await?;
-        self.gate.connected(host, port, None);
-        if purpose == Purpose::Forward && hop.forwards_http() && pin.is_none() {
-            return Ok(Connection { stream, forwarder: Some(hop.clone()) });
+        self.check_for_upstream(host, port).await?;
+        let mut stream = dial(self.look_up(&proxy.host).await?, proxy.port).await?;
+        self.authorizer.connected(host, port, None);
+        if purpose == Purpose::Forward && proxy.forwards_http() && pin.is_none() {
+            return Ok(Connection { stream, forwarder: Some(proxy.clone()) });
         }
-        hop.open_tunnel(&mut stream, &pin.map_or_else(|| host.clone(), Host::from), port).await?;
+        proxy.open_tunnel(&mut stream, &pin.map_or_else(|| host.clone(), Host::from), port).await?;
         Ok(Connection { stream, forwarder: None })
     }
 
     /// An upstream proxy resolves the name itself, so all that can be checked is what it means here.
-    async fn vet_for_upstream(&self, host: &Host, port: u16) -> Result<(), Refusal> {
+    async fn check_for_upstream(&self, host: &Host, port: u16) -> Result<(), Refusal> {
         let key = (host.clone(), port);
-        if lock(&self.vetted_for_upstream).contains(&key) {
+        if lock(&self.checked_for_upstream).contains(&key) {
             return Ok(());
         }
-        if let Ok(Ok(addresses)) = timeout(PATIENCE_BEHIND_UPSTREAM, self.resolve(host)).await {
+        if let Ok(Ok(addresses)) = timeout(UPSTREAM_LOOKUP_TIMEOUT, self.resolve(host)).await {
             for address in addresses {
-                self.gate.sift(host, port, vec![address])?;
+                self.authorizer.filter_addresses(host, port, vec![address])?;
             }
         }
-        let mut vetted = lock(&self.vetted_for_upstream);
-        if vetted.len() < MOST_REMEMBERED_NAMES {
-            vetted.insert(key);
+        let mut checked = lock(&self.checked_for_upstream);
+        if checked.len() < MOST_REMEMBERED_NAMES {
+            checked.insert(key);
         }
         Ok(())
     }
 
     async fn resolve(&self, host: &Host) -> io::Result<Vec<IpAddr>> {
-        match self.gate.rules.pinned(host) {
+        match self.authorizer.rules.pinned(host) {
             Some(address) => Ok(vec![address]),
             None => self.look_up(host).await,
         }
@@ -186,7 +189,7 @@ async fn first_to_connect(
                 Some(Err(error)) => first_error = first_error.or(Some(error)),
                 None => return Err(first_error.unwrap_or_else(|| io::Error::other("the name has no address"))),
             },
-            () = sleep(HEAD_START), if waiting.len() > 0 => {}
+            () = sleep(CONNECTION_ATTEMPT_DELAY), if waiting.len() > 0 => {}
         }
     }
 }

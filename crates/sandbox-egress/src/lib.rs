@@ -2,21 +2,49 @@
 #![forbid(unsafe_code)]
 #![warn(unreachable_pub)]
 
+// A module uses only those above it in this list:
+//
+//   sync          Locking without poisoning.
+//   wire          Parsers for DNS, SOCKS5 and the TLS ClientHello.
+//   authority     The host and port in a URL.
+//   endpoint      A listener's address and credential.
+//   refusal       What was refused, and why.
+//   upstream      The caller's own proxy.
+//   settings      What a `ProxyBuilder` configures.
+//   worker        The thread that runs all tasks.
+//   tasks         Counting and ending the tasks of one session.
+//   relay         Copying between two sockets.
+//   authorizer    Allowing or refusing a host.
+//   name_service  Answering DNS queries.
+//   connector     Opening checked connections.
+//   context       What the tasks of one session share.
+//   tunnel        Opaque streams, and the check of their TLS server name.
+//   socks         The SOCKS5 server.
+//   http          The HTTP proxy.
+//   listen        The accept and receive loops.
+//   session       `Session`, the API for one run.
+//   proxy         `Proxy`, the API that makes sessions.
+
+mod authority;
+mod authorizer;
 mod connector;
+mod context;
 mod endpoint;
-mod gate;
 mod http;
 mod listen;
-mod names;
+mod name_service;
 mod proxy;
 mod refusal;
 mod relay;
 mod session;
+mod settings;
 mod socks;
+mod sync;
 mod tasks;
 mod tunnel;
 mod upstream;
 mod wire;
+mod worker;
 
 pub use endpoint::Endpoint;
 pub use proxy::{Proxy, ProxyBuilder};
@@ -24,8 +52,3 @@ pub use refusal::{Refusal, RefusalCause};
 pub use sandbox_policy::{Host, HostRule, HostRules, HostVerdict};
 pub use session::{Session, SessionBuilder};
 pub use upstream::{Upstream, UpstreamError};
-
-/// Locks a mutex whose data is valid after any statement, so that a panic elsewhere cannot spoil it.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

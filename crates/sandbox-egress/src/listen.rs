@@ -10,9 +10,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::time::{sleep, timeout};
 
+use crate::context::Context;
 use crate::endpoint::Credential;
-use crate::relay::reset;
-use crate::session::Context;
+use crate::relay::{into_tokio, reset};
 use crate::{http, socks, wire};
 
 /// The standard library's 128 makes a burst of connections wait a second for a retransmission.
@@ -52,16 +52,10 @@ pub(crate) fn accept<F: Future<Output = io::Result<()>> + Send + 'static>(
         }
         // A program can connect, write and exit before its connection is accepted.
         for client in listener.into_std()?.incoming().take(BACKLOG as usize).map_while(Result::ok) {
-            admit(adopt(client)?);
+            admit(into_tokio(client)?);
         }
         io::Result::Ok(())
     })
-}
-
-pub(crate) fn adopt(stream: std::net::TcpStream) -> io::Result<TcpStream> {
-    stream.set_nonblocking(true)?;
-    let _ = stream.set_nodelay(true);
-    TcpStream::from_std(stream)
 }
 
 /// No HTTP method starts with the byte that SOCKS5 does, so one port serves both.
@@ -95,7 +89,7 @@ pub(crate) async fn dns_datagrams(
             sleep(PAUSE_AFTER_ERROR).await;
             continue;
         };
-        if let Some(reply) = context.names.reply(&context.connector.gate, &query[..length]) {
+        if let Some(reply) = context.names.reply(&context.connector.authorizer, &query[..length]) {
             let _ = socket.send_to(&reply, client).await;
         }
     }
@@ -103,7 +97,7 @@ pub(crate) async fn dns_datagrams(
     let socket = socket.into_std()?;
     for _ in 0..BACKLOG {
         let (length, _) = socket.recv_from(&mut query)?;
-        context.names.reply(&context.connector.gate, &query[..length]);
+        context.names.reply(&context.connector.authorizer, &query[..length]);
     }
     Ok(())
 }
@@ -119,7 +113,7 @@ pub(crate) async fn dns_stream(context: Arc<Context>, mut client: TcpStream) -> 
             client.read_exact(&mut query).await?;
             let reply = context
                 .names
-                .reply(&context.connector.gate, &query)
+                .reply(&context.connector.authorizer, &query)
                 .ok_or(io::ErrorKind::InvalidData)?;
             client.write_all(&[&(reply.len() as u16).to_be_bytes()[..], &reply].concat()).await
         };

@@ -1,19 +1,15 @@
 //! The long-lived part: one thread that serves any number of sessions.
 
 use std::net::{IpAddr, ToSocketAddrs};
-use std::pin::Pin;
-use std::sync::{Arc, Mutex};
-use std::thread::{self, ThreadId};
 use std::time::Duration;
 use std::{fmt, io};
 
 use sandbox_policy::HostRules;
-use tokio::sync::{Semaphore, mpsc};
 
-use crate::{SessionBuilder, Upstream, lock};
-
-type Job = Pin<Box<dyn Future<Output = ()> + Send>>;
-type Resolver = Box<dyn Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync>;
+use crate::session::SessionBuilder;
+use crate::settings::Settings;
+use crate::upstream::Upstream;
+use crate::worker::Worker;
 
 const DEFAULT_MAX_CONNECTIONS: usize = 4096;
 const DEFAULT_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -26,28 +22,11 @@ const MOST_DESCRIPTORS: u64 = 1 << 20;
 /// serve, and ends once the last clone and the last session are gone. No method needs an async runtime,
 /// and none minds being called from one.
 #[derive(Clone)]
-pub struct Proxy {
-    pub(crate) settings: Arc<Settings>,
-    /// Connections left for all sessions together.
-    pub(crate) capacity: Arc<Semaphore>,
-    worker: Arc<Mutex<Option<Worker>>>,
-}
+pub struct Proxy(Worker);
 
 /// The settings of a [`Proxy`].
 #[must_use]
 pub struct ProxyBuilder(Settings);
-
-pub(crate) struct Settings {
-    pub resolver: Resolver,
-    pub upstream: Upstream,
-    pub max_connections: usize,
-    pub handshake_timeout: Duration,
-}
-
-struct Worker {
-    jobs: mpsc::UnboundedSender<Job>,
-    thread: ThreadId,
-}
 
 impl Proxy {
     /// A proxy that uses the system's resolver and connects directly.
@@ -69,20 +48,7 @@ impl Proxy {
 
     /// Begins a session under `rules`.
     pub fn session(&self, rules: HostRules) -> SessionBuilder {
-        SessionBuilder::new(self.clone(), rules)
-    }
-
-    pub(crate) fn run(&self, job: Job) -> io::Result<()> {
-        let mut slot = lock(&self.worker);
-        let worker = match &mut *slot {
-            Some(worker) => worker,
-            None => slot.insert(Worker::start()?),
-        };
-        worker.jobs.send(job).map_err(|_| io::Error::other("the proxy's thread has ended"))
-    }
-
-    pub(crate) fn is_current_thread(&self) -> bool {
-        lock(&self.worker).as_ref().is_some_and(|worker| worker.thread == thread::current().id())
+        SessionBuilder::new(self.0.clone(), rules)
     }
 }
 
@@ -130,11 +96,7 @@ impl ProxyBuilder {
         let descriptors_per_connection = 2;
         let capacity = descriptor_limit() / 4 * 3 / descriptors_per_connection;
         self.0.max_connections = self.0.max_connections.min(capacity / 4 * 3);
-        Proxy {
-            settings: Arc::new(self.0),
-            capacity: Arc::new(Semaphore::new(capacity)),
-            worker: Arc::default(),
-        }
+        Proxy(Worker::new(self.0, capacity))
     }
 }
 
@@ -147,46 +109,9 @@ fn descriptor_limit() -> usize {
     limit.min(MOST_DESCRIPTORS) as usize
 }
 
-impl Worker {
-    fn start() -> io::Result<Self> {
-        let (jobs, mut queue) = mpsc::unbounded_channel::<Job>();
-        // Built here, where a lack of descriptors can be returned. It takes three system calls.
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let runtime = Detached(Some(runtime));
-        let thread = thread::Builder::new().name("sandbox-egress".into()).spawn(move || {
-            crate::relay::prepare_thread();
-            runtime.block_on(async move {
-                while let Some(job) = queue.recv().await {
-                    tokio::spawn(job);
-                }
-            });
-        })?;
-        Ok(Self { jobs, thread: thread.thread().id() })
-    }
-}
-
-/// A runtime whose drop neither waits for a lookup or a question, nor panics inside the caller's runtime.
-struct Detached(Option<tokio::runtime::Runtime>);
-
-impl Detached {
-    fn block_on(self, future: impl Future<Output = ()>) {
-        if let Some(runtime) = &self.0 {
-            runtime.block_on(future);
-        }
-    }
-}
-
-impl Drop for Detached {
-    fn drop(&mut self) {
-        if let Some(runtime) = self.0.take() {
-            runtime.shutdown_background();
-        }
-    }
-}
-
 impl fmt::Debug for Proxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Proxy").field("upstream", &self.settings.upstream).finish_non_exhaustive()
+        f.debug_struct("Proxy").field("upstream", &self.0.settings.upstream).finish_non_exhaustive()
     }
 }
 

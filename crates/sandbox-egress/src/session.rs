@@ -7,11 +7,15 @@ use std::{fmt, io};
 
 use sandbox_policy::{Host, HostRules};
 
+use crate::authorizer::Authorizer;
 use crate::connector::Connector;
-use crate::gate::Gate;
-use crate::names::Names;
+use crate::context::Context;
+use crate::endpoint::Endpoint;
+use crate::name_service::NameService;
+use crate::refusal::Refusal;
 use crate::tasks::Tasks;
-use crate::{Endpoint, Proxy, Refusal, listen, tunnel};
+use crate::worker::Worker;
+use crate::{listen, relay, tunnel};
 
 /// Serves the sockets that it is handed, under one set of rules.
 ///
@@ -21,30 +25,22 @@ pub struct Session(Arc<Context>);
 /// The callbacks of a [`Session`].
 #[must_use]
 pub struct SessionBuilder {
-    proxy: Proxy,
-    gate: Gate,
-}
-
-/// What the tasks of a session share.
-pub(crate) struct Context {
-    pub connector: Connector,
-    pub names: Names,
-    pub tasks: Tasks,
-    pub handshake_timeout: Duration,
+    worker: Worker,
+    authorizer: Authorizer,
 }
 
 impl SessionBuilder {
-    pub(crate) fn new(proxy: Proxy, rules: HostRules) -> Self {
-        let mut gate = Gate::default();
-        gate.rules = rules;
-        Self { proxy, gate }
+    pub(crate) fn new(worker: Worker, rules: HostRules) -> Self {
+        let mut authorizer = Authorizer::default();
+        authorizer.rules = rules;
+        Self { worker, authorizer }
     }
 
     /// Calls `callback` for each refusal, before the program learns of it.
     ///
     /// It mostly runs on the proxy's thread, so it must return quickly.
     pub fn on_refusal(mut self, callback: impl Fn(&Refusal) + Send + Sync + 'static) -> Self {
-        self.gate.on_refusal = Some(Box::new(callback));
+        self.authorizer.on_refusal = Some(Box::new(callback));
         self
     }
 
@@ -54,7 +50,7 @@ impl SessionBuilder {
         mut self,
         callback: impl Fn(&Host, u16, Option<IpAddr>) + Send + Sync + 'static,
     ) -> Self {
-        self.gate.on_connection = Some(Box::new(callback));
+        self.authorizer.on_connection = Some(Box::new(callback));
         self
     }
 
@@ -67,17 +63,17 @@ impl SessionBuilder {
         mut self,
         callback: impl Fn(&Host, u16) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.gate.ask = Some(Arc::new(callback));
+        self.authorizer.ask = Some(Arc::new(callback));
         self
     }
 
     /// Makes the session.
     pub fn start(self) -> Session {
         Session(Arc::new(Context {
-            connector: Connector::new(self.gate, self.proxy.settings.clone()),
-            names: Names::default(),
-            handshake_timeout: self.proxy.settings.handshake_timeout,
-            tasks: Tasks::new(self.proxy),
+            connector: Connector::new(self.authorizer, self.worker.settings.clone()),
+            names: NameService::default(),
+            handshake_timeout: self.worker.settings.handshake_timeout,
+            tasks: Tasks::new(self.worker),
         }))
     }
 }
@@ -136,7 +132,7 @@ impl Session {
         let context = self.0.clone();
         self.0.tasks.submit(async move {
             let _slot = slot;
-            tunnel::transparent(&context, listen::adopt(stream)?, &host, port).await
+            tunnel::transparent(&context, relay::into_tokio(stream)?, &host, port).await
         })
     }
 
@@ -149,15 +145,15 @@ impl Session {
         connect: impl Fn() -> io::Result<TcpStream> + Send + Sync + 'static,
     ) -> io::Result<()> {
         let connect = Arc::new(connect);
-        listen::accept(&self.0, listener, move |context, visitor| {
-            tunnel::inward(context, visitor, connect.clone())
+        listen::accept(&self.0, listener, move |context, client| {
+            tunnel::inbound(context, client, connect.clone())
         })
     }
 
     /// What [`serve_dns`](Self::serve_dns) replies to a query, or `None` for a packet that is none.
     #[doc(hidden)]
     pub fn answer_dns(&self, query: &[u8]) -> Option<Vec<u8>> {
-        self.0.names.reply(&self.0.connector.gate, query)
+        self.0.names.reply(&self.0.connector.authorizer, query)
     }
 
     /// The name that the name service gave `address` to, else the address itself.
@@ -170,12 +166,12 @@ impl Session {
     /// It never blocks, so `Ok` is no promise: serving the connection may still ask, and checks its address.
     #[doc(hidden)]
     pub fn screen(&self, host: &Host, port: u16) -> Result<(), Refusal> {
-        self.0.connector.gate.screen(host, port).map(drop)
+        self.0.connector.authorizer.precheck(host, port).map(drop)
     }
 
     /// The rules of this session.
     pub fn rules(&self) -> &HostRules {
-        &self.0.connector.gate.rules
+        &self.0.connector.authorizer.rules
     }
 
     /// Stops listening, and waits up to `grace` until what the program last sent has been passed on.
@@ -200,6 +196,8 @@ impl fmt::Debug for Session {
 
 impl fmt::Debug for SessionBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SessionBuilder").field("rules", &self.gate.rules).finish_non_exhaustive()
+        f.debug_struct("SessionBuilder")
+            .field("rules", &self.authorizer.rules)
+            .finish_non_exhaustive()
     }
 }

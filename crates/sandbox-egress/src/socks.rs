@@ -8,11 +8,11 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::connector::Failure;
+use crate::context::Context;
 use crate::endpoint::Credential;
-use crate::session::Context;
 use crate::tunnel::Tunnel;
 use crate::upstream::Purpose;
-use crate::wire::Flaw;
+use crate::wire::ParseError;
 use crate::wire::socks::{self, Parsed, Request};
 
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ pub(crate) async fn serve(
         Ok(server) => {
             client.reply(Status::Succeeded).await?;
             return Tunnel { server: server.stream, host, port }
-                .carry(context, client.stream, client.unread)
+                .relay(context, client.stream, client.unread)
                 .await;
         }
         Err(Failure::Refused(_)) => Status::NotAllowed,
@@ -92,8 +92,8 @@ impl Client {
                     self.unread.drain(..length);
                     return Ok(Some(message));
                 }
-                Err(Flaw::Malformed) => return Ok(None),
-                Err(Flaw::Incomplete) => {
+                Err(ParseError::Malformed) => return Ok(None),
+                Err(ParseError::Incomplete) => {
                     if self.stream.read_buf(&mut self.unread).await? == 0 {
                         return Err(io::ErrorKind::UnexpectedEof.into());
                     }

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
-use crate::{Proxy, lock};
+use crate::sync::lock;
+use crate::worker::Worker;
 
 /// Cancelled tasks end at once unless a callback holds up the proxy's thread, and that is not waited out.
-const PATIENCE_FOR_CLOSING: Duration = Duration::from_secs(5);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
@@ -20,22 +21,22 @@ enum Phase {
 }
 
 pub(crate) struct Tasks {
-    proxy: Proxy,
+    worker: Worker,
     phase: watch::Sender<Phase>,
     capacity: Arc<Semaphore>,
-    census: Arc<Census>,
+    count: Arc<TaskCount>,
 }
 
 #[derive(Default)]
-struct Census {
+struct TaskCount {
     running: Mutex<usize>,
     none_left: Condvar,
 }
 
 /// Counts one task for as long as it lives.
-struct Counted(Arc<Census>);
+struct TaskGuard(Arc<TaskCount>);
 
-impl Drop for Counted {
+impl Drop for TaskGuard {
     fn drop(&mut self) {
         let mut running = lock(&self.0.running);
         *running -= 1;
@@ -49,15 +50,15 @@ impl Drop for Counted {
 pub(crate) type Slot = [OwnedSemaphorePermit; 2];
 
 impl Tasks {
-    pub(crate) fn new(proxy: Proxy) -> Self {
-        let capacity = Arc::new(Semaphore::new(proxy.settings.max_connections));
-        Self { proxy, phase: watch::Sender::new(Phase::Serving), capacity, census: Arc::default() }
+    pub(crate) fn new(worker: Worker) -> Self {
+        let capacity = Arc::new(Semaphore::new(worker.settings.max_connections));
+        Self { worker, phase: watch::Sender::new(Phase::Serving), capacity, count: Arc::default() }
     }
 
     pub(crate) fn slot(&self) -> Option<Slot> {
         Some([
             self.capacity.clone().try_acquire_owned().ok()?,
-            self.proxy.capacity.clone().try_acquire_owned().ok()?,
+            self.worker.capacity.clone().try_acquire_owned().ok()?,
         ])
     }
 
@@ -66,7 +67,7 @@ impl Tasks {
         &self,
         task: impl Future<Output = T> + Send + 'static,
     ) -> io::Result<()> {
-        self.proxy.run(Box::pin(self.scoped(task)))
+        self.worker.run(Box::pin(self.scoped(task)))
     }
 
     /// Starts a task from the proxy's thread. Its failure concerns only its own connection.
@@ -75,24 +76,24 @@ impl Tasks {
     }
 
     fn scoped<T, F: Future<Output = T>>(&self, task: F) -> impl Future<Output = ()> + use<T, F> {
-        *lock(&self.census.running) += 1;
-        let (counted, closed, task) =
-            (Counted(self.census.clone()), self.reaching(Phase::Closed), Box::pin(task));
+        *lock(&self.count.running) += 1;
+        let (guard, closed, task) =
+            (TaskGuard(self.count.clone()), self.wait_for_phase(Phase::Closed), Box::pin(task));
         async move {
             tokio::select! {
                 biased;
                 () = closed => {}
                 _ = task => {}
             }
-            drop(counted);
+            drop(guard);
         }
     }
 
     pub(crate) fn draining(&self) -> impl Future<Output = ()> + use<> {
-        self.reaching(Phase::Draining)
+        self.wait_for_phase(Phase::Draining)
     }
 
-    fn reaching(&self, wanted: Phase) -> impl Future<Output = ()> + use<> {
+    fn wait_for_phase(&self, wanted: Phase) -> impl Future<Output = ()> + use<> {
         let mut phase = self.phase.subscribe();
         async move { drop(phase.wait_for(|&phase| phase >= wanted).await) }
     }
@@ -102,17 +103,15 @@ impl Tasks {
     }
 
     pub(crate) fn close(&self) {
-        self.enter(Phase::Closed, PATIENCE_FOR_CLOSING);
+        self.enter(Phase::Closed, CLOSE_TIMEOUT);
     }
 
-    fn enter(&self, phase: Phase, patience: Duration) {
+    fn enter(&self, phase: Phase, timeout: Duration) {
         self.phase.send_modify(|current| *current = phase.max(*current));
         // From inside a callback, the tasks cannot end until this returns.
-        if !self.proxy.is_current_thread() {
-            let running = lock(&self.census.running);
-            drop(
-                self.census.none_left.wait_timeout_while(running, patience, |running| *running > 0),
-            );
+        if !self.worker.is_current_thread() {
+            let running = lock(&self.count.running);
+            drop(self.count.none_left.wait_timeout_while(running, timeout, |running| *running > 0));
         }
     }
 }

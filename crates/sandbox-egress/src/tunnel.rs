@@ -7,11 +7,11 @@ use sandbox_policy::Host;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use crate::context::Context;
+use crate::refusal::RefusalCause;
 use crate::relay::{self, read_some, reset};
-use crate::session::Context;
 use crate::upstream::Purpose;
-use crate::wire::{Flaw, tls};
-use crate::{RefusalCause, listen};
+use crate::wire::{ParseError, tls};
 
 /// A checked connection to `host`, waiting for its client.
 pub(crate) struct Tunnel {
@@ -21,45 +21,46 @@ pub(crate) struct Tunnel {
 }
 
 impl Tunnel {
-    /// `opening` is what the client has already sent for the server.
-    pub(crate) async fn carry(
+    /// `first_bytes` is what the client has already sent for the server.
+    pub(crate) async fn relay(
         self,
         context: &Context,
         client: TcpStream,
-        opening: Vec<u8>,
+        first_bytes: Vec<u8>,
     ) -> io::Result<()> {
         // The other direction flows meanwhile: with ssh or SMTP, the server speaks first.
-        let checked_opening = self.check_opening(context, &client, opening);
-        relay::join(&context.tasks, &client, &self.server, checked_opening).await
+        let checked_bytes = self.check_tls_name(context, &client, first_bytes);
+        relay::join(&context.tasks, &client, &self.server, checked_bytes).await
     }
 
-    async fn check_opening(
+    async fn check_tls_name(
         &self,
         context: &Context,
         client: &TcpStream,
-        mut opening: Vec<u8>,
+        mut first_bytes: Vec<u8>,
     ) -> io::Result<Vec<u8>> {
-        if opening.is_empty() && read_some(client, &mut opening).await? == 0 {
-            return Ok(opening);
+        if first_bytes.is_empty() && read_some(client, &mut first_bytes).await? == 0 {
+            return Ok(first_bytes);
         }
         let reading = async {
             loop {
-                match tls::server_name(&opening) {
-                    Err(Flaw::Incomplete) if read_some(client, &mut opening).await? > 0 => {}
+                match tls::server_name(&first_bytes) {
+                    Err(ParseError::Incomplete)
+                        if read_some(client, &mut first_bytes).await? > 0 => {}
                     outcome => return io::Result::Ok(outcome),
                 }
             }
         };
-        let gate = &context.connector.gate;
+        let authorizer = &context.connector.authorizer;
         let verdict = match timeout(context.handshake_timeout, reading).await?? {
-            Ok(Some(name)) => gate.admit_tls_name(&self.host, self.port, &name).await,
+            Ok(Some(name)) => authorizer.authorize_tls_name(&self.host, self.port, &name).await,
             // What ended before it was a hello cannot ask for a name.
-            Ok(None) | Err(Flaw::Incomplete) => Ok(()),
-            Err(Flaw::Malformed) => {
-                Err(gate.refuse(&self.host, Some(self.port), RefusalCause::UnreadableTls))
+            Ok(None) | Err(ParseError::Incomplete) => Ok(()),
+            Err(ParseError::Malformed) => {
+                Err(authorizer.refuse(&self.host, Some(self.port), RefusalCause::UnreadableTls))
             }
         };
-        verdict.map(|()| opening).map_err(|_| io::ErrorKind::PermissionDenied.into())
+        verdict.map(|()| first_bytes).map_err(|_| io::ErrorKind::PermissionDenied.into())
     }
 }
 
@@ -73,7 +74,7 @@ pub(crate) async fn transparent(
     match context.connector.connect(host, port, Purpose::Tunnel).await {
         Ok(server) => {
             Tunnel { server: server.stream, host: host.clone(), port }
-                .carry(context, client, Vec::new())
+                .relay(context, client, Vec::new())
                 .await
         }
         Err(_) => {
@@ -84,17 +85,15 @@ pub(crate) async fn transparent(
 }
 
 /// Serves a visitor to a published port.
-pub(crate) async fn inward(
+pub(crate) async fn inbound(
     context: Arc<Context>,
-    visitor: TcpStream,
+    client: TcpStream,
     connect: Arc<impl Fn() -> io::Result<std::net::TcpStream> + Send + Sync + 'static>,
 ) -> io::Result<()> {
-    match tokio::task::spawn_blocking(move || connect()).await?.and_then(listen::adopt) {
-        Ok(server) => {
-            relay::join(&context.tasks, &server, &visitor, async { Ok(Vec::new()) }).await
-        }
+    match tokio::task::spawn_blocking(move || connect()).await?.and_then(relay::into_tokio) {
+        Ok(server) => relay::join(&context.tasks, &server, &client, async { Ok(Vec::new()) }).await,
         Err(_) => {
-            reset(&visitor);
+            reset(&client);
             Ok(())
         }
     }

@@ -10,7 +10,8 @@ use sandbox_policy::{Host, HostRule, HostRules};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::wire::{Flaw, socks};
+use crate::authority::host_and_port;
+use crate::wire::{ParseError, socks};
 
 const LONGEST_REPLY: usize = 16 * 1024;
 
@@ -20,8 +21,8 @@ const LONGEST_REPLY: usize = 16 * 1024;
 /// machine's loopback, and names that are pinned to an address that is not public, are reached directly.
 #[derive(Clone, Debug, Default)]
 pub struct Upstream {
-    for_http: Option<Hop>,
-    for_tunnels: Option<Hop>,
+    for_http: Option<UpstreamProxy>,
+    for_tunnels: Option<UpstreamProxy>,
     bypass: HostRules,
 }
 
@@ -39,7 +40,7 @@ pub(crate) enum Purpose {
 }
 
 #[derive(Clone)]
-pub(crate) struct Hop {
+pub(crate) struct UpstreamProxy {
     pub host: Host,
     pub port: u16,
     is_socks: bool,
@@ -60,23 +61,30 @@ impl Upstream {
                 (!value.trim().is_empty()).then_some((name, value))
             })
         };
-        let hop = |name: &str| {
+        let proxy = |name: &str| {
             let found = find(name).or_else(|| find("all_proxy"));
             found
-                .map(|(variable, url)| Hop::parse(url.trim()).ok_or(UpstreamError { variable }))
+                .map(|(variable, url)| {
+                    UpstreamProxy::parse(url.trim()).ok_or(UpstreamError { variable })
+                })
                 .transpose()
         };
         let bypass = find("no_proxy").map(|(_, list)| parse_bypass(&list)).unwrap_or_default();
-        Ok(Self { for_http: hop("http_proxy")?, for_tunnels: hop("https_proxy")?, bypass })
+        Ok(Self { for_http: proxy("http_proxy")?, for_tunnels: proxy("https_proxy")?, bypass })
     }
 
-    pub(crate) fn hop_for(&self, host: &Host, port: u16, purpose: Purpose) -> Option<&Hop> {
-        let hop = if purpose == Purpose::Forward || port == 80 {
+    pub(crate) fn proxy_for(
+        &self,
+        host: &Host,
+        port: u16,
+        purpose: Purpose,
+    ) -> Option<&UpstreamProxy> {
+        let proxy = if purpose == Purpose::Forward || port == 80 {
             &self.for_http
         } else {
             &self.for_tunnels
         };
-        hop.as_ref().filter(|_| !self.bypass.check(host, port).is_allowed())
+        proxy.as_ref().filter(|_| !self.bypass.check(host, port).is_allowed())
     }
 }
 
@@ -92,7 +100,7 @@ fn parse_bypass(list: &str) -> HostRules {
         .allow(entries.filter_map(rule))
 }
 
-impl Hop {
+impl UpstreamProxy {
     fn parse(url: &str) -> Option<Self> {
         let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
         let (is_socks, default_port) = match scheme.to_ascii_lowercase().as_str() {
@@ -107,7 +115,7 @@ impl Hop {
             (percent_decode_str(name).collect(), percent_decode_str(password).collect())
         });
         let uri: Uri = format!("http://{address}").parse().ok()?;
-        let (host, port) = crate::http::host_and_port(uri.authority()?, Some(default_port)).ok()?;
+        let (host, port) = host_and_port(uri.authority()?, Some(default_port)).ok()?;
         Some(Self { host, port, is_socks, login })
     }
 
@@ -148,8 +156,8 @@ impl Hop {
                 .split(|&byte| byte == b' ' || byte == b'\r')
                 .nth(1)
                 .map(Vec::from)
-                .ok_or(Flaw::Malformed),
-            false => Err(Flaw::Incomplete),
+                .ok_or(ParseError::Malformed),
+            false => Err(ParseError::Incomplete),
         });
         match status.await?[..] {
             [b'2', _, _] => Ok(()),
@@ -192,20 +200,20 @@ impl Hop {
 /// Reads byte by byte, because what follows the reply belongs to the tunnel.
 async fn read_reply<T>(
     stream: &mut TcpStream,
-    parse: impl Fn(&[u8]) -> Result<T, Flaw>,
+    parse: impl Fn(&[u8]) -> Result<T, ParseError>,
 ) -> io::Result<T> {
     let mut reply = Vec::new();
     loop {
         reply.push(stream.read_u8().await?);
         match parse(&reply) {
             Ok(parsed) => return Ok(parsed),
-            Err(Flaw::Incomplete) if reply.len() < LONGEST_REPLY => {}
+            Err(ParseError::Incomplete) if reply.len() < LONGEST_REPLY => {}
             Err(_) => return Err(io::Error::other("the upstream proxy's reply is malformed")),
         }
     }
 }
 
-impl fmt::Debug for Hop {
+impl fmt::Debug for UpstreamProxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}://{}:{}", if self.is_socks { "socks5" } else { "http" }, self.host, self.port)
     }

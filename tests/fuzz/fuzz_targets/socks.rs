@@ -4,14 +4,16 @@
 #[path = "../../../crates/sandbox-egress/src/wire/mod.rs"]
 mod wire;
 
-use wire::Flaw;
+use wire::ParseError;
 use wire::socks::{self, Parsed};
 
 /// The server relies on these: a message is short, and is incomplete until its last byte.
 fn check<T>(parse: fn(&[u8]) -> Parsed<T>, bytes: &[u8]) {
     match parse(bytes) {
-        Ok((_, length)) => assert_eq!(parse(&bytes[..length - 1]).err(), Some(Flaw::Incomplete)),
-        Err(flaw) => assert!(flaw == Flaw::Malformed || bytes.len() < 600),
+        Ok((_, length)) => {
+            assert_eq!(parse(&bytes[..length - 1]).err(), Some(ParseError::Incomplete))
+        }
+        Err(flaw) => assert!(flaw == ParseError::Malformed || bytes.len() < 600),
     }
 }
 

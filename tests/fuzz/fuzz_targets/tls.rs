@@ -4,7 +4,7 @@
 #[path = "../../../crates/sandbox-egress/src/wire/mod.rs"]
 mod wire;
 
-use wire::Flaw;
+use wire::ParseError;
 use wire::tls::server_name;
 
 libfuzzer_sys::fuzz_target!(|opening: &[u8]| {
@@ -12,6 +12,6 @@ libfuzzer_sys::fuzz_target!(|opening: &[u8]| {
     let whole = server_name(opening);
     for cut in [1, 2, 5, opening.len() / 2, opening.len().saturating_sub(1)] {
         let early = server_name(&opening[..cut.min(opening.len())]);
-        assert!(early == whole || early == Err(Flaw::Incomplete));
+        assert!(early == whole || early == Err(ParseError::Incomplete));
     }
 });

@@ -9,13 +9,14 @@ use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Request, StatusCode, Uri, Version};
 use sandbox_policy::Host;
 
-use super::handover::Handover;
+use super::client::Client;
 use super::origin::Origin;
 use super::reply::{self, Reply};
-use super::{Client, without_login};
+use super::takeover::Takeover;
+use crate::authority::without_login;
 use crate::connector::Failure;
-use crate::lock;
-use crate::upstream::Hop;
+use crate::sync::lock;
+use crate::upstream::UpstreamProxy;
 
 /// From this length on, relaying a body past hyper saves more than the server's next connection costs.
 const LARGE_BODY: u64 = 1 << 20;
@@ -64,13 +65,13 @@ impl Client {
                     &io::Error::other("it switched protocols unasked").into(),
                 ));
             }
-            _ if is_upgraded => *lock(&self.handover) = Some(Handover::Upgrade(origin)),
+            _ if is_upgraded => *lock(&self.takeover) = Some(Takeover::Upgrade(origin)),
             Some(length @ LARGE_BODY..)
                 if is_bodiless && !self.has_unsent_output.load(Ordering::Relaxed) =>
             {
                 let response = Box::new(response);
-                *lock(&self.handover) =
-                    Some(Handover::Download { origin, response, length, keeps_alive });
+                *lock(&self.takeover) =
+                    Some(Takeover::Download { origin, response, length, keeps_alive });
                 self.interrupt.notify_one();
                 return std::future::pending().await;
             }
@@ -103,13 +104,13 @@ fn address_to_origin(request: &mut Request<Incoming>, origin: &Origin) -> io::Re
         if origin.forwarder.is_some() { format!("http://{checked}") } else { String::new() };
     let uri: Uri = format!("{prefix}{slash}{path}").parse().map_err(io::Error::other)?;
     // The client's spelling is kept where it can be, since a signed request covers it.
-    let spelt =
+    let as_sent =
         request.uri().authority().filter(|it| it.host().parse().as_ref() == Ok(&origin.host));
     let host =
-        HeaderValue::from_str(spelt.map_or(&checked, without_login)).map_err(io::Error::other)?;
+        HeaderValue::from_str(as_sent.map_or(&checked, without_login)).map_err(io::Error::other)?;
     *request.uri_mut() = uri;
     request.headers_mut().insert(header::HOST, host);
-    if let Some(login) = origin.forwarder.as_ref().and_then(Hop::authorization) {
+    if let Some(login) = origin.forwarder.as_ref().and_then(UpstreamProxy::authorization) {
         request
             .headers_mut()
             .insert(header::PROXY_AUTHORIZATION, login.parse().map_err(io::Error::other)?);

@@ -10,16 +10,18 @@ use sandbox_policy::Host;
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 
-use super::BUFFER_LIMIT;
 use crate::connector::Failure;
-use crate::session::Context;
-use crate::upstream::{Hop, Purpose};
+use crate::context::Context;
+use crate::upstream::{Purpose, UpstreamProxy};
+
+/// The most that hyper buffers for one side of a connection, and so the longest head.
+pub(super) const BUFFER_LIMIT: usize = 128 * 1024;
 
 /// Dropping it closes the connection.
 pub(super) struct Origin {
     pub host: Host,
     pub port: u16,
-    pub forwarder: Option<Hop>,
+    pub forwarder: Option<UpstreamProxy>,
     pub sender: SendRequest<Incoming>,
     stop: oneshot::Sender<()>,
     socket: oneshot::Receiver<(TcpStream, Vec<u8>)>,

@@ -1,5 +1,6 @@
 //! Moves bytes between two sockets. An idle connection holds no buffer.
 
+mod error;
 #[cfg(target_os = "linux")]
 mod splice;
 
@@ -8,17 +9,30 @@ use std::net::Shutdown;
 use std::time::Duration;
 
 use socket2::SockRef;
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::task::coop::consume_budget;
 
+use self::error::CopyError;
 use crate::tasks::Tasks;
 
 const CHUNK: usize = 16 * 1024;
 
-/// Readies the calling thread for relaying.
-pub(crate) fn prepare_thread() {
-    #[cfg(target_os = "linux")]
-    splice::block_sigpipe();
+/// Registers a connected socket with the runtime.
+pub(crate) fn into_tokio(stream: std::net::TcpStream) -> io::Result<TcpStream> {
+    stream.set_nonblocking(true)?;
+    let _ = stream.set_nodelay(true);
+    TcpStream::from_std(stream)
+}
+
+/// Closes `stream` so that its peer can still read what was sent.
+pub(crate) async fn close_gracefully(mut stream: TcpStream) -> io::Result<()> {
+    stream.shutdown().await?;
+    // Closing with unread input is a reset, which would discard a refusal that the client has yet to read.
+    let mut sink = tokio::io::sink();
+    tokio::time::timeout(Duration::from_secs(2), Box::pin(tokio::io::copy(&mut stream, &mut sink)))
+        .await?
+        .map(drop)
 }
 
 /// Makes closing `stream` an error for its peer, which must not take a cut stream for a whole one.
@@ -26,84 +40,72 @@ pub(crate) fn reset(stream: &TcpStream) {
     let _ = SockRef::from(stream).set_linger(Some(Duration::ZERO));
 }
 
-/// Relays both ways until both have ended. `opening` yields the first bytes from `inside`.
+/// Relays both ways until both have ended. `first_bytes` yields the first bytes from `inside`.
 pub(crate) async fn join(
     tasks: &Tasks,
     inside: &TcpStream,
     outside: &TcpStream,
-    opening: impl Future<Output = io::Result<Vec<u8>>>,
+    first_bytes: impl Future<Output = io::Result<Vec<u8>>>,
 ) -> io::Result<()> {
-    let outward = async {
-        let opening = opening.await.map_err(Broken::Abort)?;
-        write_all(outside, &opening).await.map_err(Broken::Sink)?;
-        drop(opening);
+    let outbound = async {
+        let first_bytes = first_bytes.await.map_err(CopyError::Source)?;
+        write_all(outside, &first_bytes).await.map_err(CopyError::Sink)?;
+        drop(first_bytes);
         copy_to_end(inside, outside).await
     };
-    let inward = copy_to_end(outside, inside);
-    tokio::pin!(outward, inward);
-    let (mut outward_end, mut inward_end) = (None, None);
-    while outward_end.is_none() || inward_end.is_none() {
+    let inbound = copy_to_end(outside, inside);
+    tokio::pin!(outbound, inbound);
+    let (mut outbound_end, mut inbound_end) = (None, None);
+    while outbound_end.is_none() || inbound_end.is_none() {
         tokio::select! {
-            end = &mut outward, if outward_end.is_none() => outward_end = Some(end),
-            end = &mut inward, if inward_end.is_none() => inward_end = Some(end),
-            () = tasks.draining(), if outward_end.is_some() => break,
+            end = &mut outbound, if outbound_end.is_none() => outbound_end = Some(end),
+            end = &mut inbound, if inbound_end.is_none() => inbound_end = Some(end),
+            () = tasks.draining(), if outbound_end.is_some() => break,
         }
         // A side that has stopped reading may have sent its reason first, so that direction runs on.
-        if [&outward_end, &inward_end].iter().any(|end| matches!(end, Some(Err(Broken::Abort(_)))))
+        if [&outbound_end, &inbound_end]
+            .iter()
+            .any(|end| matches!(end, Some(Err(CopyError::Source(_)))))
         {
             reset(inside);
             reset(outside);
             break;
         }
     }
-    [outward_end, inward_end].into_iter().flatten().try_for_each(|end| Ok(end?))
+    [outbound_end, inbound_end].into_iter().flatten().try_for_each(|end| Ok(end?))
 }
 
-/// Which end of a copy failed.
-pub(crate) enum Broken {
-    /// The source failed, or what it sent was refused.
-    Abort(io::Error),
-    Sink(io::Error),
-}
-
-impl From<Broken> for io::Error {
-    fn from(broken: Broken) -> Self {
-        let (Broken::Abort(error) | Broken::Sink(error)) = broken;
-        error
-    }
-}
-
-async fn copy_to_end(from: &TcpStream, to: &TcpStream) -> Result<(), Broken> {
+async fn copy_to_end(from: &TcpStream, to: &TcpStream) -> Result<(), CopyError> {
     copy(from, to, u64::MAX).await?;
-    SockRef::from(to).shutdown(Shutdown::Write).map_err(Broken::Sink)
+    SockRef::from(to).shutdown(Shutdown::Write).map_err(CopyError::Sink)
 }
 
 /// Copies until `from` ends or `limit` bytes have passed, and tells how many did.
-pub(crate) async fn copy(from: &TcpStream, to: &TcpStream, limit: u64) -> Result<u64, Broken> {
+pub(crate) async fn copy(from: &TcpStream, to: &TcpStream, limit: u64) -> Result<u64, CopyError> {
     let mut copied = 0;
     while copied < limit {
         // Waiting for readiness never yields while data keeps coming, and other connections need turns.
         consume_budget().await;
-        from.readable().await.map_err(Broken::Abort)?;
-        to.writable().await.map_err(Broken::Sink)?;
+        from.readable().await.map_err(CopyError::Source)?;
+        to.writable().await.map_err(CopyError::Sink)?;
         match copy_once(from, to, usize::try_from(limit - copied).unwrap_or(usize::MAX)).await {
             Ok(0) => break,
             Ok(count) => copied += count as u64,
-            Err(Broken::Abort(error)) if error.kind() == io::ErrorKind::WouldBlock => {}
-            Err(broken) => return Err(broken),
+            Err(CopyError::Source(error)) if error.kind() == io::ErrorKind::WouldBlock => {}
+            Err(error) => return Err(error),
         }
     }
     Ok(copied)
 }
 
-async fn copy_once(from: &TcpStream, to: &TcpStream, limit: usize) -> Result<usize, Broken> {
+async fn copy_once(from: &TcpStream, to: &TcpStream, limit: usize) -> Result<usize, CopyError> {
     #[cfg(target_os = "linux")]
     if let Some(pipe) = splice::Pipe::borrow() {
         return pipe.copy_once(from, to, limit).await;
     }
     let mut chunk = vec![0; CHUNK.min(limit)];
-    let count = from.try_read(&mut chunk).map_err(Broken::Abort)?;
-    write_all(to, &chunk[..count]).await.map_err(Broken::Sink)?;
+    let count = from.try_read(&mut chunk).map_err(CopyError::Source)?;
+    write_all(to, &chunk[..count]).await.map_err(CopyError::Sink)?;
     Ok(count)
 }
 

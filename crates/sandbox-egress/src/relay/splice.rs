@@ -4,40 +4,34 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
-use nix::sys::signal::{SigSet, Signal};
 use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
-use super::Broken;
+use super::error::CopyError;
 
 const PIPE_SIZE: usize = 1 << 20;
 /// A pipe is held only while it has data. When slow readers hold them all, the rest copy through memory.
 const MOST_PIPES: usize = 8;
 
 thread_local! {
-    static IDLE: RefCell<Vec<Ends>> = const { RefCell::new(Vec::new()) };
+    static IDLE: RefCell<Vec<PipeFds>> = const { RefCell::new(Vec::new()) };
     static BORROWED: Cell<usize> = const { Cell::new(0) };
 }
 
-/// `splice` has no `MSG_NOSIGNAL`, and a caller that is not written in Rust may not ignore SIGPIPE.
-pub(super) fn block_sigpipe() {
-    let _ = SigSet::from(Signal::SIGPIPE).thread_block();
-}
-
-struct Ends {
+struct PipeFds {
     read: OwnedFd,
     write: OwnedFd,
 }
 
 pub(super) struct Pipe {
-    ends: Ends,
-    _loan: Loan,
+    ends: PipeFds,
+    _guard: BorrowGuard,
 }
 
-struct Loan;
+struct BorrowGuard;
 
-impl Drop for Loan {
+impl Drop for BorrowGuard {
     fn drop(&mut self) {
         BORROWED.set(BORROWED.get() - 1);
     }
@@ -52,10 +46,10 @@ impl Pipe {
             let (read, write) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).ok()?;
             // A user who is over the quota for pipes keeps the default size, which only costs speed.
             let _ = fcntl_setpipe_size(&write, PIPE_SIZE);
-            Some(Ends { read, write })
+            Some(PipeFds { read, write })
         })?;
         BORROWED.set(BORROWED.get() + 1);
-        Some(Self { ends, _loan: Loan })
+        Some(Self { ends, _guard: BorrowGuard })
     }
 
     /// The pipe goes back only when it is empty, so one connection's bytes never reach another.
@@ -64,21 +58,22 @@ impl Pipe {
         from: &TcpStream,
         to: &TcpStream,
         limit: usize,
-    ) -> Result<usize, Broken> {
-        let filled =
-            from.try_io(Interest::READABLE, || pass(from, &self.ends.write, limit.min(PIPE_SIZE)));
+    ) -> Result<usize, CopyError> {
+        let filled = from.try_io(Interest::READABLE, || {
+            splice_nonblocking(from, &self.ends.write, limit.min(PIPE_SIZE))
+        });
         let mut left = *filled.as_ref().unwrap_or(&0);
         while left > 0 {
             left -= to
-                .async_io(Interest::WRITABLE, || pass(&self.ends.read, to, left))
+                .async_io(Interest::WRITABLE, || splice_nonblocking(&self.ends.read, to, left))
                 .await
-                .map_err(Broken::Sink)?;
+                .map_err(CopyError::Sink)?;
         }
         IDLE.with_borrow_mut(|idle| idle.push(self.ends));
-        filled.map_err(Broken::Abort)
+        filled.map_err(CopyError::Source)
     }
 }
 
-fn pass(from: impl AsFd, to: impl AsFd, count: usize) -> io::Result<usize> {
+fn splice_nonblocking(from: impl AsFd, to: impl AsFd, count: usize) -> io::Result<usize> {
     Ok(splice(from, None, to, None, count, SpliceFlags::NONBLOCK)?)
 }

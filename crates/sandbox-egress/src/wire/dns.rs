@@ -4,13 +4,13 @@ use std::net::Ipv4Addr;
 
 use sandbox_policy::Host;
 
-use super::{Flaw, Reader};
+use super::reader::{ParseError, Reader, parse_host};
 
 pub(crate) const A: u16 = 1;
 pub(crate) const AAAA: u16 = 28;
 
 const HEADER_LENGTH: usize = 12;
-const INTERNET: u16 = 1;
+const CLASS_IN: u16 = 1;
 const LONGEST_LABEL: usize = 63;
 const LONGEST_NAME: usize = 255;
 const IS_REPLY: u16 = 0x8000;
@@ -20,7 +20,7 @@ const RECURSION_DESIRED: u16 = 0x0100;
 const RECURSION_AVAILABLE: u16 = 0x0080;
 /// A compression pointer to the name in the question.
 const SAME_NAME: u16 = 0xc000 | HEADER_LENGTH as u16;
-const SECONDS_TO_LIVE: u32 = 60;
+const TTL_SECONDS: u32 = 60;
 
 #[derive(Debug)]
 pub(crate) struct Query<'a> {
@@ -44,33 +44,33 @@ pub(crate) enum Answer {
 
 impl<'a> Query<'a> {
     /// Whatever follows the question, such as EDNS options, is ignored.
-    pub(crate) fn parse(packet: &'a [u8]) -> Result<Self, Flaw> {
+    pub(crate) fn parse(packet: &'a [u8]) -> Result<Self, ParseError> {
         let mut reader = Reader(packet);
         let (id, flags, questions) = (reader.u16()?, reader.u16()?, reader.u16()?);
         let _other_counts = reader.bytes(6)?;
         if flags & (IS_REPLY | OPCODE) != 0 || questions != 1 {
-            return Err(Flaw::Malformed);
+            return Err(ParseError::Malformed);
         }
         let (mut name, mut is_ambiguous) = (Vec::new(), false);
-        while let label @ [_, ..] = reader.sized(1)? {
+        while let label @ [_, ..] = reader.length_prefixed(1)? {
             // This refuses compression pointers too, which the only name of a packet cannot need.
             if label.len() > LONGEST_LABEL || name.len() + label.len() + 2 > LONGEST_NAME {
-                return Err(Flaw::Malformed);
+                return Err(ParseError::Malformed);
             }
             is_ambiguous |= label.contains(&b'.');
             name.extend_from_slice(label);
             name.push(b'.');
         }
         let record_type = reader.u16()?;
-        if reader.u16()? != INTERNET {
-            return Err(Flaw::Malformed);
+        if reader.u16()? != CLASS_IN {
+            return Err(ParseError::Malformed);
         }
         let question = &packet[HEADER_LENGTH..packet.len() - reader.0.len()];
         Ok(Self {
             id,
             flags,
             question,
-            host: super::host(&name).filter(|_| !is_ambiguous),
+            host: parse_host(&name).filter(|_| !is_ambiguous),
             record_type,
         })
     }
@@ -88,8 +88,8 @@ impl<'a> Query<'a> {
         let mut packet = [self.id, flags, 1, records, 0, 0].map(u16::to_be_bytes).concat();
         packet.extend_from_slice(self.question);
         if let Answer::Address(address) = answer {
-            packet.extend([SAME_NAME, A, INTERNET].map(u16::to_be_bytes).concat());
-            packet.extend(SECONDS_TO_LIVE.to_be_bytes());
+            packet.extend([SAME_NAME, A, CLASS_IN].map(u16::to_be_bytes).concat());
+            packet.extend(TTL_SECONDS.to_be_bytes());
             packet.extend(4_u16.to_be_bytes());
             packet.extend(address.octets());
         }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use sandbox_policy::Host;
 
-use super::{Flaw, Reader};
+use super::reader::{ParseError, Reader, parse_host};
 
 pub(crate) const VERSION: u8 = 5;
 pub(crate) const LOGIN_VERSION: u8 = 1;
@@ -18,7 +18,7 @@ const NAME: u8 = 3;
 const IPV6: u8 = 4;
 
 /// A message, and how many bytes it took.
-pub(crate) type Parsed<T> = Result<(T, usize), Flaw>;
+pub(crate) type Parsed<T> = Result<(T, usize), ParseError>;
 
 /// A request, or a reply, which has the same form with a status in place of the command.
 #[derive(Debug, PartialEq, Eq)]
@@ -30,12 +30,14 @@ pub(crate) struct Request {
 
 /// The methods of authentication that a client offers.
 pub(crate) fn greeting(bytes: &[u8]) -> Parsed<Vec<u8>> {
-    parse(bytes, VERSION, |reader| reader.sized(1).map(Vec::from))
+    parse(bytes, VERSION, |reader| reader.length_prefixed(1).map(Vec::from))
 }
 
 /// A name and a password, joined by a colon as in HTTP.
 pub(crate) fn login(bytes: &[u8]) -> Parsed<Vec<u8>> {
-    parse(bytes, LOGIN_VERSION, |reader| Ok([reader.sized(1)?, b":", reader.sized(1)?].concat()))
+    parse(bytes, LOGIN_VERSION, |reader| {
+        Ok([reader.length_prefixed(1)?, b":", reader.length_prefixed(1)?].concat())
+    })
 }
 
 pub(crate) fn request(bytes: &[u8]) -> Parsed<Request> {
@@ -44,8 +46,8 @@ pub(crate) fn request(bytes: &[u8]) -> Parsed<Request> {
         let host = match kind {
             IPV4 => IpAddr::from(reader.array::<4>()?).into(),
             IPV6 => IpAddr::from(reader.array::<16>()?).into(),
-            NAME => super::host(reader.sized(1)?).ok_or(Flaw::Malformed)?,
-            _ => return Err(Flaw::Malformed),
+            NAME => parse_host(reader.length_prefixed(1)?).ok_or(ParseError::Malformed)?,
+            _ => return Err(ParseError::Malformed),
         };
         Ok(Request { command, host, port: reader.u16()? })
     })
@@ -54,7 +56,7 @@ pub(crate) fn request(bytes: &[u8]) -> Parsed<Request> {
 fn parse<T>(
     bytes: &[u8],
     version: u8,
-    body: impl FnOnce(&mut Reader<'_>) -> Result<T, Flaw>,
+    body: impl FnOnce(&mut Reader<'_>) -> Result<T, ParseError>,
 ) -> Parsed<T> {
     let mut reader = Reader(bytes);
     reader.expect(version)?;

@@ -2,7 +2,7 @@
 
 use sandbox_policy::Host;
 
-use super::{Flaw, Reader};
+use super::reader::{ParseError, Reader, parse_host};
 
 const ALERT: u8 = 0x15;
 const HANDSHAKE: u8 = 0x16;
@@ -11,22 +11,22 @@ const CLIENT_HELLO: u8 = 1;
 const SERVER_NAME_EXTENSION: u16 = 0;
 const HOST_NAME: u8 = 0;
 /// Real hellos, with post-quantum key shares and a session ticket, stay under a quarter of this.
-const LONGEST_OPENING: usize = 32 * 1024;
+const MAX_HELLO_BYTES: usize = 32 * 1024;
 
 /// The name that the first bytes of a stream ask for: `None` if they are not TLS, or name no server.
-pub(crate) fn server_name(opening: &[u8]) -> Result<Option<Host>, Flaw> {
-    match skip_to_hello(opening).and_then(|records| records.map(reassemble_hello).transpose()) {
-        Ok(Some(hello)) => name_in_hello(&hello).map_err(|_| Flaw::Malformed),
+pub(crate) fn server_name(first_bytes: &[u8]) -> Result<Option<Host>, ParseError> {
+    match skip_to_hello(first_bytes).and_then(|records| records.map(reassemble_hello).transpose()) {
+        Ok(Some(hello)) => name_in_hello(&hello).map_err(|_| ParseError::Malformed),
         Ok(None) => Ok(None),
-        Err(_) if opening.len() >= LONGEST_OPENING => Err(Flaw::Malformed),
-        Err(flaw) => Err(flaw),
+        Err(_) if first_bytes.len() >= MAX_HELLO_BYTES => Err(ParseError::Malformed),
+        Err(error) => Err(error),
     }
 }
 
 /// The records from the start of a hello on, if a lenient server would find one: some pass over
 /// warnings and empty records, and take any low version. Other protocols must not be taken for TLS.
-fn skip_to_hello(opening: &[u8]) -> Result<Option<&[u8]>, Flaw> {
-    let mut records = Reader(opening);
+fn skip_to_hello(first_bytes: &[u8]) -> Result<Option<&[u8]>, ParseError> {
+    let mut records = Reader(first_bytes);
     loop {
         let (start, kind) = (records.0, records.u8()?);
         if !matches!(kind, ALERT | HANDSHAKE) || records.u16()? >= IMPLAUSIBLE_VERSION {
@@ -41,43 +41,43 @@ fn skip_to_hello(opening: &[u8]) -> Result<Option<&[u8]>, Flaw> {
 }
 
 /// A hello may be split over records at any byte, in the middle of the name too.
-fn reassemble_hello(opening: &[u8]) -> Result<Vec<u8>, Flaw> {
-    let mut records = Reader(opening);
+fn reassemble_hello(first_bytes: &[u8]) -> Result<Vec<u8>, ParseError> {
+    let mut records = Reader(first_bytes);
     let mut handshake = Vec::new();
     loop {
         records.expect(HANDSHAKE)?;
         let _version = records.u16()?;
-        handshake.extend_from_slice(records.sized(2)?);
+        handshake.extend_from_slice(records.length_prefixed(2)?);
         let mut message = Reader(&handshake);
-        match message.expect(CLIENT_HELLO).and_then(|()| message.sized(3)) {
-            Err(Flaw::Incomplete) => {}
+        match message.expect(CLIENT_HELLO).and_then(|()| message.length_prefixed(3)) {
+            Err(ParseError::Incomplete) => {}
             hello => return hello.map(Vec::from),
         }
     }
 }
 
-fn name_in_hello(hello: &[u8]) -> Result<Option<Host>, Flaw> {
+fn name_in_hello(hello: &[u8]) -> Result<Option<Host>, ParseError> {
     let mut hello = Reader(hello);
     let _version_and_random = hello.bytes(2 + 32)?;
-    let _session = hello.sized(1)?;
-    let _ciphers = hello.sized(2)?;
-    let _compression = hello.sized(1)?;
+    let _session = hello.length_prefixed(1)?;
+    let _ciphers = hello.length_prefixed(2)?;
+    let _compression = hello.length_prefixed(1)?;
     if hello.is_empty() {
         return Ok(None);
     }
-    let mut extensions = Reader(hello.sized(2)?);
+    let mut extensions = Reader(hello.length_prefixed(2)?);
     let mut found = None;
     while !extensions.is_empty() {
-        let (kind, mut body) = (extensions.u16()?, Reader(extensions.sized(2)?));
+        let (kind, mut body) = (extensions.u16()?, Reader(extensions.length_prefixed(2)?));
         if kind != SERVER_NAME_EXTENSION {
             continue;
         }
-        let mut names = Reader(body.sized(2)?);
+        let mut names = Reader(body.length_prefixed(2)?);
         names.expect(HOST_NAME)?;
-        let name = super::host(names.sized(2)?).ok_or(Flaw::Malformed)?;
+        let name = parse_host(names.length_prefixed(2)?).ok_or(ParseError::Malformed)?;
         // Of two names, the server might read the one that was not checked.
         if found.replace(name).is_some() || !names.is_empty() || !body.is_empty() {
-            return Err(Flaw::Malformed);
+            return Err(ParseError::Malformed);
         }
     }
     Ok(found)

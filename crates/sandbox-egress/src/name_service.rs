@@ -6,9 +6,10 @@ use std::sync::Mutex;
 
 use sandbox_policy::Host;
 
-use crate::gate::Gate;
+use crate::authorizer::Authorizer;
+use crate::refusal::RefusalCause;
+use crate::sync::lock;
 use crate::wire::dns::{A, AAAA, Answer, Query};
-use crate::{RefusalCause, lock};
 
 /// Far from the low loopback addresses that local services like to use.
 const FIRST_ADDRESS: u32 = Ipv4Addr::new(127, 128, 0, 1).to_bits();
@@ -16,7 +17,7 @@ const FIRST_ADDRESS: u32 = Ipv4Addr::new(127, 128, 0, 1).to_bits();
 const MOST_NAMES: usize = 16 * 1024;
 
 #[derive(Default)]
-pub(crate) struct Names {
+pub(crate) struct NameService {
     table: Mutex<Table>,
     /// The last refused query for an address, until its twin for the other family arrives.
     unpaired_refusal: Mutex<Option<(Host, u16)>>,
@@ -28,7 +29,7 @@ struct Table {
     addresses: HashMap<Host, Ipv4Addr>,
 }
 
-impl Names {
+impl NameService {
     /// The name that `address` was given to, else the address itself.
     pub(crate) fn host_at(&self, address: IpAddr) -> Host {
         let index = match address.to_canonical() {
@@ -40,16 +41,16 @@ impl Names {
     }
 
     /// The reply to a DNS packet, unless it is no query.
-    pub(crate) fn reply(&self, gate: &Gate, packet: &[u8]) -> Option<Vec<u8>> {
+    pub(crate) fn reply(&self, authorizer: &Authorizer, packet: &[u8]) -> Option<Vec<u8>> {
         let query = Query::parse(packet).ok()?;
         let answer = query
             .host
             .as_ref()
-            .map_or(Answer::NoSuchName, |host| self.answer(gate, host, query.record_type));
+            .map_or(Answer::NoSuchName, |host| self.answer(authorizer, host, query.record_type));
         Some(query.reply(answer))
     }
 
-    fn answer(&self, gate: &Gate, host: &Host, record_type: u16) -> Answer {
+    fn answer(&self, authorizer: &Authorizer, host: &Host, record_type: u16) -> Answer {
         // Programs look up the names of their peers unasked. That is no attempt to reach anything.
         if host
             .name()
@@ -57,10 +58,10 @@ impl Names {
         {
             return Answer::NoSuchName;
         }
-        let verdict = gate.rules.check_any_port(host);
-        if !host.is_localhost() && !gate.may_allow(&verdict) {
-            if !self.is_twin_of_last_refusal(host, record_type) {
-                gate.refuse(host, None, RefusalCause::Rules(verdict));
+        let verdict = authorizer.rules.check_any_port(host);
+        if !host.is_localhost() && !authorizer.may_allow(&verdict) {
+            if !self.pairs_with_last_refusal(host, record_type) {
+                authorizer.refuse(host, None, RefusalCause::Rules(verdict));
             }
             Answer::NoSuchName
         } else if record_type != A {
@@ -73,15 +74,15 @@ impl Names {
     }
 
     /// One lookup sends two queries, for IPv4 and for IPv6, and should count once.
-    fn is_twin_of_last_refusal(&self, host: &Host, record_type: u16) -> bool {
+    fn pairs_with_last_refusal(&self, host: &Host, record_type: u16) -> bool {
         let mut unpaired = lock(&self.unpaired_refusal);
-        let is_twin = unpaired.take().is_some_and(|(last, last_type)| {
+        let is_pair = unpaired.take().is_some_and(|(last, last_type)| {
             last == *host && matches!((last_type, record_type), (A, AAAA) | (AAAA, A))
         });
-        if !is_twin {
+        if !is_pair {
             *unpaired = Some((host.clone(), record_type));
         }
-        is_twin
+        is_pair
     }
 
     fn address_of(&self, host: &Host) -> Option<Ipv4Addr> {

@@ -9,11 +9,11 @@ use hyper::header::{self, HeaderValue};
 use tokio::net::TcpStream;
 
 use super::origin::Origin;
+use crate::context::Context;
 use crate::relay::{self, write_all};
-use crate::session::Context;
 use crate::tunnel::Tunnel;
 
-pub(super) enum Handover {
+pub(super) enum Takeover {
     /// CONNECT has been answered.
     Tunnel(Tunnel),
     /// The server has switched protocols, to a WebSocket for one.
@@ -22,7 +22,7 @@ pub(super) enum Handover {
     Download { origin: Origin, response: Box<Response<Incoming>>, length: u64, keeps_alive: bool },
 }
 
-impl Handover {
+impl Takeover {
     /// `unread` is what the client sent after its request. Returns the socket if more requests may follow.
     pub(super) async fn run(
         self,
@@ -31,7 +31,7 @@ impl Handover {
         unread: Vec<u8>,
     ) -> io::Result<Option<TcpStream>> {
         match self {
-            Self::Tunnel(tunnel) => tunnel.carry(context, client, unread).await.map(|()| None),
+            Self::Tunnel(tunnel) => tunnel.relay(context, client, unread).await.map(|()| None),
             Self::Upgrade(origin) => {
                 let (server, read_ahead) = origin.into_socket().await?;
                 write_all(&client, &read_ahead).await?;
@@ -49,7 +49,7 @@ impl Handover {
                 if keeps_alive {
                     Ok(Some(client))
                 } else {
-                    super::close_gently(client).await.map(|()| None)
+                    relay::close_gracefully(client).await.map(|()| None)
                 }
             }
         }
@@ -77,9 +77,9 @@ async fn download(
     if !keeps_alive {
         response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
-    let opening = [head(&response), start].concat();
-    write_all(client, &opening).await?;
-    drop(opening);
+    let first_bytes = [head(&response), start].concat();
+    write_all(client, &first_bytes).await?;
+    drop(first_bytes);
     if relay::copy(&server, client, rest).await? == rest {
         Ok(())
     } else {

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex};
 
 use sandbox_policy::{Host, HostRules, HostVerdict};
 
-use crate::{Refusal, RefusalCause, lock};
+use crate::refusal::{Refusal, RefusalCause};
+use crate::sync::lock;
 
 pub(crate) type OnRefusal = Box<dyn Fn(&Refusal) + Send + Sync>;
 pub(crate) type OnConnection = Box<dyn Fn(&Host, u16, Option<IpAddr>) + Send + Sync>;
@@ -17,17 +18,17 @@ pub(crate) type Ask = Arc<dyn Fn(&Host, u16) -> bool + Send + Sync>;
 const MOST_QUESTIONS: usize = 1024;
 
 #[derive(Default)]
-pub(crate) struct Gate {
+pub(crate) struct Authorizer {
     pub rules: HostRules,
     pub on_refusal: Option<OnRefusal>,
     pub on_connection: Option<OnConnection>,
     pub ask: Option<Ask>,
     answers: Arc<Mutex<HashMap<(Host, u16), bool>>>,
     /// Held while a question is open: a user is asked one thing at a time, and each thing once.
-    turn_to_ask: Arc<tokio::sync::Mutex<()>>,
+    ask_lock: Arc<tokio::sync::Mutex<()>>,
 }
 
-impl Gate {
+impl Authorizer {
     pub(crate) fn refuse(&self, host: &Host, port: Option<u16>, cause: RefusalCause) -> Refusal {
         let refusal = Refusal::new(host, port, cause);
         if let Some(callback) = &self.on_refusal {
@@ -49,7 +50,7 @@ impl Gate {
     }
 
     /// Decides without waiting: `Ok(false)` means that the callback has yet to be asked.
-    pub(crate) fn screen(&self, host: &Host, port: u16) -> Result<bool, Refusal> {
+    pub(crate) fn precheck(&self, host: &Host, port: u16) -> Result<bool, Refusal> {
         let cause = match self.rules.check(host, port) {
             verdict if verdict.is_allowed() => return Ok(true),
             verdict if self.may_allow(&verdict) => {
@@ -66,12 +67,12 @@ impl Gate {
         Err(self.refuse(host, Some(port), cause))
     }
 
-    pub(crate) async fn admit(&self, host: &Host, port: u16) -> Result<(), Refusal> {
-        if self.screen(host, port)? {
+    pub(crate) async fn authorize(&self, host: &Host, port: u16) -> Result<(), Refusal> {
+        if self.precheck(host, port)? {
             return Ok(());
         }
-        let turn = self.turn_to_ask.clone().lock_owned().await;
-        if self.screen(host, port)? {
+        let guard = self.ask_lock.clone().lock_owned().await;
+        if self.precheck(host, port)? {
             return Ok(());
         }
         let (ask, answers, question) =
@@ -81,7 +82,7 @@ impl Gate {
             let asking = AssertUnwindSafe(|| ask.is_some_and(|ask| ask(&question.0, port)));
             let answer = catch_unwind(asking).unwrap_or(false);
             lock(&answers).insert(question, answer);
-            drop(turn);
+            drop(guard);
             answer
         });
         match answer.await {
@@ -91,22 +92,22 @@ impl Gate {
     }
 
     /// Those `addresses` of an admitted host that may be dialled. It is a refusal if that removes all.
-    pub(crate) fn sift(
+    pub(crate) fn filter_addresses(
         &self,
         host: &Host,
         port: u16,
         mut addresses: Vec<IpAddr>,
     ) -> Result<Vec<IpAddr>, Refusal> {
-        let mut objection = None;
+        let mut first_refusal = None;
         addresses.retain(|&address| {
             let verdict = self.rules.check_resolved(host, port, address);
             let passes = self.may_allow(&verdict);
             if !passes {
-                objection.get_or_insert(verdict);
+                first_refusal.get_or_insert(verdict);
             }
             passes
         });
-        match objection {
+        match first_refusal {
             Some(verdict) if addresses.is_empty() => {
                 Err(self.refuse(host, Some(port), RefusalCause::Rules(verdict)))
             }
@@ -115,7 +116,7 @@ impl Gate {
     }
 
     /// Whether a TLS handshake in a tunnel to `host` may ask for the server `name`.
-    pub(crate) async fn admit_tls_name(
+    pub(crate) async fn authorize_tls_name(
         &self,
         host: &Host,
         port: u16,
@@ -125,7 +126,7 @@ impl Gate {
             Ok(())
         } else if host.address().is_some() || host.is_localhost() || self.rules.is_open() {
             // There is no name to contradict, or no list to get round: the name stands on its own.
-            self.admit(name, port).await
+            self.authorize(name, port).await
         } else {
             Err(self.refuse(name, Some(port), RefusalCause::TlsNameInTunnelTo(host.clone())))
         }

@@ -9,13 +9,13 @@ use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
-pub(super) struct Watched {
+pub(super) struct FlushTracker {
     pub stream: TcpStream,
     /// Set by a write and cleared by a flush: hyper flushes a socket once its own buffer is empty.
     pub has_unsent_output: Arc<AtomicBool>,
 }
 
-impl AsyncRead for Watched {
+impl AsyncRead for FlushTracker {
     fn poll_read(
         mut self: Pin<&mut Self>,
         task: &mut Context<'_>,
@@ -25,7 +25,7 @@ impl AsyncRead for Watched {
     }
 }
 
-impl AsyncWrite for Watched {
+impl AsyncWrite for FlushTracker {
     fn poll_write(
         self: Pin<&mut Self>,
         task: &mut Context<'_>,

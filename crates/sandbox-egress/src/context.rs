@@ -1,0 +1,14 @@
+//! The state that the tasks of one session share.
+
+use std::time::Duration;
+
+use crate::connector::Connector;
+use crate::name_service::NameService;
+use crate::tasks::Tasks;
+
+pub(crate) struct Context {
+    pub connector: Connector,
+    pub names: NameService,
+    pub tasks: Tasks,
+    pub handshake_timeout: Duration,
+}
