@@ -8,42 +8,86 @@ use crate::internal::{format_duration, format_size};
 use crate::internal::{parse_cpus, parse_max_output, parse_memory, parse_pids, parse_timeout};
 use crate::paths::glob;
 use crate::text::quoted;
-use crate::{Error, Host, Limit, Policy};
+use crate::{Container, Env, Error, Filesystem, Host, Limit, Limits, Network, Policy};
 
 /// Linux's `PATH_MAX`.
 const LONGEST_PATH: usize = 4096;
 
-/// Checks a layer that was built in code as the parser checks a file.
+/// Checks a layer that was built in code, as the parser checks a file.
+///
+/// Every table is destructured without `..`, so a new key does not compile until it is checked. A
+/// key that is bound to `_` has a type that admits only valid values.
+#[deny(unused_variables)]
 pub(crate) fn policy(policy: &Policy) -> Result<(), Error> {
-    let Policy { filesystem: files, network, env, limits, .. } = policy;
-    each("version", policy.version, |number| field::parse_version(&number.to_string()))?;
-    each("backend", policy.backend.as_deref(), crate::internal::parse_backend)?;
-    each("filesystem.workspace", &files.workspace, path)?;
-    each("filesystem.workspace_roots", &files.workspace_roots, path)?;
-    each("filesystem.cwd", &files.cwd, path)?;
-    each("filesystem.read", &files.read, path)?;
-    each("filesystem.write", &files.write, path)?;
-    each("filesystem.deny", &files.deny, pattern)?;
-    each("filesystem.deny_write", &files.deny_write, pattern)?;
-    each("filesystem.mount_roots", &files.mount_roots, path)?;
-    each("filesystem.mounts", &files.mounts, |mount| mount.check_shape())?;
-    each("network.resolve", network.resolve.keys(), |name| pinned_name(name))?;
-    each("network.publish", &network.publish, |port| field::parse_port(&port.to_string()))?;
-    each("network.proxy_port", network.proxy_port, |port| field::parse_port(&port.to_string()))?;
-    each("network.unix_sockets", &network.unix_sockets, path)?;
-    each("env.pass", &env.pass, variable_name)?;
-    each("env.remove", &env.remove, variable_name)?;
-    each("env.paths", &env.paths, variable_name)?;
-    each("env.set", env.set.keys(), variable_name)?;
-    each("env.set", env.set.values(), variable_value)?;
-    let timeout = limits.timeout.and_then(Limit::get);
+    let Policy {
+        // Only editors read `$schema`, and merging checks `extends`.
+        schema: _,
+        extends: _,
+        version,
+        backend,
+        waive: _,
+        require: _,
+        audit: _,
+        filesystem,
+        network,
+        env,
+        limits,
+        container: Container { image, read_only_rootfs: _, pull: _ },
+    } = policy;
+    let Filesystem {
+        workspace,
+        no_workspace: _,
+        workspace_roots,
+        cwd,
+        read,
+        write,
+        deny,
+        deny_write,
+        mount_roots,
+        mounts,
+    } = filesystem;
+    let Network {
+        mode: _,
+        allow: _,
+        deny: _,
+        private: _,
+        resolve,
+        publish,
+        proxy_port,
+        unix_sockets,
+        on_denial: _,
+    } = network;
+    let Env { inherit: _, pass, remove, set, paths } = env;
+    let Limits { timeout, memory, cpus, pids, max_output, on_max_output: _ } = *limits;
+
+    each("version", *version, |number| field::parse_version(&number.to_string()))?;
+    each("backend", backend.as_deref(), crate::internal::parse_backend)?;
+    each("filesystem.workspace", workspace, path)?;
+    each("filesystem.workspace_roots", workspace_roots, path)?;
+    each("filesystem.cwd", cwd, path)?;
+    each("filesystem.read", read, path)?;
+    each("filesystem.write", write, path)?;
+    each("filesystem.deny", deny, pattern)?;
+    each("filesystem.deny_write", deny_write, pattern)?;
+    each("filesystem.mount_roots", mount_roots, path)?;
+    each("filesystem.mounts", mounts, |mount| mount.check_shape())?;
+    each("network.resolve", resolve.keys(), |name| pinned_name(name))?;
+    each("network.publish", publish, |port| field::parse_port(&port.to_string()))?;
+    each("network.proxy_port", *proxy_port, |port| field::parse_port(&port.to_string()))?;
+    each("network.unix_sockets", unix_sockets, path)?;
+    each("env.pass", pass, variable_name)?;
+    each("env.remove", remove, variable_name)?;
+    each("env.paths", paths, variable_name)?;
+    each("env.set", set.keys(), variable_name)?;
+    each("env.set", set.values(), variable_value)?;
+    let timeout = timeout.and_then(Limit::get);
     each("limits.timeout", timeout, |time| parse_timeout(&format_duration(time)))?;
-    each("limits.memory", limits.memory.and_then(Limit::get), |n| parse_memory(&n.to_string()))?;
-    each("limits.cpus", limits.cpus.and_then(Limit::get), |n| parse_cpus(&n.to_string()))?;
-    each("limits.pids", limits.pids.and_then(Limit::get), |n| parse_pids(&n.to_string()))?;
-    let max_output = limits.max_output.and_then(Limit::get);
+    each("limits.memory", memory.and_then(Limit::get), |n| parse_memory(&n.to_string()))?;
+    each("limits.cpus", cpus.and_then(Limit::get), |n| parse_cpus(&n.to_string()))?;
+    each("limits.pids", pids.and_then(Limit::get), |n| parse_pids(&n.to_string()))?;
+    let max_output = max_output.and_then(Limit::get);
     each("limits.max_output", max_output, |bytes| parse_max_output(&format_size(bytes)))?;
-    each("container.image", policy.container.image.as_deref(), name)
+    each("container.image", image.as_deref(), name)
 }
 
 fn each<T, U>(

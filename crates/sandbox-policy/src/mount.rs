@@ -79,13 +79,13 @@ impl Mount {
         let refuse = |side: &str, path: &Path, fault: &str| {
             Err(Error::new(format!("the mount {side} {} {fault}", quoted(path))))
         };
-        for (side, path) in [("source", &self.source), ("target", &self.target)] {
+        let Self { source, target, read_only: _ } = self;
+        for (side, path) in [("source", source), ("target", target)] {
             check::path(path).map_err(|error| error.about(&format!("the mount {side}")))?;
             if path.components().any(|part| part == Component::ParentDir) {
                 return refuse(side, path, "holds \"..\"; write the path without it");
             }
         }
-        let target = &self.target;
         if !target.has_root() {
             return refuse("target", target, "is not absolute; start it with /");
         }

@@ -153,39 +153,78 @@ impl PolicyOptions {
         Ok(command)
     }
 
+    /// The layer that the flags stand for. A new flag does not compile until it sets a key here.
+    #[deny(unused_variables)]
     fn layer(&self) -> Result<Policy, Error> {
+        // `apply` handles the first two.
+        let Self {
+            policy: _,
+            preset: _,
+            backend,
+            waive,
+            require,
+            image,
+            pull,
+            audit,
+            workspace,
+            workspace_root,
+            no_workspace,
+            cwd,
+            read,
+            write,
+            deny,
+            deny_write,
+            mount,
+            mount_root,
+            allow_socket,
+            net,
+            allow_host,
+            deny_host,
+            private_host,
+            resolve,
+            publish,
+            on_denial,
+            env,
+            inherit_env,
+            timeout,
+            memory,
+            cpus,
+            pids,
+            max_output,
+            on_max_output,
+        } = self;
         let mut layer = Policy::default();
-        layer.backend.clone_from(&self.backend);
-        layer.waive.clone_from(&self.waive);
-        layer.require.clone_from(&self.require);
-        layer.audit = self.audit.then_some(true);
-        layer.container.image.clone_from(&self.image);
-        layer.container.pull = self.pull;
+        layer.backend.clone_from(backend);
+        layer.waive.clone_from(waive);
+        layer.require.clone_from(require);
+        layer.audit = audit.then_some(true);
+        layer.container.image.clone_from(image);
+        layer.container.pull = *pull;
 
         let files = &mut layer.filesystem;
-        files.workspace.clone_from(&self.workspace);
-        files.workspace_roots.clone_from(&self.workspace_root);
-        files.no_workspace = self.no_workspace.then_some(true);
-        files.cwd.clone_from(&self.cwd);
-        files.read.clone_from(&self.read);
-        files.write.clone_from(&self.write);
-        files.deny.clone_from(&self.deny);
-        files.deny_write.clone_from(&self.deny_write);
-        files.mount_roots.clone_from(&self.mount_root);
-        files.mounts = self.mount.iter().map(Mount::parse).collect::<Result<_, _>>()?;
+        files.workspace.clone_from(workspace);
+        files.workspace_roots.clone_from(workspace_root);
+        files.no_workspace = no_workspace.then_some(true);
+        files.cwd.clone_from(cwd);
+        files.read.clone_from(read);
+        files.write.clone_from(write);
+        files.deny.clone_from(deny);
+        files.deny_write.clone_from(deny_write);
+        files.mount_roots.clone_from(mount_root);
+        files.mounts = mount.iter().map(Mount::parse).collect::<Result<_, _>>()?;
 
         let network = &mut layer.network;
-        network.mode = self.net.then_some(NetworkMode::Open);
-        network.allow.clone_from(&self.allow_host);
-        network.deny.clone_from(&self.deny_host);
-        network.private.clone_from(&self.private_host);
-        network.resolve = self.resolve.iter().cloned().collect();
-        network.publish.clone_from(&self.publish);
-        network.unix_sockets.clone_from(&self.allow_socket);
-        network.on_denial = self.on_denial;
+        network.mode = net.then_some(NetworkMode::Open);
+        network.allow.clone_from(allow_host);
+        network.deny.clone_from(deny_host);
+        network.private.clone_from(private_host);
+        network.resolve = resolve.iter().cloned().collect();
+        network.publish.clone_from(publish);
+        network.unix_sockets.clone_from(allow_socket);
+        network.on_denial = *on_denial;
 
-        layer.env.inherit = self.inherit_env;
-        for entry in &self.env {
+        layer.env.inherit = *inherit_env;
+        for entry in env {
             match clap_lex::OsStrExt::split_once(entry.as_os_str(), "=") {
                 Some((name, value)) => drop(layer.env.set.insert(name.into(), value.into())),
                 None => layer.env.pass.push(entry.clone()),
@@ -193,12 +232,12 @@ impl PolicyOptions {
         }
 
         let limits = &mut layer.limits;
-        limits.timeout = self.timeout;
-        limits.memory = self.memory;
-        limits.cpus = self.cpus;
-        limits.pids = self.pids;
-        limits.max_output = self.max_output;
-        limits.on_max_output = self.on_max_output;
+        limits.timeout = *timeout;
+        limits.memory = *memory;
+        limits.cpus = *cpus;
+        limits.pids = *pids;
+        limits.max_output = *max_output;
+        limits.on_max_output = *on_max_output;
         Ok(layer)
     }
 }

@@ -2,7 +2,17 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::{Container, Env, Filesystem, Limits, Mount, Network, Policy};
 use crate::{Guarantee, Inherit, NetworkMode, OnDenial, OnMaxOutput, Preset, Pull};
+
+/// The schema of a struct, from each field's schema and description. It does not compile unless
+/// every field is listed.
+macro_rules! table {
+    ($name:ident { $($key:ident: $schema:expr, $description:literal;)+ }) => {{
+        let _ = |table: $name| $name { $($key: table.$key),+ };
+        object([$((stringify!($key), $schema, $description)),+])
+    }};
+}
 
 /// The JSON Schema of a policy in its plain spelling, for editors. It describes TOML files too.
 pub fn json_schema() -> String {
@@ -27,93 +37,94 @@ pub(super) fn places_of(key: &str) -> Vec<String> {
 
 fn policy() -> Value {
     let extends = json!({ "type": "string", "minLength": 1, "examples": Preset::WORDS });
-    table([
-        ("$schema", text(), "Where an editor finds this schema."),
-        ("version", json!({ "const": 1 }), "The version of the format."),
-        ("extends", extends, "A preset, or a policy file relative to this one."),
-        ("backend", text(), "The backend's name, or auto."),
-        ("waive", list(word(Guarantee::WORDS)), "Guarantees that may be missing."),
-        ("require", list(word(Guarantee::WORDS)), "Guarantees that must be enforced in full."),
-        ("audit", switch(), "Observe file denials too."),
-        ("filesystem", filesystem(), "Relative paths start at the workspace; ~ is the home."),
-        ("network", network(), "Hosts and sockets."),
-        ("env", env(), "Environment variables."),
-        ("limits", limits(), "Limits for the whole process tree. 0 or \"none\" lifts one."),
-        ("container", container(), "Settings of the container backends."),
-    ])
+    table!(Policy {
+        schema: text(), "Where an editor finds this schema.";
+        version: json!({ "const": 1 }), "The version of the format.";
+        extends: extends, "A preset, or a policy file relative to this one.";
+        backend: text(), "The backend's name, or auto.";
+        waive: list(word(Guarantee::WORDS)), "Guarantees that may be missing.";
+        require: list(word(Guarantee::WORDS)), "Guarantees that must be enforced in full.";
+        audit: switch(), "Observe file denials too.";
+        filesystem: filesystem(), "Relative paths start at the workspace; ~ is the home.";
+        network: network(), "Hosts and sockets.";
+        env: env(), "Environment variables.";
+        limits: limits(), "Limits for the whole process tree. 0 or \"none\" lifts one.";
+        container: container(), "Settings of the container backends.";
+    })
 }
 
 fn filesystem() -> Value {
-    let mut mount = table([
-        ("source", text(), "A path within the workspace or a mount root."),
-        ("target", text(), "The absolute path inside."),
-        ("read_only", switch(), "True unless set."),
-    ]);
+    let mut mount = table!(Mount {
+        source: text(), "A path within the workspace or a mount root.";
+        target: text(), "The absolute path inside.";
+        read_only: switch(), "True unless set.";
+    });
     mount["required"] = json!(["source", "target"]);
-    table([
-        ("workspace", text(), "The workspace, in place of the current directory."),
-        ("no_workspace", switch(), "The current directory grants nothing."),
-        ("workspace_roots", list(text()), "More roots, each treated as the workspace is."),
-        ("cwd", text(), "Where the command starts. It grants nothing."),
-        ("read", list(text()), "Paths that can be read."),
-        ("write", list(text()), "Paths that can be read and changed."),
-        ("deny", list(text()), "Paths and globs that can be neither read nor changed."),
-        ("deny_write", list(text()), "Paths and globs that cannot be changed."),
-        ("mount_roots", list(text()), "Where mounts may come from, besides the workspace."),
-        ("mounts", list(mount), "Paths that appear at another path."),
-    ])
+    table!(Filesystem {
+        workspace: text(), "The workspace, in place of the current directory.";
+        no_workspace: switch(), "The current directory grants nothing.";
+        workspace_roots: list(text()), "More roots, each treated as the workspace is.";
+        cwd: text(), "Where the command starts. It grants nothing.";
+        read: list(text()), "Paths that can be read.";
+        write: list(text()), "Paths that can be read and changed.";
+        deny: list(text()), "Paths and globs that can be neither read nor changed.";
+        deny_write: list(text()), "Paths and globs that cannot be changed.";
+        mount_roots: list(text()), "Where mounts may come from, besides the workspace.";
+        mounts: list(mount), "Paths that appear at another path.";
+    })
 }
 
 fn network() -> Value {
     let port = json!({ "type": "integer", "minimum": 1, "maximum": 65535 });
-    table([
-        ("mode", word(NetworkMode::WORDS), "Left out, an allow list implies allow."),
-        ("allow", list(text()), "Hosts that can be reached: example.com, *.example.com:22."),
-        ("deny", list(text()), "Hosts that cannot be reached, in any mode."),
-        ("private", list(text()), "Names that may resolve to addresses which are not public."),
-        ("resolve", map(text()), "Names pinned to an IP address."),
-        ("publish", list(port.clone()), "Ports inside that the host's loopback can reach."),
-        ("proxy_port", port, "The proxy's port inside: 3128 unless set."),
-        ("unix_sockets", list(text()), "The host's Unix sockets that can be reached."),
-        ("on_denial", word(OnDenial::WORDS), "What follows a refused connection."),
-    ])
+    table!(Network {
+        mode: word(NetworkMode::WORDS), "Left out, an allow list implies allow.";
+        allow: list(text()), "Hosts that can be reached: example.com, *.example.com:22.";
+        deny: list(text()), "Hosts that cannot be reached, in any mode.";
+        private: list(text()), "Names that may resolve to addresses which are not public.";
+        resolve: map(text()), "Names pinned to an IP address.";
+        publish: list(port.clone()), "Ports inside that the host's loopback can reach.";
+        proxy_port: port, "The proxy's port inside: 3128 unless set.";
+        unix_sockets: list(text()), "The host's Unix sockets that can be reached.";
+        on_denial: word(OnDenial::WORDS), "What follows a refused connection.";
+    })
 }
 
 fn env() -> Value {
     let value = json!({ "type": ["string", "integer", "boolean"] });
-    table([
-        ("inherit", word(Inherit::WORDS), "Which of the caller's variables are passed on."),
-        ("pass", list(text()), "Names and patterns that are passed on too."),
-        ("remove", list(text()), "Names and patterns that are never passed on."),
-        ("set", map(value), "Variables with a fixed value."),
-        ("paths", list(text()), "Variables that hold a path, which is granted for reading."),
-    ])
+    table!(Env {
+        inherit: word(Inherit::WORDS), "Which of the caller's variables are passed on.";
+        pass: list(text()), "Names and patterns that are passed on too.";
+        remove: list(text()), "Names and patterns that are never passed on.";
+        set: map(value), "Variables with a fixed value.";
+        paths: list(text()), "Variables that hold a path, which is granted for reading.";
+    })
 }
 
 fn limits() -> Value {
     let limit = |number: &str| json!({ "type": [number, "string"], "minimum": 0 });
-    table([
-        ("timeout", limit("number"), "Seconds, or a time such as 500ms, 5m or 1h30m."),
-        ("memory", limit("integer"), "Resident memory: a size such as 512M or 2G."),
-        ("cpus", limit("number"), "CPUs, such as 2 or 0.5."),
-        ("pids", limit("integer"), "Processes and threads at one time."),
-        ("max_output", limit("integer"), "Stdout and stderr together: a size such as 64M."),
-        ("on_max_output", word(OnMaxOutput::WORDS), "What follows output beyond max_output."),
-    ])
+    table!(Limits {
+        timeout: limit("number"), "Seconds, or a time such as 500ms, 5m or 1h30m.";
+        memory: limit("integer"), "Resident memory: a size such as 512M or 2G.";
+        cpus: limit("number"), "CPUs, such as 2 or 0.5.";
+        pids: limit("integer"), "Processes and threads at one time.";
+        max_output: limit("integer"), "Stdout and stderr together: a size such as 64M.";
+        on_max_output: word(OnMaxOutput::WORDS), "What follows output beyond max_output.";
+    })
 }
 
 fn container() -> Value {
-    table([
-        ("image", text(), "The image that supplies the system."),
-        ("read_only_rootfs", switch(), "The image's own files are read-only. True unless set."),
-        ("pull", word(Pull::WORDS), "When the image is fetched."),
-    ])
+    table!(Container {
+        image: text(), "The image that supplies the system.";
+        read_only_rootfs: switch(), "The image's own files are read-only. True unless set.";
+        pull: word(Pull::WORDS), "When the image is fetched.";
+    })
 }
 
-fn table<const N: usize>(keys: [(&str, Value, &str); N]) -> Value {
+fn object<const N: usize>(keys: [(&str, Value, &str); N]) -> Value {
     let properties = keys.map(|(key, mut schema, description)| {
         schema["description"] = json!(description);
-        (key.to_owned(), schema)
+        // `$schema` is the one key that is not spelled like its field.
+        (if key == "schema" { "$schema" } else { key }.to_owned(), schema)
     });
     json!({ "type": "object", "additionalProperties": false, "properties": Map::from_iter(properties) })
 }

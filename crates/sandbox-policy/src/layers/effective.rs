@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Layer;
 use crate::{Env, Error, Guarantee, HostRules, Limit, Mount, NetworkMode, OnDenial, OnMaxOutput};
-use crate::{PathRule, PathRules, Places, Policy, Preset, Pull, RuleKind};
+use crate::{Filesystem, PathRule, PathRules, Places, Policy, Preset, Pull, RuleKind};
 
 const DEFAULT_PROXY_PORT: u16 = 3128;
 
@@ -202,12 +202,24 @@ impl Effective {
     pub fn list_path_rules(&self, places: &Places) -> Result<Vec<PathRule>, Error> {
         let mut rules = self.preset.path_rules(places);
         for (number, layer) in (1..).zip(&self.layers) {
-            let files = &layer.policy.filesystem;
+            // Without `..`, so that a new list of paths cannot be left out of the rules.
+            let Filesystem {
+                read,
+                write,
+                deny,
+                deny_write,
+                workspace: _,
+                no_workspace: _,
+                workspace_roots: _,
+                cwd: _,
+                mount_roots: _,
+                mounts: _,
+            } = &layer.policy.filesystem;
             for (kind, paths) in [
-                (RuleKind::Read, &files.read),
-                (RuleKind::Write, &files.write),
-                (RuleKind::Deny, &files.deny),
-                (RuleKind::DenyWrite, &files.deny_write),
+                (RuleKind::Read, read),
+                (RuleKind::Write, write),
+                (RuleKind::Deny, deny),
+                (RuleKind::DenyWrite, deny_write),
             ] {
                 for path in paths {
                     let rule = PathRule::new(path, kind, number, Arc::clone(&layer.name));

@@ -3,6 +3,8 @@
 mod effective;
 mod extends;
 mod merge;
+mod operator;
+mod overlay;
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,208 @@
+//! Holds the merged layers to the operator's policy.
+//!
+//! Every table is destructured without `..`, so a new key does not compile until someone has decided
+//! whether a caller may loosen it, and which guarantees it depends on.
+
+#![deny(unused_variables)]
+
+use std::convert::identity;
+use std::fmt::Display;
+
+use super::overlay::removes;
+use crate::limit::{format_duration, format_size};
+use crate::text::quoted;
+use crate::{Container, Env, Filesystem, Guarantee, Limit, Limits, Network, NetworkMode};
+use crate::{OnDenial, OnMaxOutput, Policy};
+
+/// Undoes in `merged` whatever the caller's layers, which add up to `asked`, have loosened.
+/// Each change adds a sentence to `notes`.
+pub(super) fn restrict(
+    merged: &mut Policy,
+    operator: &Policy,
+    asked: &Policy,
+    notes: &mut Vec<String>,
+) {
+    let Policy {
+        schema: _,
+        version: _,
+        // `merge` has already turned the preset's limits into the operator's own.
+        extends: _,
+        // These are only defaults. Whatever the backend, it must offer the `needed_guarantees`.
+        backend: _,
+        audit: _,
+        container: Container { image: _, read_only_rootfs: _, pull: _ },
+        // `Effective::waives` refuses a waiver of what is required or needed.
+        waive: _,
+        require: _,
+        filesystem:
+            Filesystem {
+                // A deny rule yields only to a grant of its own layer, so no caller can lift these.
+                deny: _,
+                deny_write: _,
+                // These are defaults and grants, which a caller may change or add to.
+                workspace: _,
+                no_workspace: _,
+                workspace_roots: _,
+                cwd: _,
+                read: _,
+                write: _,
+                mount_roots: _,
+                mounts: _,
+            },
+        // `bound_env` handles this table.
+        env: _,
+        network,
+        limits,
+    } = operator;
+    bound_limits(&mut merged.limits, limits, &asked.limits, notes);
+    bound_network(&mut merged.network, network, &asked.network, notes);
+}
+
+fn kept_at(key: &str, value: impl Display) -> String {
+    format!("the operator's policy keeps {key} at {value}")
+}
+
+fn bound_limits(limits: &mut Limits, operator: &Limits, asked: &Limits, notes: &mut Vec<String>) {
+    let Limits { timeout, memory, cpus, pids, max_output, on_max_output } = *operator;
+    macro_rules! bound {
+        ($($key:ident: $show:expr),+) => {$(
+            if let Some(ceiling) = $key.and_then(Limit::get)
+                && limits.$key.and_then(Limit::get).is_none_or(|limit| limit > ceiling)
+            {
+                limits.$key = Some(Limit::Max(ceiling));
+                let key = concat!("limits.", stringify!($key));
+                notes.extend(asked.$key.map(|_| kept_at(key, $show(ceiling))));
+            }
+        )+};
+    }
+    bound!(timeout: format_duration, memory: format_size, max_output: format_size);
+    bound!(cpus: identity, pids: identity);
+    limits.on_max_output = limits.on_max_output.max(on_max_output);
+    if asked.on_max_output == Some(OnMaxOutput::Truncate)
+        && limits.on_max_output != asked.on_max_output
+    {
+        notes.push(kept_at("limits.on_max_output", OnMaxOutput::Kill));
+    }
+}
+
+fn bound_network(
+    network: &mut Network,
+    operator: &Network,
+    asked: &Network,
+    notes: &mut Vec<String>,
+) {
+    let Network {
+        mode,
+        publish,
+        on_denial,
+        // `HostRules` checks each connection against these, as its ceiling and its deny rules.
+        allow: _,
+        deny: _,
+        private: _,
+        resolve: _,
+        // These are a default and a grant, which a caller may change or add to.
+        proxy_port: _,
+        unix_sockets: _,
+    } = operator;
+    if asked.mode == Some(NetworkMode::Allow) {
+        // Who asks for some hosts gets those, not also all that the operator would permit.
+        network.allow.clone_from(&asked.allow);
+    }
+    if let Some(ceiling) = mode.filter(|&ceiling| network.mode > Some(ceiling)) {
+        network.mode = Some(ceiling);
+        notes.push(kept_at("network.mode", ceiling));
+    }
+    if *mode == Some(NetworkMode::Off) && !asked.publish.is_empty() {
+        network.publish.clone_from(publish);
+        notes.push("the operator's policy keeps the network off: no port is published".to_owned());
+    }
+    if network.on_denial < *on_denial {
+        network.on_denial = *on_denial;
+        notes.push(kept_at("network.on_denial", OnDenial::Kill));
+    }
+    network.publish.sort_unstable();
+    network.publish.dedup();
+}
+
+/// Removes from `env.set` what the operator removes.
+pub(super) fn bound_env(env: &mut Env, operator: &Env, notes: &mut Vec<String>) {
+    // `removes` reads `remove`. The other three only offer variables, and `remove` beats them.
+    let Env { set, remove: _, inherit: _, pass: _, paths: _ } = operator;
+    env.set.retain(|name, value| {
+        if !removes(operator, name) || set.get(name) == Some(value) {
+            return true;
+        }
+        notes.push(format!("the operator's policy removes the variable {}", quoted(name)));
+        false
+    });
+    // What the operator removes and then sets has the operator's value and no other.
+    let replaced = set.iter().filter(|(name, _)| removes(operator, name));
+    env.set.extend(replaced.map(|(name, value)| (name.clone(), value.clone())));
+}
+
+/// The guarantees without which the operator's policy would be empty words.
+pub(super) fn needed_guarantees(operator: &Policy) -> Vec<Guarantee> {
+    // A key that is bound to `_` restricts nothing, or is enforced without the backend's help.
+    let Policy {
+        waive,
+        require,
+        filesystem,
+        network,
+        env,
+        limits,
+        container,
+        schema: _,
+        version: _,
+        extends: _,
+        backend: _,
+        audit: _,
+    } = operator;
+    let Filesystem {
+        deny,
+        deny_write,
+        workspace: _,
+        no_workspace: _,
+        workspace_roots: _,
+        cwd: _,
+        read: _,
+        write: _,
+        mount_roots: _,
+        mounts: _,
+    } = filesystem;
+    let Network {
+        mode,
+        deny: denied_hosts,
+        on_denial,
+        allow: _,
+        private: _,
+        resolve: _,
+        publish: _,
+        proxy_port: _,
+        unix_sockets: _,
+    } = network;
+    let Env { inherit: _, pass: _, remove: _, set: _, paths: _ } = env;
+    let Limits { timeout, memory, cpus, pids, max_output: _, on_max_output: _ } = limits;
+    let Container { image: _, read_only_rootfs: _, pull: _ } = container;
+
+    let hides = !deny.is_empty();
+    let restricts_files = hides || !deny_write.is_empty();
+    let restricts_network = !denied_hosts.is_empty()
+        || mode.is_some_and(|mode| mode != NetworkMode::Open)
+        || *on_denial == Some(OnDenial::Kill);
+    let depends_on = |guarantee: Guarantee| match guarantee {
+        Guarantee::FsRead => hides,
+        Guarantee::FsWrite | Guarantee::FsCarveOuts => restricts_files,
+        Guarantee::Network => restricts_network,
+        // A service or another process could do on the command's behalf what is denied.
+        Guarantee::UnixSockets | Guarantee::Processes => restricts_files || restricts_network,
+        Guarantee::Timeout | Guarantee::TreeKill => timeout.and_then(Limit::get).is_some(),
+        Guarantee::Memory => memory.and_then(Limit::get).is_some(),
+        Guarantee::Cpus => cpus.and_then(Limit::get).is_some(),
+        Guarantee::Pids => pids.and_then(Limit::get).is_some(),
+        Guarantee::Mounts => false,
+    };
+    let is_needed = |guarantee: &Guarantee| {
+        require.contains(guarantee) || (depends_on(*guarantee) && !waive.contains(guarantee))
+    };
+    Guarantee::ALL.iter().copied().filter(is_needed).collect()
+}
