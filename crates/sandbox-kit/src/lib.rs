@@ -2,35 +2,21 @@
 #![forbid(unsafe_code)]
 #![warn(unreachable_pub)]
 
-#[cfg(feature = "tokio")]
-mod asynchronous;
-#[cfg(feature = "call")]
-pub mod call;
-#[cfg(feature = "client")]
-pub mod client;
 mod command;
-#[cfg(feature = "envelope")]
-mod exec;
-#[cfg(feature = "import")]
-mod import;
-mod layers;
-#[cfg(feature = "learn")]
-mod learn;
-#[cfg(feature = "egress")]
-mod network;
-mod sandbox;
-#[cfg(any(feature = "call", all(unix, feature = "snapshot")))]
-mod settled;
-#[cfg(all(unix, feature = "snapshot"))]
-pub mod snapshot;
-mod start;
+mod compat;
 
 #[cfg(feature = "tokio")]
-pub use asynchronous::AsyncChild;
-pub use command::Command;
+pub use command::asynchronous::AsyncChild;
+pub use command::builder::Command;
+pub use command::sandbox::Sandbox;
+#[cfg(feature = "call")]
+pub use compat::call;
+#[cfg(feature = "client")]
+pub use compat::client;
 #[cfg(feature = "import")]
-pub use import::import;
-pub use sandbox::Sandbox;
+pub use compat::import::import;
+#[cfg(all(unix, feature = "snapshot"))]
+pub use compat::snapshot;
 #[cfg(feature = "learn")]
 pub use sandbox_backends::Learnt;
 #[doc(hidden)]

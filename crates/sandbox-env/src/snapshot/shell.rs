@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// A family of shells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,50 +50,6 @@ impl Shell {
         let launch = ["/bin/sh", "-c", include_str!("scripts/launch.sh"), "sh"].map(OsStr::new);
         let login = ["-l", "-i", "+m", "-c", dump].map(OsStr::new);
         launch.into_iter().chain([program.as_ref()]).chain(login).map(Into::into).collect()
-    }
-
-    /// The variable that tells the shell where its start-up files are, if one does.
-    #[doc(hidden)]
-    pub const fn startup_variable(self) -> Option<&'static str> {
-        match self {
-            Self::Bash => None,
-            Self::Zsh => Some("ZDOTDIR"),
-            Self::Sh => Some("ENV"),
-        }
-    }
-
-    /// The user's files and folders that the shell may read as it starts. `moved` is the value of
-    /// its [`startup_variable`](Self::startup_variable).
-    #[doc(hidden)]
-    pub fn startup_files(self, home: &Path, moved: Option<&Path>) -> Vec<PathBuf> {
-        const ZSH: &[&str] = &[".zshenv", ".zprofile", ".zshrc", ".zlogin"];
-        let names: &[&str] = match self {
-            Self::Bash => {
-                &[".bash_profile", ".bash_login", ".bashrc", ".bash_aliases", ".bashrc.d"]
-            }
-            Self::Zsh => &[".zshrc.d", ".oh-my-zsh"],
-            Self::Sh => &[".shrc"],
-        };
-        let mut files: Vec<_> = names.iter().chain(&[".profile"]).map(|it| home.join(it)).collect();
-        if self == Self::Zsh {
-            // ~/.zshenv often moves the rest to ~/.config/zsh.
-            for folder in [home, &home.join(".config/zsh")].into_iter().chain(moved) {
-                files.extend(ZSH.iter().map(|name| folder.join(name)));
-            }
-        } else {
-            files.extend(moved.map(Path::to_owned));
-        }
-        files
-    }
-
-    /// The system's files and folders that the shell may read as it starts.
-    #[doc(hidden)]
-    pub const fn system_startup_files(self) -> &'static [&'static str] {
-        match self {
-            Self::Bash => &["/etc/profile", "/etc/profile.d", "/etc/bash.bashrc", "/etc/bashrc"],
-            Self::Zsh => &["/etc/zsh", "/etc/zshenv", "/etc/zprofile", "/etc/zshrc", "/etc/zlogin"],
-            Self::Sh => &["/etc/profile", "/etc/profile.d"],
-        }
     }
 
     #[cfg(unix)]

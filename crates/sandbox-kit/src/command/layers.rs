@@ -21,7 +21,7 @@ pub(crate) enum Source {
 
 /// A command's policy before any file is read.
 #[derive(Clone, Default)]
-pub(crate) struct Stack {
+pub(crate) struct LayerStack {
     pub preset: Option<Preset>,
     /// The preset where neither `preset` nor a layer names one.
     pub default_preset: Option<Preset>,
@@ -29,13 +29,13 @@ pub(crate) struct Stack {
     /// What the builder's own methods add, on top of the sources.
     pub grants: Policy,
     /// If set, each file is read only once, by this stack and its clones together.
-    pub remembered: Option<Arc<Mutex<Files>>>,
+    pub file_cache: Option<Arc<Mutex<Files>>>,
 }
 
 /// What [`read`] gave for each path.
 type Files = HashMap<PathBuf, (PathBuf, Vec<u8>)>;
 
-impl Stack {
+impl LayerStack {
     pub(crate) fn merge(&self) -> Result<Effective, Error> {
         let read = |path: &Path| self.read(path);
         let mut layers = Layers::default();
@@ -61,7 +61,7 @@ impl Stack {
     }
 
     fn read(&self, path: &Path) -> io::Result<(PathBuf, Vec<u8>)> {
-        let Some(files) = &self.remembered else { return read(path) };
+        let Some(files) = &self.file_cache else { return read(path) };
         let mut files = files.lock().unwrap_or_else(PoisonError::into_inner);
         if !files.contains_key(path) {
             files.insert(path.into(), read(path)?);

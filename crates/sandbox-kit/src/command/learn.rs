@@ -3,7 +3,7 @@
 use sandbox_backends::Learnt;
 use sandbox_policy::NetworkMode;
 
-use crate::start::inheriting;
+use super::start::inherited_stdio;
 use crate::{Command, Error};
 
 impl Command {
@@ -23,6 +23,6 @@ impl Command {
         let mut open = self.clone();
         let confined = open.read_files_once().effective_policy()?;
         open.network(NetworkMode::Open).audit(true);
-        open.request(inheriting())?.learn_unconfined(confined.hosts())
+        open.request(inherited_stdio())?.learn_unconfined(confined.hosts())
     }
 }

@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 pub use self::error::CallError;
+use super::path_search::find_program;
 use crate::{Command, Error, Output, Preset, Stdio, Termination};
 
 /// How much of an answer that is not JSON an error shows.
@@ -78,17 +79,18 @@ impl Command {
     pub fn for_call(&self, json: impl Into<Vec<u8>>) -> Result<Self, Error> {
         let mut command = self.clone();
         command.stack.default_preset = Some(Preset::Scratch);
-        let settled = command.settle()?;
+        let inputs = command.read_inputs()?;
         let mut program = Path::new(&self.program).to_owned();
         if program.components().count() == 1 {
-            let path = settled.policy.env().set.get(std::ffi::OsStr::new("PATH"));
-            let path = path.map(AsRef::as_ref).or(settled.variable("PATH"));
-            program = crate::settled::on_path(&program, path).unwrap_or_default();
-        } else if settled.policy.cwd().is_none() {
+            let path = inputs.policy.env().set.get(std::ffi::OsStr::new("PATH"));
+            let path = path.map(AsRef::as_ref).or(inputs.variable("PATH"));
+            program = find_program(&program, path.into_iter().flat_map(std::env::split_paths))
+                .unwrap_or_default();
+        } else if inputs.policy.cwd().is_none() {
             program = std::path::absolute(&program).unwrap_or(program);
             command.program = program.clone().into();
         }
-        command.read_for("the program's virtual environment", venv::parts(&program));
+        command.grant_read("the program's virtual environment", venv::readable_paths(&program));
         command.stdin(Stdio::bytes(json)).stdout(Stdio::capture()).stderr(Stdio::capture());
         Ok(command)
     }

@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 
 use sandbox_policy::printable;
 
+use crate::compat::path_search::find_program;
+
 const VARIABLE: &str = "WM_SANDBOX_RUNNER";
-const DISABLING: &[&str] = &["", "0", "false", "off", "none"];
+const DISABLING_VALUES: &[&str] = &["", "0", "false", "off", "none"];
 const PROGRAMS: &[&str] = &["mandala-sandbox", "sandbox-runner"];
 
 /// A program that takes `--exec`.
@@ -63,14 +65,15 @@ impl Runner {
     #[doc(hidden)]
     pub fn find_with(variable: Option<&OsStr>, path: Option<&OsStr>) -> Result<Self, NoRunner> {
         if let Some(value) = variable {
-            return Self::named(value.to_str().map_or(value, |text| text.trim().as_ref()));
+            return Self::from_variable(value.to_str().map_or(value, |text| text.trim().as_ref()));
         }
         // A relative folder may be the very checkout that is not trusted.
         let folders =
             || std::env::split_paths(path.unwrap_or_default()).filter(|f| f.is_absolute());
-        let names = PROGRAMS.iter().map(|name| format!("{name}{}", std::env::consts::EXE_SUFFIX));
-        let mut candidates = names.flat_map(|name| folders().map(move |folder| folder.join(&name)));
-        let path = candidates.find(|path| is_program(path)).ok_or(NoRunner::NotFound)?;
+        let mut names =
+            PROGRAMS.iter().map(|name| format!("{name}{}", std::env::consts::EXE_SUFFIX));
+        let path =
+            names.find_map(|name| find_program(name, folders())).ok_or(NoRunner::NotFound)?;
         Ok(Self { path, source: Source::Path })
     }
 
@@ -84,8 +87,8 @@ impl Runner {
         self.source
     }
 
-    fn named(value: &OsStr) -> Result<Self, NoRunner> {
-        if DISABLING.iter().any(|word| value.eq_ignore_ascii_case(word)) {
+    fn from_variable(value: &OsStr) -> Result<Self, NoRunner> {
+        if DISABLING_VALUES.iter().any(|word| value.eq_ignore_ascii_case(word)) {
             return Err(NoRunner::Disabled);
         }
         // Absolute, so that it is the same file whatever directory a command is given.
@@ -96,15 +99,6 @@ impl Runner {
         };
         Ok(Self { path, source: Source::Variable })
     }
-}
-
-fn is_program(path: &Path) -> bool {
-    let Ok(metadata) = path.metadata() else { return false };
-    #[cfg(unix)]
-    if std::os::unix::fs::MetadataExt::mode(&metadata) & 0o111 == 0 {
-        return false;
-    }
-    metadata.is_file()
 }
 
 impl fmt::Display for Source {

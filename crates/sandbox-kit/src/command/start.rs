@@ -10,7 +10,7 @@ impl Command {
     /// # Errors
     /// What a run would be refused with.
     pub fn plan(&self) -> Result<Plan, Error> {
-        self.request(inheriting())?.plan()
+        self.request(inherited_stdio())?.plan()
     }
 
     /// Starts the command. Streams that were not set are inherited.
@@ -18,7 +18,7 @@ impl Command {
     /// # Errors
     /// It did not start.
     pub fn spawn(&self) -> Result<Child, Error> {
-        self.spawn_request(&self.request(inheriting())?)
+        self.spawn_request(&self.request(inherited_stdio())?)
     }
 
     /// Runs the command to its end. Streams that were not set are inherited.
@@ -26,7 +26,7 @@ impl Command {
     /// # Errors
     /// It did not start. However it then ends, the report says.
     pub fn status(&self) -> Result<Report, Error> {
-        Ok(self.run_request(&self.request(inheriting())?)?.report)
+        Ok(self.run_request(&self.request(inherited_stdio())?)?.report)
     }
 
     /// Runs the command to its end. Unless set otherwise, its output is captured and it has no input.
@@ -34,18 +34,18 @@ impl Command {
     /// # Errors
     /// It did not start. However it then ends, the report says.
     pub fn output(&self) -> Result<Output, Error> {
-        self.run_request(&self.request(capturing())?)
+        self.run_request(&self.request(captured_stdio())?)
     }
 
     pub(crate) fn spawn_request(&self, request: &Request) -> Result<Child, Error> {
-        match &self.jobs {
-            Some(jobs) => jobs.track(|| request.spawn()),
+        match &self.tracker {
+            Some(tracker) => tracker.track(|| request.spawn()),
             None => request.spawn(),
         }
     }
 
     pub(crate) fn run_request(&self, request: &Request) -> Result<Output, Error> {
-        match self.jobs {
+        match self.tracker {
             Some(_) => Ok(self.spawn_request(request)?.wait_with_output()),
             None => request.run(),
         }
@@ -62,10 +62,10 @@ impl Command {
     }
 }
 
-pub(crate) fn inheriting() -> [Stdio; 3] {
+pub(crate) fn inherited_stdio() -> [Stdio; 3] {
     [Stdio::inherit(), Stdio::inherit(), Stdio::inherit()]
 }
 
-pub(crate) fn capturing() -> [Stdio; 3] {
+pub(crate) fn captured_stdio() -> [Stdio; 3] {
     [Stdio::null(), Stdio::capture(), Stdio::capture()]
 }

@@ -7,7 +7,7 @@ use sandbox_policy::printable;
 use crate::{Error, Report, Termination};
 
 /// `EX_DATAERR` of `sysexits.h`.
-const BAD_ANSWER: i32 = 65;
+const EX_DATAERR: i32 = 65;
 /// A message ends with this much of stderr, where a traceback has its cause.
 const SHOWN_CHARACTERS: usize = 2000;
 
@@ -68,7 +68,7 @@ impl CallError {
             Self::NotStarted(error) => error.exit_status(),
             Self::TimedOut { report } | Self::Failed { report, .. } => report.exit_status(),
             Self::OutputLimit { .. } => 137,
-            Self::NotJson { .. } | Self::WrongType { .. } => BAD_ANSWER,
+            Self::NotJson { .. } | Self::WrongType { .. } => EX_DATAERR,
             Self::Direct(_) => 1,
         }
     }

@@ -9,8 +9,8 @@ use std::time::Duration;
 use sandbox_backends::{Backend, Request};
 use sandbox_policy::{Env, Limit, NetworkMode};
 
-use crate::layers::{Source, Stack};
-use crate::sandbox::Jobs;
+use super::layers::{LayerStack, Source};
+use super::run_tracker::RunTracker;
 use crate::{Denial, Error, Policy, Preset, Stdio};
 
 type Setting = Arc<dyn Fn(&mut Request) + Send + Sync>;
@@ -24,12 +24,12 @@ type Setting = Arc<dyn Fn(&mut Request) + Send + Sync>;
 pub struct Command {
     pub(crate) program: OsString,
     pub(crate) args: Vec<OsString>,
-    pub(crate) stack: Stack,
+    pub(crate) stack: LayerStack,
     pub(crate) streams: [Option<Stdio>; 3],
     /// What to change in the request, beyond its policy and its streams.
     pub(crate) settings: Vec<Setting>,
     /// Those of the [`Sandbox`](crate::Sandbox) that it came from.
-    pub(crate) jobs: Option<Arc<Jobs>>,
+    pub(crate) tracker: Option<Arc<RunTracker>>,
     #[cfg(feature = "tokio")]
     pub(crate) cancellation: Option<crate::CancellationToken>,
 }
@@ -40,10 +40,10 @@ impl Command {
         Self {
             program: program.as_ref().into(),
             args: Vec::new(),
-            stack: Stack::default(),
+            stack: LayerStack::default(),
             streams: Default::default(),
             settings: Vec::new(),
-            jobs: None,
+            tracker: None,
             #[cfg(feature = "tokio")]
             cancellation: None,
         }
@@ -237,7 +237,7 @@ impl Command {
     /// One may be a pipe, or change between two looks at it.
     #[doc(hidden)]
     pub fn read_files_once(&mut self) -> &mut Self {
-        self.stack.remembered.get_or_insert_default();
+        self.stack.file_cache.get_or_insert_default();
         self
     }
 

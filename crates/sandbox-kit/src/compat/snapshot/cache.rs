@@ -9,10 +9,10 @@ use std::time::Duration;
 use sandbox_policy::{Access, Preset, printable};
 use sha2::{Digest, Sha256};
 
-use super::capture::{cannot_write, startup_files};
-use super::{SnapshotError, load, read};
-use crate::settled::on_path;
-use crate::{Command, Error, ErrorKind, Plan};
+use super::capture::{cannot_write, take};
+use super::{SnapshotError, executor, load, read, startup_files};
+use crate::compat::path_search::find_program;
+use crate::{Command, Error, ErrorKind, Output, Plan};
 
 const EXTENSION: &str = "snapshot";
 const LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
@@ -41,11 +41,11 @@ impl Command {
         folder: impl AsRef<Path>,
         environment_id: &str,
     ) -> Result<PathBuf, SnapshotError> {
-        let (file, to_take) = self.clone().look_up(folder.as_ref(), environment_id)?;
-        if let Some(command) = to_take {
-            command.snapshot(&file)?;
-        }
-        Ok(file)
+        executor::complete(self.clone().cached(
+            folder.as_ref(),
+            environment_id,
+            executor::run_blocking,
+        ))
     }
 
     /// As [`cached_snapshot`](Self::cached_snapshot). Dropping the future ends the shell's tree.
@@ -58,28 +58,31 @@ impl Command {
         folder: impl AsRef<Path>,
         environment_id: &str,
     ) -> Result<PathBuf, SnapshotError> {
-        let (file, to_take) = self.clone().look_up(folder.as_ref(), environment_id)?;
-        if let Some(command) = to_take {
-            command.snapshot_async(&file).await?;
+        self.clone().cached(folder.as_ref(), environment_id, executor::run_async).await
+    }
+
+    /// Returns the snapshot's file, and takes the snapshot with `run` if it is not in the cache.
+    async fn cached<F: Future<Output = Result<Output, Error>>>(
+        mut self,
+        folder: &Path,
+        environment_id: &str,
+        run: fn(Self) -> F,
+    ) -> Result<PathBuf, SnapshotError> {
+        let (folder, key) = {
+            let (key, plan) = self.key_and_plan(environment_id)?;
+            (prepare(folder, &plan)?, key)
+        };
+        let file = folder.join(key).with_extension(EXTENSION);
+        if load(&file).is_err() {
+            remove_old(&folder);
+            take(&self, &file, run).await?;
         }
         Ok(file)
     }
 
-    /// The snapshot's file and, if it has yet to be taken, this command with its policy settled.
-    fn look_up(mut self, folder: &Path, id: &str) -> Result<(PathBuf, Option<Self>), Error> {
-        let (key, plan) = self.key_and_plan(id)?;
-        let folder = prepare(folder, &plan)?;
-        let file = folder.join(key).with_extension(EXTENSION);
-        if load(&file).is_ok() {
-            return Ok((file, None));
-        }
-        remove_old(&folder);
-        Ok((file, Some(self)))
-    }
-
     fn key_and_plan(&mut self, environment_id: &str) -> Result<(String, Plan), Error> {
-        let (shell, settled, plan) = (self.shell()?, self.settle()?, self.plan()?);
-        let policy = serde_json::to_vec(&settled.policy)
+        let (shell, inputs, plan) = (self.shell()?, self.read_inputs()?, self.plan()?);
+        let policy = serde_json::to_vec(&inputs.policy)
             .map_err(|cause| Error::new(ErrorKind::InvalidPolicy, cause.to_string()))?;
         let mut key = Key::default();
         for part in [env!("CARGO_PKG_VERSION"), plan.backend(), environment_id] {
@@ -88,17 +91,18 @@ impl Command {
         key.add(policy);
         key.add_path(&std::env::current_dir().unwrap_or_default());
         // The scratch folder has a new name each time.
-        if settled.policy.preset() != Preset::Scratch {
+        if inputs.policy.preset() != Preset::Scratch {
             key.add_path(plan.job().cwd());
             key.add_path(plan.job().workspace().unwrap_or(Path::new("")));
         }
 
         key.add(self.program.as_bytes());
-        let program = on_path(self.program.as_ref(), settled.variable("PATH"));
+        let path = inputs.variable("PATH").into_iter().flat_map(std::env::split_paths);
+        let program = find_program(&self.program, path);
         let program = program.unwrap_or_else(|| self.program.clone().into()).metadata();
         key.add(format!("{:?}", program.map(|it| (it.size(), it.mtime())).ok()));
-        let system = shell.system_startup_files().iter().map(PathBuf::from);
-        for path in system.chain(startup_files(shell, &settled)) {
+        let system = startup_files::of_system(shell).iter().map(PathBuf::from);
+        for path in system.chain(startup_files::of_user(shell, &inputs)) {
             let entries = fs::read_dir(&path).into_iter().flatten().flatten();
             let mut files: Vec<_> = entries.map(|entry| entry.path()).chain([path]).collect();
             files.sort();
@@ -108,7 +112,7 @@ impl Command {
             }
         }
 
-        let passed = sandbox_env::filter(settled.parent, settled.policy.env()).into_variables();
+        let passed = sandbox_env::filter(inputs.parent, inputs.policy.env()).into_variables();
         for (name, value) in passed.iter().filter(|it| !VOLATILE.iter().any(|name| it.0 == name)) {
             key.add(name.as_bytes());
             key.add(value.as_bytes());

@@ -10,6 +10,8 @@
 mod cache;
 mod capture;
 mod error;
+mod executor;
+mod startup_files;
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -47,10 +49,10 @@ impl Command {
             return Err(refuse(&format_args!("it is of {}, not {shell}", snapshot.shell())));
         }
         let mut command = self.clone();
-        let policy = command.settle()?.policy;
+        let policy = command.read_inputs()?.policy;
         command.args = snapshot.replay_args(&file, script, policy.env());
         // A grant only adds, so where the policy shows the file already this changes nothing.
-        command.read_for("the snapshot", vec![file]);
+        command.grant_read("the snapshot", vec![file]);
         Ok(command)
     }
 

@@ -1,7 +1,7 @@
 //! Takes a snapshot in two runs: one prints the shell's state, and one sources the result.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use sandbox_env::snapshot::{MAX_SNAPSHOT_BYTES, Shell, Snapshot};
@@ -9,8 +9,10 @@ use sandbox_policy::{OnMaxOutput, printable};
 use tempfile::NamedTempFile;
 
 use super::SnapshotError;
+use super::executor;
+use super::startup_files;
+use crate::command::inputs::Inputs;
 use crate::internal::OutputFile;
-use crate::settled::Settled;
 use crate::{Command, Error, ErrorKind, Output, Report, Stdio};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -23,10 +25,7 @@ impl Command {
     /// # Errors
     /// No snapshot was taken, and an earlier file is untouched.
     pub fn snapshot(&self, file: impl AsRef<Path>) -> Result<Report, SnapshotError> {
-        let capture = Capture::new(self, file.as_ref())?;
-        let candidate = capture.read(capture.printing().output()?)?;
-        let check = capture.sourcing(&candidate)?.output()?;
-        capture.store(candidate, check)
+        executor::complete(take(self, file.as_ref(), executor::run_blocking))
     }
 
     /// As [`snapshot`](Self::snapshot). Dropping the future ends the shell's whole tree.
@@ -35,16 +34,25 @@ impl Command {
     /// No snapshot was taken, and an earlier file is untouched.
     #[cfg(feature = "tokio")]
     pub async fn snapshot_async(&self, file: impl AsRef<Path>) -> Result<Report, SnapshotError> {
-        let capture = Capture::new(self, file.as_ref())?;
-        let candidate = capture.read(capture.printing().output_async().await?)?;
-        let check = capture.sourcing(&candidate)?.output_async().await?;
-        capture.store(candidate, check)
+        take(self, file.as_ref(), executor::run_async).await
     }
+}
+
+/// Takes a snapshot. `run` is one of the two functions in `executor`.
+pub(super) async fn take<F: Future<Output = Result<Output, Error>>>(
+    command: &Command,
+    file: &Path,
+    run: fn(Command) -> F,
+) -> Result<Report, SnapshotError> {
+    let capture = Capture::new(command, file)?;
+    let candidate = capture.read(run(capture.dump_command()).await?)?;
+    let check = run(capture.check_command(&candidate)?).await?;
+    capture.store(candidate, check)
 }
 
 struct Capture {
     command: Command,
-    settled: Settled,
+    inputs: Inputs,
     shell: Shell,
     deadline: Instant,
     file: OutputFile,
@@ -61,17 +69,17 @@ struct Candidate {
 impl Capture {
     fn new(command: &Command, file: &Path) -> Result<Self, Error> {
         let (shell, mut command) = (command.shell()?, command.clone());
-        let settled = command.settle()?;
-        let limit = settled.policy.timeout().map_or(TIME_LIMIT, |it| it.min(TIME_LIMIT));
+        let inputs = command.read_inputs()?;
+        let limit = inputs.policy.timeout().map_or(TIME_LIMIT, |it| it.min(TIME_LIMIT));
         command.stdin(Stdio::null()).stdout(Stdio::capture()).stderr(Stdio::null());
         // In the foreground, the start-up files could write to the caller's terminal.
         command.sensitive(true).foreground(false).max_output(MAX_SNAPSHOT_BYTES as u64);
         command.stack.grants.limits.on_max_output = Some(OnMaxOutput::Kill);
         let (file, name) = (OutputFile::prepare(file)?, printable(file));
-        Ok(Self { command, settled, shell, deadline: Instant::now() + limit, file, name })
+        Ok(Self { command, inputs, shell, deadline: Instant::now() + limit, file, name })
     }
 
-    fn in_time(&self) -> Command {
+    fn with_remaining_time(&self) -> Command {
         let left = self.deadline.saturating_duration_since(Instant::now());
         let mut command = self.command.clone();
         // Zero would lift the limit.
@@ -79,14 +87,17 @@ impl Capture {
         command
     }
 
-    fn printing(&self) -> Command {
-        let mut command = self.in_time();
+    fn dump_command(&self) -> Command {
+        let mut command = self.with_remaining_time();
         command.args = self.shell.capture_command(&command.program);
         command.program = command.args.remove(0);
-        if let Some(name) = self.shell.startup_variable() {
+        if let Some(name) = startup_files::variable(self.shell) {
             command.env_pass(name);
         }
-        command.read_for("the shell's start-up files", startup_files(self.shell, &self.settled));
+        command.grant_read(
+            "the shell's start-up files",
+            startup_files::of_user(self.shell, &self.inputs),
+        );
         command
     }
 
@@ -97,7 +108,7 @@ impl Capture {
             let message = format!("{program}: command not found in the sandbox");
             return Err(Error::new(ErrorKind::NotFound, message).into());
         }
-        let snapshot = Snapshot::from_capture(self.shell, &stdout, self.settled.policy.env());
+        let snapshot = Snapshot::from_capture(self.shell, &stdout, self.inputs.policy.env());
         let Some(snapshot) = snapshot.ok().filter(|_| report.success()) else {
             return Err(SnapshotError::of_run("the shell", report));
         };
@@ -107,8 +118,8 @@ impl Capture {
         Ok(Candidate { bytes, copy, report })
     }
 
-    fn sourcing(&self, candidate: &Candidate) -> Result<Command, Error> {
-        self.in_time().replay(candidate.copy.path(), "")
+    fn check_command(&self, candidate: &Candidate) -> Result<Command, Error> {
+        self.with_remaining_time().replay(candidate.copy.path(), "")
     }
 
     fn store(self, candidate: Candidate, check: Output) -> Result<Report, SnapshotError> {
@@ -118,20 +129,6 @@ impl Capture {
         self.file.write(&candidate.bytes, 0o600).map_err(|it| cannot_write(&self.name, &it))?;
         Ok(candidate.report)
     }
-}
-
-/// The user's start-up files that exist.
-pub(super) fn startup_files(shell: Shell, settled: &Settled) -> Vec<PathBuf> {
-    let place = |name: &str| {
-        let set = settled.policy.env().set.get(std::ffi::OsStr::new(name));
-        let value = set.map(AsRef::as_ref).or(settled.variable(name));
-        value.map(Path::new).filter(|path| path.is_absolute())
-    };
-    // ENV must name a file: a folder there would be granted whole.
-    let moved = shell.startup_variable().and_then(place);
-    let moved = moved.filter(|path| shell == Shell::Zsh || path.is_file());
-    let files = place("HOME").map(|home| shell.startup_files(home, moved));
-    files.into_iter().flatten().filter(|file| file.exists()).collect()
 }
 
 pub(super) fn cannot_write(name: &str, cause: &std::io::Error) -> Error {

@@ -6,7 +6,7 @@ use std::io::{self, PipeReader, PipeWriter};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
-use crate::start::{capturing, inheriting};
+use super::start::{captured_stdio, inherited_stdio};
 use crate::{Child, Command, Error, ErrorKind, Handle, Output, Report, Signal, Stdio};
 
 type Reader = Box<dyn AsyncRead + Send + Sync + Unpin>;
@@ -27,7 +27,7 @@ impl Command {
     /// # Errors
     /// The command did not start.
     pub async fn spawn_async(&self) -> Result<AsyncChild, Error> {
-        self.start(inheriting()).await
+        self.start(inherited_stdio()).await
     }
 
     /// As [`status`](Self::status).
@@ -35,7 +35,7 @@ impl Command {
     /// # Errors
     /// The command did not start.
     pub async fn status_async(&self) -> Result<Report, Error> {
-        Ok(self.start(inheriting()).await?.wait_with_output().await.report)
+        Ok(self.start(inherited_stdio()).await?.wait_with_output().await.report)
     }
 
     /// As [`output`](Self::output).
@@ -43,7 +43,7 @@ impl Command {
     /// # Errors
     /// The command did not start.
     pub async fn output_async(&self) -> Result<Output, Error> {
-        Ok(self.start(capturing()).await?.wait_with_output().await)
+        Ok(self.start(captured_stdio()).await?.wait_with_output().await)
     }
 
     async fn start(&self, defaults: [Stdio; 3]) -> Result<AsyncChild, Error> {

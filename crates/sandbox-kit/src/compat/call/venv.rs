@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 const MOST_LINKS: usize = 8;
 
 /// Nothing, unless `program` is in the `bin` of a virtual environment.
-pub(super) fn parts(program: &Path) -> Vec<PathBuf> {
+pub(super) fn readable_paths(program: &Path) -> Vec<PathBuf> {
     let is_root = |root: &&Path| root.is_absolute() && root.join("pyvenv.cfg").is_file();
     let bin = program.parent().filter(|folder| folder.ends_with("bin"));
     let Some(root) = bin.and_then(Path::parent).filter(is_root) else { return Vec::new() };
@@ -17,11 +17,11 @@ pub(super) fn parts(program: &Path) -> Vec<PathBuf> {
         part.canonicalize().is_ok_and(|real| real != real_root && real.starts_with(&real_root))
     };
     let own = ["pyvenv.cfg", "bin", "lib", "lib64"].map(|name| root.join(name));
-    own.into_iter().filter(is_own).chain(base(root).into_iter().flatten()).collect()
+    own.into_iter().filter(is_own).chain(base_interpreter(root).into_iter().flatten()).collect()
 }
 
 /// The base interpreter, by the name that the environment knows it by, and its libraries.
-fn base(root: &Path) -> Option<[PathBuf; 2]> {
+fn base_interpreter(root: &Path) -> Option<[PathBuf; 2]> {
     let mut interpreter = root.join("bin/python");
     for _ in 0..MOST_LINKS {
         let target = interpreter.read_link().ok().filter(|_| interpreter.starts_with(root));
