@@ -3,6 +3,8 @@
 use std::net::SocketAddr;
 use std::{fmt, io};
 
+use subtle::ConstantTimeEq;
+
 const USER: &str = "sandbox";
 const PROXY_VARIABLES: [&str; 6] =
     ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"];
@@ -62,14 +64,9 @@ impl Endpoint {
 }
 
 impl Credential {
-    /// Takes the same time wherever the first difference is.
-    pub(crate) fn is(&self, login: &[u8]) -> bool {
-        let difference = self
-            .0
-            .bytes()
-            .zip(login)
-            .fold(0, |sum, (ours, theirs)| std::hint::black_box(sum | ours ^ theirs));
-        difference == 0 && login.len() == self.0.len()
+    /// Compares in constant time, so that timing does not reveal the credential.
+    pub(crate) fn matches(&self, login: &[u8]) -> bool {
+        self.0.as_bytes().ct_eq(login).into()
     }
 }
 

@@ -77,8 +77,9 @@ impl Client {
         let mut is_known = method.is_some();
         if method == Some(socks::METHOD_PASSWORD) {
             let login = self.read(socks::login).await?;
-            is_known = login
-                .is_some_and(|login| credential.is_none_or(|credential| credential.is(&login)));
+            is_known = login.is_some_and(|login| {
+                credential.is_none_or(|credential| credential.matches(&login))
+            });
             self.stream.write_all(&[socks::LOGIN_VERSION, u8::from(!is_known)]).await?;
         }
         if is_known { Ok(()) } else { Err(io::ErrorKind::PermissionDenied.into()) }

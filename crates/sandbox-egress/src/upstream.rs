@@ -27,7 +27,8 @@ pub struct Upstream {
 }
 
 /// A proxy variable that cannot be used. The message never repeats its value, which may hold a password.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{variable} is not the URL of an http:// or socks5:// proxy; correct it, or unset it")]
 pub struct UpstreamError {
     variable: String,
 }
@@ -218,15 +219,3 @@ impl fmt::Debug for UpstreamProxy {
         write!(f, "{}://{}:{}", if self.is_socks { "socks5" } else { "http" }, self.host, self.port)
     }
 }
-
-impl fmt::Display for UpstreamError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let variable = &self.variable;
-        write!(
-            f,
-            "{variable} is not the URL of an http:// or socks5:// proxy; correct it, or unset it"
-        )
-    }
-}
-
-impl std::error::Error for UpstreamError {}

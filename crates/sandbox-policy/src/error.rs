@@ -1,12 +1,12 @@
 //! The crate's error.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use crate::{HostError, printable};
 
 /// Why a policy, or one value of it, was refused. The message is safe to print on a terminal.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}{message}", location(.file.as_deref(), *.line))]
 pub struct Error {
     file: Option<PathBuf>,
     line: Option<usize>,
@@ -47,19 +47,15 @@ impl Error {
     }
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.file, self.line) {
-            (Some(file), Some(line)) => write!(f, "{}, line {line}: ", printable(file))?,
-            (Some(file), None) => write!(f, "{}: ", printable(file))?,
-            (None, Some(line)) => write!(f, "line {line}: ")?,
-            (None, None) => {}
-        }
-        f.write_str(&self.message)
+/// The file and the line, as a prefix for the message.
+fn location(file: Option<&Path>, line: Option<usize>) -> String {
+    match (file, line) {
+        (Some(file), Some(line)) => format!("{}, line {line}: ", printable(file)),
+        (Some(file), None) => format!("{}: ", printable(file)),
+        (None, Some(line)) => format!("line {line}: "),
+        (None, None) => String::new(),
     }
 }
-
-impl std::error::Error for Error {}
 
 impl From<HostError> for Error {
     fn from(error: HostError) -> Self {

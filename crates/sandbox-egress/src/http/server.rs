@@ -129,7 +129,7 @@ impl Client {
         };
         self.credential
             .as_ref()
-            .is_none_or(|credential| login().is_some_and(|login| credential.is(&login)))
+            .is_none_or(|credential| login().is_some_and(|login| credential.matches(&login)))
     }
 }
 

@@ -29,14 +29,17 @@ pub struct Snapshot {
 }
 
 /// Why bytes are no snapshot. It never holds any of them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Malformed {
     /// They do not start as a snapshot does.
+    #[error("it is not a shell snapshot")]
     NotASnapshot,
     /// Another release wrote them.
+    #[error("it is in a format that this release does not read")]
     OtherVersion,
     /// They are cut short or damaged.
+    #[error("it is cut short or damaged")]
     Incomplete,
 }
 
@@ -127,15 +130,3 @@ impl fmt::Debug for Snapshot {
         f.debug_struct("Snapshot").field("shell", &self.shell).finish_non_exhaustive()
     }
 }
-
-impl fmt::Display for Malformed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::NotASnapshot => "it is not a shell snapshot",
-            Self::OtherVersion => "it is in a format that this release does not read",
-            Self::Incomplete => "it is cut short or damaged",
-        })
-    }
-}
-
-impl std::error::Error for Malformed {}

@@ -1,12 +1,11 @@
 //! Why a text is not a host or a host rule.
 
-use std::fmt;
-
 /// The most characters of the offending text that a message repeats.
 const LONGEST_QUOTE: usize = 100;
 
 /// A text that is not a [`Host`](super::Host) or a [`HostRule`](super::HostRule).
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{text:?} is not a {expected}: {cause}{}", hint(.suggestion.as_deref()))]
 pub struct HostError {
     text: String,
     expected: &'static str,
@@ -30,14 +29,6 @@ impl HostError {
     }
 }
 
-impl fmt::Display for HostError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} is not a {}: {}", self.text, self.expected, self.cause)?;
-        match &self.suggestion {
-            Some(suggestion) => write!(f, "; write \"{suggestion}\""),
-            None => Ok(()),
-        }
-    }
+fn hint(suggestion: Option<&str>) -> String {
+    suggestion.map(|text| format!("; write \"{text}\"")).unwrap_or_default()
 }
-
-impl std::error::Error for HostError {}

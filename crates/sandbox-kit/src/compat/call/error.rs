@@ -1,7 +1,5 @@
 //! Why a call gave no answer.
 
-use std::fmt;
-
 use sandbox_policy::printable;
 
 use crate::{Error, Report, Termination};
@@ -13,31 +11,36 @@ const SHOWN_CHARACTERS: usize = 2000;
 
 /// Why a call gave no answer. For a [`sensitive`](crate::Command::sensitive) command, the fields
 /// that would hold its output are empty.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum CallError {
     /// The input cannot be written as JSON.
     #[non_exhaustive]
+    #[error("the input cannot be written as JSON: {cause}")]
     Input {
         /// The serializer's words.
         cause: String,
     },
     /// The module did not start.
+    #[error("{0}")]
     NotStarted(Error),
     /// It ran past its time limit.
     #[non_exhaustive]
+    #[error("the module timed out")]
     TimedOut {
         /// What happened.
         report: Box<Report>,
     },
     /// It wrote more than its cap.
     #[non_exhaustive]
+    #[error("the module wrote more than its output cap")]
     OutputLimit {
         /// What happened.
         report: Box<Report>,
     },
     /// It ended in any other way than with status 0.
     #[non_exhaustive]
+    #[error("{}{}", failure(.report), stderr_tail(.stderr))]
     Failed {
         /// What happened, with its exit code.
         report: Box<Report>,
@@ -46,17 +49,20 @@ pub enum CallError {
     },
     /// Its output is not one JSON value.
     #[non_exhaustive]
+    #[error("the module's output is not JSON: \"{}\"", printable(.start))]
     NotJson {
         /// The first 200 characters.
         start: String,
     },
     /// Its output is JSON of another type than the caller asked for.
     #[non_exhaustive]
+    #[error("the module's answer is of another type: {}", printable(.cause))]
     WrongType {
         /// The parser's words.
         cause: String,
     },
     /// The sandbox was switched off, and the caller's function failed.
+    #[error("{0}")]
     Direct(Box<dyn std::error::Error + Send + Sync>),
 }
 
@@ -74,39 +80,24 @@ impl CallError {
     }
 }
 
-impl fmt::Display for CallError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Input { cause } => write!(f, "the input cannot be written as JSON: {cause}"),
-            Self::NotStarted(error) => error.fmt(f),
-            Self::TimedOut { .. } => f.write_str("the module timed out"),
-            Self::OutputLimit { .. } => f.write_str("the module wrote more than its output cap"),
-            Self::Failed { report, stderr } => {
-                match report.termination {
-                    Termination::OutOfMemory => f.write_str("the module ran out of memory"),
-                    Termination::NetworkDenied => f.write_str("the module was denied a host"),
-                    Termination::Cancelled => f.write_str("the call was cancelled"),
-                    _ => write!(f, "the module failed with status {}", report.exit_status()),
-                }?;
-                let stderr = stderr.trim();
-                let tail = stderr.char_indices().nth_back(SHOWN_CHARACTERS).map_or(0, |it| it.0);
-                stderr[tail..].lines().try_for_each(|line| write!(f, "\n  {}", printable(line)))
-            }
-            Self::NotJson { start } => {
-                write!(f, "the module's output is not JSON: \"{}\"", printable(start))
-            }
-            Self::WrongType { cause } => {
-                write!(f, "the module's answer is of another type: {}", printable(cause))
-            }
-            Self::Direct(error) => error.fmt(f),
-        }
-    }
-}
-
-impl std::error::Error for CallError {}
-
 impl From<Error> for CallError {
     fn from(error: Error) -> Self {
         Self::NotStarted(error)
     }
+}
+
+fn failure(report: &Report) -> String {
+    match report.termination {
+        Termination::OutOfMemory => "the module ran out of memory".into(),
+        Termination::NetworkDenied => "the module was denied a host".into(),
+        Termination::Cancelled => "the call was cancelled".into(),
+        _ => format!("the module failed with status {}", report.exit_status()),
+    }
+}
+
+/// The end of `stderr`, with each line indented on a line of its own.
+fn stderr_tail(stderr: &str) -> String {
+    let stderr = stderr.trim();
+    let start = stderr.char_indices().nth_back(SHOWN_CHARACTERS).map_or(0, |it| it.0);
+    stderr[start..].lines().map(|line| format!("\n  {}", printable(line))).collect()
 }

@@ -32,14 +32,17 @@ pub enum Source {
 }
 
 /// Why there is no [`Runner`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum NoRunner {
     /// `WM_SANDBOX_RUNNER` is empty, `0`, `false`, `off` or `none`.
+    #[error("{VARIABLE} switches the runner off")]
     Disabled,
     /// `WM_SANDBOX_RUNNER` names this, which is no file.
+    #[error("{VARIABLE} names {}, which is not a file", printable(.0))]
     NotAFile(PathBuf),
     /// The variable is not set, and `PATH` has no runner.
+    #[error("{VARIABLE} is not set and PATH has no {}", PROGRAMS.join(" or "))]
     NotFound,
 }
 
@@ -110,19 +113,3 @@ impl fmt::Display for Source {
         })
     }
 }
-
-impl fmt::Display for NoRunner {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Disabled => write!(f, "{VARIABLE} switches the runner off"),
-            Self::NotAFile(path) => {
-                write!(f, "{VARIABLE} names {}, which is not a file", printable(path))
-            }
-            Self::NotFound => {
-                write!(f, "{VARIABLE} is not set and PATH has no {}", PROGRAMS.join(" or "))
-            }
-        }
-    }
-}
-
-impl std::error::Error for NoRunner {}

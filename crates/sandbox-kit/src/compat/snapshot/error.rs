@@ -6,7 +6,8 @@ use crate::{Error, ErrorKind, Report, Termination};
 
 /// Why no snapshot was taken. Neither its message nor its `Debug` holds anything that the shell
 /// printed or chose.
-#[derive(Clone)]
+#[derive(Clone, thiserror::Error)]
+#[error("{message}")]
 pub struct SnapshotError {
     kind: SnapshotErrorKind,
     message: String,
@@ -86,17 +87,9 @@ impl From<Error> for SnapshotError {
     }
 }
 
-impl fmt::Display for SnapshotError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
 impl fmt::Debug for SnapshotError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("SnapshotError");
         fields.field("kind", &self.kind).field("message", &self.message).finish_non_exhaustive()
     }
 }
-
-impl std::error::Error for SnapshotError {}
