@@ -26,20 +26,28 @@ pub(crate) struct Credential(String);
 impl Endpoint {
     /// The endpoint of a listener that only the confined program can reach, such as one in its own network
     /// namespace. It has no credential.
-    #[doc(hidden)]
-    pub fn private(address: SocketAddr) -> Self {
+    pub fn without_credential(address: SocketAddr) -> Self {
         Self { address, credential: None }
     }
 
     /// An endpoint with a new random credential, for a listener that other processes can reach.
-    #[doc(hidden)]
-    pub fn guarded(address: SocketAddr) -> io::Result<Self> {
+    pub fn with_credential(address: SocketAddr) -> io::Result<Self> {
         let mut secret = [0; 16];
         getrandom::fill(&mut secret).map_err(|error| io::Error::other(error.to_string()))?;
         Ok(Self {
             address,
             credential: Some(Credential(format!("{USER}:{:032x}", u128::from_ne_bytes(secret)))),
         })
+    }
+
+    #[doc(hidden)]
+    pub fn private(address: SocketAddr) -> Self {
+        Self::without_credential(address)
+    }
+
+    #[doc(hidden)]
+    pub fn guarded(address: SocketAddr) -> io::Result<Self> {
+        Self::with_credential(address)
     }
 
     /// Where it listens.

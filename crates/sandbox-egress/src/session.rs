@@ -82,13 +82,12 @@ impl Session {
     /// Serves HTTP forwarding, CONNECT and SOCKS5 on `listener`, to clients that know the new credential in
     /// the returned endpoint.
     pub fn serve_proxy(&self, listener: TcpListener) -> io::Result<Endpoint> {
-        let endpoint = Endpoint::guarded(listener.local_addr()?)?;
+        let endpoint = Endpoint::with_credential(listener.local_addr()?)?;
         self.serve_proxy_as(listener, &endpoint)?;
         Ok(endpoint)
     }
 
     /// Like [`serve_proxy`](Self::serve_proxy), for an endpoint that had to be known before the listener.
-    #[doc(hidden)]
     pub fn serve_proxy_as(&self, listener: TcpListener, endpoint: &Endpoint) -> io::Result<()> {
         let credential = endpoint.credential.clone();
         listen::accept(&self.0, listener, move |context, client| {

@@ -93,7 +93,9 @@ impl Upstream {
 fn parse_bypass(list: &str) -> HostRules {
     let rule = |entry: &str| {
         let entry = entry.trim_start_matches(['*', '.']);
-        format!("**.{entry}").parse().or_else(|_| entry.parse()).ok().map(HostRule::or_any_port)
+        let rule: HostRule = format!("**.{entry}").parse().or_else(|_| entry.parse()).ok()?;
+        // An entry without a port covers every port. With one, the suffix does not parse.
+        Some(format!("{rule}:*").parse().unwrap_or(rule))
     };
     let entries = list.split([',', ' ']);
     HostRules::default()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 
-use sandbox_policy::internal::{has_wildcard, toolchain_variables};
+use sandbox_policy::internal::toolchain_variables;
 use sandbox_policy::{Env, Inherit};
 
 use crate::classify::{holds_password, injects_code, is_core, looks_secret, same_name};
@@ -37,7 +37,6 @@ impl Filtered {
     /// For a command in a container: drops `PATH`, `SHELL` and the variables that locate or choose
     /// toolchains, unless the policy passes or sets them itself.
     #[must_use]
-    #[doc(hidden)]
     pub fn for_image(mut self) -> Self {
         let of_the_host: Vec<_> =
             OF_THE_HOST.iter().copied().chain(toolchain_variables()).collect();
@@ -97,6 +96,11 @@ pub fn filter(
 
 fn is_set(name: &OsStr, policy: &Env) -> bool {
     policy.set.keys().any(|set| same_name(set.as_encoded_bytes(), name.as_encoded_bytes()))
+}
+
+/// Whether an entry of `pass` or `paths` is a pattern, as [`Env::name_matches`] defines it.
+fn has_wildcard(entry: &OsStr) -> bool {
+    entry.to_string_lossy().contains(['*', '?'])
 }
 
 fn is_well_formed(name: &OsStr, value: &OsStr) -> bool {

@@ -5,7 +5,6 @@ use std::path::{Component, Path};
 
 use crate::format::field;
 use crate::internal::{format_duration, format_size};
-use crate::internal::{parse_cpus, parse_max_output, parse_memory, parse_pids, parse_timeout};
 use crate::paths::glob;
 use crate::text::quoted;
 use crate::{Container, Env, Error, Filesystem, Host, Limit, Limits, Network, Policy};
@@ -81,12 +80,12 @@ pub(crate) fn policy(policy: &Policy) -> Result<(), Error> {
     each("env.set", set.keys(), variable_name)?;
     each("env.set", set.values(), variable_value)?;
     let timeout = timeout.and_then(Limit::get);
-    each("limits.timeout", timeout, |time| parse_timeout(&format_duration(time)))?;
-    each("limits.memory", memory.and_then(Limit::get), |n| parse_memory(&n.to_string()))?;
-    each("limits.cpus", cpus.and_then(Limit::get), |n| parse_cpus(&n.to_string()))?;
-    each("limits.pids", pids.and_then(Limit::get), |n| parse_pids(&n.to_string()))?;
+    each("limits.timeout", timeout, |time| Limits::parse_timeout(&format_duration(time)))?;
+    each("limits.memory", memory.and_then(Limit::get), |n| Limits::parse_memory(&n.to_string()))?;
+    each("limits.cpus", cpus.and_then(Limit::get), |n| Limits::parse_cpus(&n.to_string()))?;
+    each("limits.pids", pids.and_then(Limit::get), |n| Limits::parse_pids(&n.to_string()))?;
     let max_output = max_output.and_then(Limit::get);
-    each("limits.max_output", max_output, |bytes| parse_max_output(&format_size(bytes)))?;
+    each("limits.max_output", max_output, |bytes| Limits::parse_max_output(&format_size(bytes)))?;
     each("container.image", image.as_deref(), name)
 }
 

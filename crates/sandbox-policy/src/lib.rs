@@ -44,11 +44,7 @@ pub mod internal {
     pub use crate::backend::{BACKEND_NAMES, parse_backend};
     pub use crate::decode::decode_text;
     pub use crate::host::AddressClass;
-    pub use crate::limit::{
-        format_duration, format_size, parse_cpus, parse_max_output, parse_memory, parse_pids,
-        parse_timeout,
-    };
-    pub use crate::paths::wildcard::has_wildcard;
+    pub use crate::limit::{format_duration, format_size};
     pub use crate::paths::{Glob, is_too_wide, looks_secret};
     pub use crate::preset::{SYSTEM_PATHS, toolchain_variables};
 }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::Error;
 use crate::text::quoted;
+use crate::{Error, Limits};
 
 const SECOND: u128 = 1_000_000_000;
 const DAY: u128 = 86_400 * SECOND;
@@ -56,66 +56,69 @@ impl<T: Default + PartialEq> Limit<T> {
     }
 }
 
-/// Reads a time limit: `90` (seconds), `1.5s`, `500ms`, `5m`, `1h30m`; `0` or `none`.
-pub fn parse_timeout(text: &str) -> Result<Limit<Duration>, Error> {
-    parse("timeout", "30s, 5m or 1h30m", text, |mut rest| {
-        let mut nanos = 0u128;
-        let mut bare_unit = Some(SECOND);
-        while !rest.is_empty() {
-            // In "1h30" the 30 could be minutes or seconds.
-            let (term, after) = quantity(rest, TIME_UNITS, bare_unit.take())?;
-            nanos = nanos.saturating_add(term);
-            rest = after;
-        }
-        if nanos > LONGEST_TIMEOUT {
-            return Err(too_large());
-        }
-        Ok(Duration::from_nanos(nanos as u64))
-    })
+/// Parsers for the spelling that policy files and flags share.
+impl Limits {
+    /// Reads a time limit: `90` (seconds), `1.5s`, `500ms`, `5m`, `1h30m`; `0` or `none`.
+    pub fn parse_timeout(text: &str) -> Result<Limit<Duration>, Error> {
+        parse("timeout", "30s, 5m or 1h30m", text, |mut rest| {
+            let mut nanos = 0u128;
+            let mut bare_unit = Some(SECOND);
+            while !rest.is_empty() {
+                // In "1h30" the 30 could be minutes or seconds.
+                let (term, after) = quantity(rest, TIME_UNITS, bare_unit.take())?;
+                nanos = nanos.saturating_add(term);
+                rest = after;
+            }
+            if nanos > LONGEST_TIMEOUT {
+                return Err(too_large());
+            }
+            Ok(Duration::from_nanos(nanos as u64))
+        })
+    }
+
+    /// Reads a memory limit: a size as for [`parse_max_output`](Self::parse_max_output), of at least 1 MiB.
+    pub fn parse_memory(text: &str) -> Result<Limit<u64>, Error> {
+        parse("memory limit", "512M or 2G", text, |text| match size(text)? {
+            1..MIB if text.ends_with(|c: char| c.is_ascii_digit()) => Err(format!(
+                "counts bytes and is too small for any program (did you mean {text}M?)"
+            )),
+            1..MIB => Err("is under 1M, too small for any program".to_owned()),
+            bytes => Ok(bytes),
+        })
+    }
+
+    /// Reads an output cap: bytes, or a number with a binary unit (`64K`, `1.5MB`, `2GiB`); `0` or
+    /// `none`.
+    pub fn parse_max_output(text: &str) -> Result<Limit<u64>, Error> {
+        parse("output limit", "64K or 10M", text, size)
+    }
+
+    /// Reads a number of CPUs, which may be a fraction; `0` or `none`.
+    pub fn parse_cpus(text: &str) -> Result<Limit<f64>, Error> {
+        parse("cpus limit", "2 or 0.5", text, |text| match text.parse::<f64>() {
+            Ok(cpus) if cpus == 0.0 || (FEWEST_CPUS..=MOST_CPUS).contains(&cpus) => Ok(cpus),
+            Ok(cpus) if cpus > MOST_CPUS => Err(too_large()),
+            Ok(cpus) if cpus < FEWEST_CPUS => Err(format!("is under {FEWEST_CPUS}")),
+            _ => Err(not_a_number()),
+        })
+    }
+
+    /// Reads a number of processes and threads; `0` or `none`.
+    pub fn parse_pids(text: &str) -> Result<Limit<u32>, Error> {
+        parse("pids limit", "256", text, |text| match text.parse() {
+            Ok(pids @ 0..=MOST_PIDS) => Ok(pids),
+            _ if text.bytes().all(|byte| byte.is_ascii_digit()) => Err(too_large()),
+            _ => Err("is not a whole number".to_owned()),
+        })
+    }
 }
 
-/// Reads a memory limit: a size as for [`parse_max_output`], of at least 1 MiB.
-pub fn parse_memory(text: &str) -> Result<Limit<u64>, Error> {
-    parse("memory limit", "512M or 2G", text, |text| match size(text)? {
-        1..MIB if text.ends_with(|c: char| c.is_ascii_digit()) => {
-            Err(format!("counts bytes and is too small for any program (did you mean {text}M?)"))
-        }
-        1..MIB => Err("is under 1M, too small for any program".to_owned()),
-        bytes => Ok(bytes),
-    })
-}
-
-/// Reads an output cap: bytes, or a number with a binary unit (`64K`, `1.5MB`, `2GiB`); `0` or
-/// `none`.
-pub fn parse_max_output(text: &str) -> Result<Limit<u64>, Error> {
-    parse("output limit", "64K or 10M", text, size)
-}
-
-/// Reads a number of CPUs, which may be a fraction; `0` or `none`.
-pub fn parse_cpus(text: &str) -> Result<Limit<f64>, Error> {
-    parse("cpus limit", "2 or 0.5", text, |text| match text.parse::<f64>() {
-        Ok(cpus) if cpus == 0.0 || (FEWEST_CPUS..=MOST_CPUS).contains(&cpus) => Ok(cpus),
-        Ok(cpus) if cpus > MOST_CPUS => Err(too_large()),
-        Ok(cpus) if cpus < FEWEST_CPUS => Err(format!("is under {FEWEST_CPUS}")),
-        _ => Err(not_a_number()),
-    })
-}
-
-/// Reads a number of processes and threads; `0` or `none`.
-pub fn parse_pids(text: &str) -> Result<Limit<u32>, Error> {
-    parse("pids limit", "256", text, |text| match text.parse() {
-        Ok(pids @ 0..=MOST_PIDS) => Ok(pids),
-        _ if text.bytes().all(|byte| byte.is_ascii_digit()) => Err(too_large()),
-        _ => Err("is not a whole number".to_owned()),
-    })
-}
-
-/// A time as [`parse_timeout`] reads it, in the largest unit that is exact: `5m`, `1500ms`.
+/// A time as [`Limits::parse_timeout`] reads it, in the largest unit that is exact: `5m`, `1500ms`.
 pub fn format_duration(duration: Duration) -> String {
     format_quantity(duration.as_nanos(), TIME_UNITS)
 }
 
-/// A size as [`parse_max_output`] reads it, in the largest unit that is exact: `1G`, `1000B`.
+/// A size as [`Limits::parse_max_output`] reads it, in the largest unit that is exact: `1G`, `1000B`.
 pub fn format_size(bytes: u64) -> String {
     format_quantity(bytes.into(), SIZE_UNITS)
 }

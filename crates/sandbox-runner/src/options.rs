@@ -6,11 +6,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use sandbox_kit::policy::internal::{
-    parse_cpus, parse_max_output, parse_memory, parse_pids, parse_timeout,
-};
 use sandbox_kit::policy::{
-    HostRule, Inherit, Limit, Mount, NetworkMode, OnDenial, OnMaxOutput, Pull,
+    HostRule, Inherit, Limit, Limits, Mount, NetworkMode, OnDenial, OnMaxOutput, Pull,
 };
 use sandbox_kit::{Command, Error, Guarantee, Policy, Preset};
 
@@ -105,19 +102,19 @@ pub struct PolicyOptions {
     inherit_env: Option<Inherit>,
 
     /// End the run after this long, as in 30s or 5m; 0 or none lifts any limit
-    #[arg(long, value_name = "T", value_parser = parse_timeout, allow_hyphen_values = true, help_heading = "Limits")]
+    #[arg(long, value_name = "T", value_parser = Limits::parse_timeout, allow_hyphen_values = true, help_heading = "Limits")]
     timeout: Option<Limit<Duration>>,
     /// Resident memory of the whole tree, as in 512M
-    #[arg(long, value_name = "SIZE", value_parser = parse_memory, allow_hyphen_values = true, help_heading = "Limits")]
+    #[arg(long, value_name = "SIZE", value_parser = Limits::parse_memory, allow_hyphen_values = true, help_heading = "Limits")]
     memory: Option<Limit<u64>>,
     /// CPUs' worth of time, as in 2 or 0.5
-    #[arg(long, value_name = "N", value_parser = parse_cpus, allow_hyphen_values = true, help_heading = "Limits")]
+    #[arg(long, value_name = "N", value_parser = Limits::parse_cpus, allow_hyphen_values = true, help_heading = "Limits")]
     cpus: Option<Limit<f64>>,
     /// Processes and threads at one time
-    #[arg(long, value_name = "N", value_parser = parse_pids, allow_hyphen_values = true, help_heading = "Limits")]
+    #[arg(long, value_name = "N", value_parser = Limits::parse_pids, allow_hyphen_values = true, help_heading = "Limits")]
     pids: Option<Limit<u32>>,
     /// Standard output and error together, as in 64M
-    #[arg(long, value_name = "SIZE", value_parser = parse_max_output, allow_hyphen_values = true, help_heading = "Limits")]
+    #[arg(long, value_name = "SIZE", value_parser = Limits::parse_max_output, allow_hyphen_values = true, help_heading = "Limits")]
     max_output: Option<Limit<u64>>,
     /// What follows more output than that: truncate (default) or kill
     #[arg(long, value_name = "ACTION", help_heading = "Limits")]

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use sandbox_kit::ErrorKind;
-use sandbox_kit::client::{NoRunner, Resource, Runner, Source, Spawner, needs_network};
+use sandbox_kit::client::{NoRunner, Resource, Runner, Spawner, needs_network};
 use sandbox_kit::policy::Envelope;
 
 use crate::{fixture, program};
@@ -29,30 +29,6 @@ fn warnings() -> String {
     log::set_max_level(log::LevelFilter::Warn);
     let _ = log::set_logger(&WARNINGS);
     WARNINGS.0.lock().unwrap().clone()
-}
-
-#[test]
-fn the_variable_decides_and_never_falls_through_to_path() {
-    warnings();
-    let fx = fixture();
-    let ours = fx.symlink(fx.runner_path(), fx.outside("first/sandbox-runner"));
-    let path = format!("{}:{}", fx.outside("first"), fx.outside("second"));
-    let find =
-        |value: Option<&str>| Runner::find_with(value.map(AsRef::as_ref), Some(path.as_ref()));
-    let found = |value| find(value).map(|it| (it.path().to_str().unwrap().to_owned(), it.source()));
-
-    assert_eq!(found(None), Ok((ours.clone(), Source::Path)));
-    fx.write(fx.outside("first/mandala-sandbox"), "not executable");
-    let alias = fx.symlink(fx.runner_path(), fx.outside("second/mandala-sandbox"));
-    assert_eq!(found(None), Ok((alias, Source::Path)));
-    assert_eq!(found(Some(&format!(" {ours}\n"))), Ok((ours, Source::Variable)));
-    for off in ["", " ", "0", "False", " OFF ", "none"] {
-        assert_eq!(find(Some(off)), Err(NoRunner::Disabled), "{off:?}");
-    }
-    let folder = fx.outside("first");
-    assert_eq!(find(Some(&folder)), Err(NoRunner::NotAFile(folder.clone().into())));
-    assert!(warnings().contains(&folder));
-    assert_eq!(Runner::find_with(None, Some(fx.home("").as_ref())), Err(NoRunner::NotFound));
 }
 
 /// Runs itself again, to have variables of its own.

@@ -65,7 +65,7 @@ impl Fixture {
         );
         let (session, listener) = (session.start(), listener());
         let address = listener.local_addr().unwrap();
-        session.serve_proxy_as(listener, &Endpoint::private(address)).unwrap();
+        session.serve_proxy_as(listener, &Endpoint::without_credential(address)).unwrap();
         Self { session, address, refusals, lookups }
     }
 

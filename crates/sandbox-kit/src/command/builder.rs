@@ -235,7 +235,6 @@ impl Command {
 
     /// Has each policy file read only once from now on, by this command and its clones together.
     /// One may be a pipe, or change between two looks at it.
-    #[doc(hidden)]
     pub fn read_files_once(&mut self) -> &mut Self {
         self.stack.file_cache.get_or_insert_default();
         self

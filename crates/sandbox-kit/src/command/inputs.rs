@@ -1,7 +1,7 @@
 //! For compositions that look at a command's policy before they add to it and run it.
 
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use sandbox_policy::Effective;
 

@@ -14,7 +14,7 @@ use serde::{Deserializer, Serialize, Serializer};
 
 use super::read::{List, Map, Optional, Scalar, Table, Text, Verbatim};
 use crate::text::{quoted, unknown};
-use crate::{Error, Limit, Mount, check};
+use crate::{Error, Limit, Limits, Mount, check};
 
 /// Starts the written form of text that is not UTF-8. No real path or variable holds it, so two
 /// values never share a form, and a hash of a serialised policy tells them apart.
@@ -168,15 +168,15 @@ fields! {
     variables: BTreeMap<OsString, OsString> =
         Map(parse_variable_name, Verbatim(parse_variable_value)),
         written_variables;
-    timeout: Option<Limit<std::time::Duration>> = Optional(Scalar(crate::internal::parse_timeout)),
+    timeout: Option<Limit<std::time::Duration>> = Optional(Scalar(Limits::parse_timeout)),
         |limit| written_limit(limit, crate::internal::format_duration);
-    memory: Option<Limit<u64>> = Optional(Scalar(crate::internal::parse_memory)),
+    memory: Option<Limit<u64>> = Optional(Scalar(Limits::parse_memory)),
         |limit| written_limit(limit, crate::internal::format_size);
-    max_output: Option<Limit<u64>> = Optional(Scalar(crate::internal::parse_max_output)),
+    max_output: Option<Limit<u64>> = Optional(Scalar(Limits::parse_max_output)),
         |limit| written_limit(limit, crate::internal::format_size);
-    cpus: Option<Limit<f64>> = Optional(Scalar(crate::internal::parse_cpus)),
+    cpus: Option<Limit<f64>> = Optional(Scalar(Limits::parse_cpus)),
         |limit| written_limit(limit, |cpus| cpus);
-    pids: Option<Limit<u32>> = Optional(Scalar(crate::internal::parse_pids)),
+    pids: Option<Limit<u32>> = Optional(Scalar(Limits::parse_pids)),
         |limit| written_limit(limit, |pids| pids);
 }
 

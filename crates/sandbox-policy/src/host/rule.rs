@@ -48,7 +48,6 @@ enum Ports {
 
 impl HostRule {
     /// The shortest rule that allows `host` on `port`, to suggest after a denial.
-    #[doc(hidden)]
     pub fn allowing(host: Host, port: Option<u16>) -> Self {
         let ports =
             port.filter(|port| !WEB_PORTS.contains(port)).map_or(Ports::Unstated, Ports::One);
@@ -73,8 +72,7 @@ impl HostRule {
 
     /// This rule, on every port unless it states one.
     #[must_use]
-    #[doc(hidden)]
-    pub fn or_any_port(self) -> Self {
+    pub(crate) fn or_any_port(self) -> Self {
         Self { ports: self.port().map_or(Ports::Any, Ports::One), ..self }
     }
 

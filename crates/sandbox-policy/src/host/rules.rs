@@ -130,19 +130,16 @@ impl HostRules {
     }
 
     /// Whether hosts that no rule names are allowed, the ceiling permitting.
-    #[doc(hidden)]
     pub fn is_open(&self) -> bool {
         self.open
     }
 
     /// The allow rules, without those of the ceiling.
-    #[doc(hidden)]
     pub fn allowed(&self) -> &[HostRule] {
         &self.allow
     }
 
     /// The deny rules, without those of the ceiling.
-    #[doc(hidden)]
     pub fn denied(&self) -> &[HostRule] {
         &self.deny
     }
@@ -168,7 +165,6 @@ impl HostRules {
     }
 
     /// May `host` be reached on some port? This is the question that a name lookup asks.
-    #[doc(hidden)]
     pub fn check_any_port(&self, host: &Host) -> HostVerdict {
         let rules = self.layers().flat_map(|layer| layer.allow.iter().chain(&layer.deny));
         let stated: BTreeSet<u16> = rules.filter_map(HostRule::port).chain(WEB_PORTS).collect();

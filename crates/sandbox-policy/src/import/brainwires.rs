@@ -6,9 +6,8 @@ use serde::{Deserialize, Deserializer};
 
 use super::{Import, cannot_carry};
 use crate::format::{field, foreign};
-use crate::internal::{parse_cpus, parse_memory, parse_pids};
 use crate::text::quoted;
-use crate::{Error, HostRule, Limit, NetworkMode, Preset};
+use crate::{Error, HostRule, Limit, Limits, NetworkMode, Preset};
 
 /// A key that is left out keeps the `container` preset's value; a `null` limit is switched off.
 #[derive(Default, Deserialize)]
@@ -67,9 +66,10 @@ pub(super) fn import(text: &str) -> Result<Import, Error> {
     policy.container.image = settings.image;
     policy.container.read_only_rootfs = settings.read_only_rootfs;
 
-    policy.limits.cpus = limit("cpu_limit", settings.cpu_limit, "", parse_cpus)?;
-    policy.limits.memory = limit("memory_limit_mb", settings.memory_limit_mb, "M", parse_memory)?;
-    policy.limits.pids = limit("pid_limit", settings.pid_limit, "", parse_pids)?;
+    policy.limits.cpus = limit("cpu_limit", settings.cpu_limit, "", Limits::parse_cpus)?;
+    policy.limits.memory =
+        limit("memory_limit_mb", settings.memory_limit_mb, "M", Limits::parse_memory)?;
+    policy.limits.pids = limit("pid_limit", settings.pid_limit, "", Limits::parse_pids)?;
 
     policy.network.proxy_port = settings.proxy_listen_port;
     policy.network.mode = Some(match settings.network {

@@ -55,7 +55,6 @@ impl Effective {
     }
 
     /// Whether the operator's policy rests on the guarantee, so that no backend may lack it.
-    #[doc(hidden)]
     pub fn operator_needs(&self, guarantee: Guarantee) -> bool {
         self.operator_needs.contains(&guarantee)
     }
@@ -186,7 +185,6 @@ impl Effective {
     }
 
     /// The path by which each policy file was opened. It may be relative, and lead through links.
-    #[doc(hidden)]
     pub fn file_names(&self) -> &[PathBuf] {
         &self.file_names
     }

@@ -117,7 +117,6 @@ impl Learner {
     }
 
     /// Records a use that the user has to decide about, and why.
-    #[doc(hidden)]
     pub fn sensitive_path(&mut self, path: &Path, usage: Usage, why: &'static str) {
         if self.has_room() {
             self.undecided.entry((usage.key(), path.into())).or_insert(why);

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use serde::Serialize;
 
@@ -51,7 +52,7 @@ pub struct Decision<'a> {
 pub struct PathRules {
     rules: Vec<PathRule>,
     /// Each rule's key and its place in `rules`, sorted. It is cheaper to build than a tree.
-    index: Vec<(Key, usize)>,
+    index: OnceLock<Vec<(Key, usize)>>,
 }
 
 /// A path's names, each followed by NUL. The key of a folder starts the keys of all that is in
@@ -72,23 +73,33 @@ fn key_of(path: &Path) -> Key {
 /// A rule that covers the path in question, and its depth as the length of its key.
 type Covering<'a> = (usize, &'a PathRule);
 
-#[doc(hidden)]
 impl FromIterator<PathRule> for PathRules {
     fn from_iter<I: IntoIterator<Item = PathRule>>(rules: I) -> Self {
-        let rules: Vec<PathRule> = rules.into_iter().collect();
-        let mut index: Vec<_> = rules.iter().map(|rule| key_of(&rule.path)).zip(0..).collect();
-        // An empty path would cover every other.
-        index.retain(|(key, _)| !key.is_empty());
-        index.sort_unstable();
-        Self { rules, index }
+        Self { rules: rules.into_iter().collect(), index: OnceLock::new() }
     }
 }
 
 impl PathRules {
     /// The rules, in the order given.
-    #[doc(hidden)]
     pub fn rules(&self) -> &[PathRule] {
         &self.rules
+    }
+
+    /// Returns the rules in the order given, so that a caller can change them and collect them again.
+    pub fn into_rules(self) -> Vec<PathRule> {
+        self.rules
+    }
+
+    /// The index is built on first use, because a caller may want only the list of rules.
+    fn index(&self) -> &[(Key, usize)] {
+        self.index.get_or_init(|| {
+            let mut index: Vec<_> =
+                self.rules.iter().map(|rule| key_of(&rule.path)).zip(0..).collect();
+            // An empty path would cover every other.
+            index.retain(|(key, _)| !key.is_empty());
+            index.sort_unstable();
+            index
+        })
     }
 
     /// The access to an absolute path, at the cost of one binary search for each of its names.
@@ -99,8 +110,8 @@ impl PathRules {
         let (mut names, mut key) = (path.iter(), Key::new());
         while let Some(name) = names.next() {
             push_name(&mut key, name);
-            let first = self.index.partition_point(|(other, _)| *other < key);
-            let here = self.index[first..].iter().take_while(|(other, _)| *other == key);
+            let first = self.index().partition_point(|(other, _)| *other < key);
+            let here = self.index()[first..].iter().take_while(|(other, _)| *other == key);
             let applies =
                 |rule: &&PathRule| rule.glob.as_ref().is_none_or(|g| g.covers(names.as_path()));
             let rules = here.map(|&(_, place)| &self.rules[place]).filter(applies);
@@ -116,7 +127,7 @@ impl PathRules {
         let mut boundaries = Vec::new();
         let mut covering: Vec<Covering<'_>> = Vec::new();
         let mut ancestors: Vec<(&Key, Access)> = Vec::new();
-        for here in self.index.chunk_by(|one, other| one.0 == other.0) {
+        for here in self.index().chunk_by(|one, other| one.0 == other.0) {
             let (key, first) = &here[0];
             while ancestors.pop_if(|(above, _)| !key.starts_with(above)).is_some() {}
             let (parent_depth, inherited) = ancestors

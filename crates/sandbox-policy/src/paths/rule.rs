@@ -72,13 +72,12 @@ pub struct PathRule {
     /// The layer's name.
     pub(crate) origin: Arc<str>,
     /// Whether this restriction yields to any grant at or inside its path.
-    #[doc(hidden)]
     pub guard: bool,
-    /// What must match below `path` for the rule to apply.
+    /// What must match below `path` for the rule to apply. To expand a glob, clone its rule, set
+    /// `path` to a match and clear this; like the glob, the result beats every grant.
     #[doc(hidden)]
     pub glob: Option<Glob>,
     /// Whether the rule is the preset's.
-    #[doc(hidden)]
     pub preset: bool,
     pub(crate) reason: Reason,
     pub(crate) from_glob: bool,

@@ -57,7 +57,7 @@ pub(crate) fn matches_name(pattern: &OsStr, name: &OsStr) -> bool {
 }
 
 /// Whether an entry of `env.pass` or `env.remove` is more than an exact name.
-pub fn has_wildcard(pattern: &OsStr) -> bool {
+pub(crate) fn has_wildcard(pattern: &OsStr) -> bool {
     pattern.as_encoded_bytes().iter().any(|byte| b"*?".contains(byte))
 }
 

@@ -100,7 +100,9 @@ fn a_glob_beats_every_grant_before_and_after_it_is_expanded() {
     assert_eq!((&rule.path, glob.max_depth()), (&places.base.join("d"), Some(1)));
     assert!(glob.matches(Path::new(OsStr::from_bytes(b"\xff.k"))));
     assert!(!glob.matches(Path::new("a.k/in")));
-    literal.push(rule.matched(rule.path.join("a.k")));
+    let mut expanded = rule.clone();
+    (expanded.path, expanded.glob) = (rule.path.join("a.k"), None);
+    literal.push(expanded);
     assert_eq!(PathRules::from_iter(literal).decide(&rule.path.join("a.k/in")).access, Hidden);
 }
 

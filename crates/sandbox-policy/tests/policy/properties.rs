@@ -59,8 +59,21 @@ prop_compose! {
     ) -> PathRule {
         let mut rule = PathRule::new(&path, kind, layer, "test");
         rule.guard = strength == 0;
-        if strength == 1 { rule.matched(path) } else { rule }
+        if strength == 1 { as_match_of_a_glob(rule) } else { rule }
     }
+}
+
+/// The rule as it would be if a glob had expanded to its path.
+fn as_match_of_a_glob(rule: PathRule) -> PathRule {
+    static GLOB: std::sync::LazyLock<PathRule> = std::sync::LazyLock::new(|| {
+        let policy = Policy::from_toml("filesystem.deny = ['*.k']").unwrap();
+        let effective = Layers::default().push("test", policy).merge().unwrap();
+        effective.path_rules(&Places::new("/w")).unwrap().into_rules().pop().unwrap()
+    });
+    let mut matched = GLOB.clone();
+    (matched.path, matched.kind, matched.layer) = (rule.path, rule.kind, rule.layer);
+    matched.glob = None;
+    matched
 }
 
 proptest! {

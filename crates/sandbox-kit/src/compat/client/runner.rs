@@ -62,11 +62,7 @@ impl Runner {
     }
 
     /// As [`find`](Self::find), with these values of `WM_SANDBOX_RUNNER` and `PATH`.
-    ///
-    /// # Errors
-    /// There is none.
-    #[doc(hidden)]
-    pub fn find_with(variable: Option<&OsStr>, path: Option<&OsStr>) -> Result<Self, NoRunner> {
+    fn find_with(variable: Option<&OsStr>, path: Option<&OsStr>) -> Result<Self, NoRunner> {
         if let Some(value) = variable {
             return Self::from_variable(value.to_str().map_or(value, |text| text.trim().as_ref()));
         }
@@ -111,5 +107,73 @@ impl fmt::Display for Source {
             Self::Path => "path",
             Self::Caller => "caller",
         })
+    }
+}
+
+#[cfg(test)]
+#[cfg(unix)]
+mod tests {
+    use std::fs;
+    use std::sync::Mutex;
+
+    use super::*;
+
+    struct Warnings(Mutex<String>);
+
+    impl log::Log for Warnings {
+        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+            true
+        }
+
+        fn log(&self, record: &log::Record<'_>) {
+            if record.level() == log::Level::Warn {
+                self.0.lock().unwrap().push_str(&record.args().to_string());
+            }
+        }
+
+        fn flush(&self) {}
+    }
+
+    /// Makes `path`, and its directory, as a symlink to a program.
+    fn install(path: PathBuf) -> PathBuf {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink("/bin/sh", &path).unwrap();
+        path
+    }
+
+    #[test]
+    fn the_variable_decides_and_never_falls_through_to_path() {
+        static WARNINGS: Warnings = Warnings(Mutex::new(String::new()));
+        log::set_logger(&WARNINGS).unwrap();
+        log::set_max_level(log::LevelFilter::Warn);
+        let root = tempfile::tempdir().unwrap();
+        let [first, second] = ["first", "second"].map(|name| root.path().join(name));
+        let ours = install(first.join("sandbox-runner"));
+        let path = std::env::join_paths([&first, &second]).unwrap();
+        let find = |value: Option<&str>| Runner::find_with(value.map(AsRef::as_ref), Some(&path));
+        let found = |value| find(value).map(|runner| (runner.path, runner.source));
+
+        assert_eq!(found(None), Ok((ours.clone(), Source::Path)));
+        fs::write(first.join("mandala-sandbox"), "not executable").unwrap();
+        let alias = install(second.join("mandala-sandbox"));
+        assert_eq!(found(None), Ok((alias, Source::Path)));
+        let padded = format!(" {}\n", ours.display());
+        assert_eq!(found(Some(&padded)), Ok((ours, Source::Variable)));
+        for off in ["", " ", "0", "False", " OFF ", "none"] {
+            assert_eq!(find(Some(off)), Err(NoRunner::Disabled), "{off:?}");
+        }
+        assert_eq!(find(first.to_str()), Err(NoRunner::NotAFile(first.clone())));
+        assert!(WARNINGS.0.lock().unwrap().contains(first.to_str().unwrap()));
+        assert_eq!(Runner::find_with(None, Some(root.path().as_ref())), Err(NoRunner::NotFound));
+    }
+
+    #[test]
+    fn a_relative_entry_of_path_is_not_searched() {
+        let root = tempfile::tempdir().unwrap();
+        install(root.path().join("sandbox-runner"));
+        let up: PathBuf = std::env::current_dir().unwrap().iter().map(|_| "..").collect();
+        let relative = up.join(root.path().strip_prefix("/").unwrap());
+        assert!(relative.join("sandbox-runner").exists());
+        assert_eq!(Runner::find_with(None, Some(relative.as_ref())), Err(NoRunner::NotFound));
     }
 }
