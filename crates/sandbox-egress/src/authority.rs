@@ -8,7 +8,8 @@ pub(crate) fn host_and_port(
     default_port: Option<u16>,
 ) -> Result<(Host, u16), String> {
     let host = authority.host().parse::<Host>().map_err(|error| error.to_string())?;
-    // `Authority::port` reads a port that is out of range as none at all.
+    // `Authority::port` returns `None` for a port that is out of range, which must not select the
+    // default.
     let port = match without_login(authority).strip_prefix(authority.host()) {
         Some("" | ":") => default_port,
         _ => authority.port_u16().filter(|&port| port != 0),

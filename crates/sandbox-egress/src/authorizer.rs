@@ -1,4 +1,5 @@
-//! A session's decisions: its rules, then its `ask_host` callback. Every refusal is announced from here.
+//! Allows or refuses a host, first by the session's rules and then by its `ask_host` callback.
+//! Every refusal is reported from here.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -14,8 +15,9 @@ pub(crate) type OnRefusal = Box<dyn Fn(&Refusal) + Send + Sync>;
 pub(crate) type OnConnection = Box<dyn Fn(&Host, u16, Option<IpAddr>) + Send + Sync>;
 pub(crate) type Ask = Arc<dyn Fn(&Host, u16) -> bool + Send + Sync>;
 
-/// Beyond this many answers the callback is left in peace, and hosts that no rule names are refused.
-const MOST_QUESTIONS: usize = 1024;
+/// After this many answers the callback is no longer called, and hosts that no rule names are
+/// refused.
+const MAX_QUESTIONS: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Authorizer {
@@ -24,7 +26,8 @@ pub(crate) struct Authorizer {
     pub on_connection: Option<OnConnection>,
     pub ask: Option<Ask>,
     answers: Arc<Mutex<HashMap<(Host, u16), bool>>>,
-    /// Held while a question is open: a user is asked one thing at a time, and each thing once.
+    /// This is held while the callback runs, so that a user gets one question at a time and none
+    /// twice.
     ask_lock: Arc<tokio::sync::Mutex<()>>,
 }
 
@@ -32,7 +35,7 @@ impl Authorizer {
     pub(crate) fn refuse(&self, host: &Host, port: Option<u16>, cause: RefusalCause) -> Refusal {
         let refusal = Refusal::new(host, port, cause);
         if let Some(callback) = &self.on_refusal {
-            // A panic in the caller's code must not end the listener that led to it.
+            // A panic in the caller's callback must not end the task that serves the listener.
             let _ = catch_unwind(AssertUnwindSafe(|| callback(&refusal)));
         }
         refusal
@@ -44,7 +47,7 @@ impl Authorizer {
         }
     }
 
-    /// Whether the rules allow it, or leave it to the callback.
+    /// Whether the verdict allows the host, or leaves the decision to the `ask_host` callback.
     pub(crate) fn may_allow(&self, verdict: &HostVerdict) -> bool {
         verdict.is_allowed() || (*verdict == HostVerdict::NotNamed && self.ask.is_some())
     }
@@ -58,7 +61,7 @@ impl Authorizer {
                 match answers.get(&(host.clone(), port)) {
                     Some(true) => return Ok(true),
                     Some(false) => RefusalCause::Declined,
-                    None if answers.len() < MOST_QUESTIONS => return Ok(false),
+                    None if answers.len() < MAX_QUESTIONS => return Ok(false),
                     None => RefusalCause::Rules(verdict),
                 }
             }
@@ -77,7 +80,8 @@ impl Authorizer {
         }
         let (ask, answers, question) =
             (self.ask.clone(), self.answers.clone(), (host.clone(), port));
-        // The thread keeps the turn and stores the answer, since the client may hang up while the user thinks.
+        // The blocking thread holds the lock and stores the answer, because the client may
+        // disconnect, and so cancel this future, before the user answers.
         let answer = tokio::task::spawn_blocking(move || {
             let asking = AssertUnwindSafe(|| ask.is_some_and(|ask| ask(&question.0, port)));
             let answer = catch_unwind(asking).unwrap_or(false);
@@ -91,7 +95,8 @@ impl Authorizer {
         }
     }
 
-    /// Those `addresses` of an admitted host that may be dialled. It is a refusal if that removes all.
+    /// Returns those `addresses` of an authorized host that may be connected to. If none is left,
+    /// the connection is refused.
     pub(crate) fn filter_addresses(
         &self,
         host: &Host,
@@ -115,7 +120,7 @@ impl Authorizer {
         }
     }
 
-    /// Whether a TLS handshake in a tunnel to `host` may ask for the server `name`.
+    /// Checks that a TLS handshake in a tunnel to `host` may ask for the server `name`.
     pub(crate) async fn authorize_tls_name(
         &self,
         host: &Host,
@@ -125,7 +130,8 @@ impl Authorizer {
         if name == host {
             Ok(())
         } else if host.address().is_some() || host.is_localhost() || self.rules.is_open() {
-            // There is no name to contradict, or no list to get round: the name stands on its own.
+            // The tunnel has no name for this one to contradict, or there is no allow list to
+            // bypass, so the name is checked like any other host.
             self.authorize(name, port).await
         } else {
             Err(self.refuse(name, Some(port), RefusalCause::TlsNameInTunnelTo(host.clone())))

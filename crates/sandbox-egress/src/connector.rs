@@ -1,5 +1,5 @@
-//! The one place that opens connections to the outside: check the host, resolve once, check each address,
-//! and dial an address that was checked.
+//! Opens every outbound connection. It checks the host, resolves it once, checks each address, and
+//! connects only to an address that passed.
 
 use std::collections::HashSet;
 use std::io;
@@ -21,13 +21,14 @@ use crate::sync::lock;
 use crate::upstream::{Purpose, UpstreamProxy};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
-/// How long an address gets before the next is tried beside it (RFC 8305).
+/// How long to wait for one address before also trying the next (RFC 8305).
 const CONNECTION_ATTEMPT_DELAY: Duration = Duration::from_millis(250);
-/// Behind an upstream proxy, the local resolver often has no answer for outside names.
+/// Behind an upstream proxy the local resolver often cannot resolve external names, so this is
+/// short.
 const UPSTREAM_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
-/// Each lookup takes a thread.
-const MOST_LOOKUPS: usize = 16;
-const MOST_REMEMBERED_NAMES: usize = 1024;
+/// Each lookup occupies a blocking thread, so their number is limited.
+const MAX_LOOKUPS: usize = 16;
+const MAX_REMEMBERED_NAMES: usize = 1024;
 
 pub(crate) enum Failure {
     Refused(Refusal),
@@ -48,7 +49,8 @@ impl From<io::Error> for Failure {
 
 pub(crate) struct Connection {
     pub stream: TcpStream,
-    /// The HTTP proxy at the other end, if the stream does not lead to the host itself.
+    /// The upstream HTTP proxy that the stream is connected to, if it is not connected to the host
+    /// itself.
     pub forwarder: Option<UpstreamProxy>,
 }
 
@@ -61,7 +63,7 @@ pub(crate) struct Connector {
 
 impl Connector {
     pub(crate) fn new(authorizer: Authorizer, settings: Arc<Settings>) -> Self {
-        let lookups = Arc::new(Semaphore::new(MOST_LOOKUPS));
+        let lookups = Arc::new(Semaphore::new(MAX_LOOKUPS));
         Self { authorizer, settings, lookups, checked_for_upstream: Mutex::default() }
     }
 
@@ -72,7 +74,8 @@ impl Connector {
         purpose: Purpose,
     ) -> Result<Connection, Failure> {
         self.authorizer.authorize(host, port).await?;
-        // Boxed, so that an open tunnel does not carry the state of dialling for as long as it lives.
+        // The future is boxed so that an open tunnel does not keep its memory for as long as it
+        // lives.
         let connecting =
             Box::pin(timeout(CONNECT_TIMEOUT, self.connect_authorized(host, port, purpose)));
         connecting.await.map_err(io::Error::from)?
@@ -95,12 +98,12 @@ impl Connector {
         else {
             let addresses =
                 self.authorizer.filter_addresses(host, port, self.resolve(host).await?)?;
-            let stream = dial(addresses, port).await?;
+            let stream = connect_to_any(addresses, port).await?;
             self.authorizer.connected(host, port, stream.peer_addr().ok().map(|peer| peer.ip()));
             return Ok(Connection { stream, forwarder: None });
         };
         self.check_for_upstream(host, port).await?;
-        let mut stream = dial(self.look_up(&proxy.host).await?, proxy.port).await?;
+        let mut stream = connect_to_any(self.look_up(&proxy.host).await?, proxy.port).await?;
         self.authorizer.connected(host, port, None);
         if purpose == Purpose::Forward && proxy.forwards_http() && pin.is_none() {
             return Ok(Connection { stream, forwarder: Some(proxy.clone()) });
@@ -109,7 +112,8 @@ impl Connector {
         Ok(Connection { stream, forwarder: None })
     }
 
-    /// An upstream proxy resolves the name itself, so all that can be checked is what it means here.
+    /// An upstream proxy resolves the name itself, so this can check only the addresses that the
+    /// name resolves to locally.
     async fn check_for_upstream(&self, host: &Host, port: u16) -> Result<(), Refusal> {
         let key = (host.clone(), port);
         if lock(&self.checked_for_upstream).contains(&key) {
@@ -121,7 +125,7 @@ impl Connector {
             }
         }
         let mut checked = lock(&self.checked_for_upstream);
-        if checked.len() < MOST_REMEMBERED_NAMES {
+        if checked.len() < MAX_REMEMBERED_NAMES {
             checked.insert(key);
         }
         Ok(())
@@ -151,7 +155,7 @@ impl Connector {
     }
 }
 
-async fn dial(addresses: Vec<IpAddr>, port: u16) -> io::Result<TcpStream> {
+async fn connect_to_any(addresses: Vec<IpAddr>, port: u16) -> io::Result<TcpStream> {
     let connect =
         |address: IpAddr| TcpStream::connect(SocketAddr::new(address.to_canonical(), port));
     let stream = match addresses[..] {
@@ -162,7 +166,8 @@ async fn dial(addresses: Vec<IpAddr>, port: u16) -> io::Result<TcpStream> {
     Ok(stream)
 }
 
-/// Keeps a family that has no route from delaying the other by a head start for each of its addresses.
+/// Interleaves IPv4 and IPv6 addresses, so that an address family with no route delays the other
+/// only once.
 fn alternate_families(addresses: Vec<IpAddr>) -> Vec<IpAddr> {
     let mut seen = [0, 0];
     let rank = |address: IpAddr| {

@@ -1,4 +1,4 @@
-//! How a program finds its proxy, and proves that it belongs to the session.
+//! The address at which a program reaches its proxy, and the credential that it must present.
 
 use std::net::SocketAddr;
 use std::{fmt, io};
@@ -9,7 +9,7 @@ const USER: &str = "sandbox";
 const PROXY_VARIABLES: [&str; 6] =
     ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"];
 const BYPASS_VARIABLES: [&str; 2] = ["no_proxy", "NO_PROXY"];
-/// Servers that the program starts for itself are not behind the proxy.
+/// The program connects directly to servers that it starts itself.
 const BYPASS: &str = "localhost,127.0.0.1,::1";
 
 /// The address of a proxy listener, with its credential if it has one.
@@ -19,13 +19,13 @@ pub struct Endpoint {
     pub(crate) credential: Option<Credential>,
 }
 
-/// `name:password`.
+/// A login in the form `name:password`.
 #[derive(Clone)]
 pub(crate) struct Credential(String);
 
 impl Endpoint {
-    /// The endpoint of a listener that only the confined program can reach, such as one in its own network
-    /// namespace. It has no credential.
+    /// An endpoint that accepts any client. Use it only for a listener that no other program can
+    /// reach, such as one in the confined program's own network namespace.
     pub fn without_credential(address: SocketAddr) -> Self {
         Self { address, credential: None }
     }
@@ -50,7 +50,7 @@ impl Endpoint {
         Self::with_credential(address)
     }
 
-    /// Where it listens.
+    /// The address that the proxy listens on.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
@@ -63,9 +63,10 @@ impl Endpoint {
         }
     }
 
-    /// The environment variables that send a program here.
+    /// The environment variables that make a program use this proxy.
     pub fn variables(&self) -> Vec<(&'static str, String)> {
-        // `all_proxy` gets the HTTP URL too: some Python clients fail on a SOCKS URL that they would not use.
+        // `all_proxy` gets the HTTP URL too: some Python clients fail on a SOCKS URL that they
+        // would not use.
         let proxies = PROXY_VARIABLES.map(|name| (name, self.url()));
         proxies.into_iter().chain(BYPASS_VARIABLES.map(|name| (name, BYPASS.to_owned()))).collect()
     }

@@ -1,4 +1,4 @@
-//! The loops behind a session's listeners.
+//! The accept and receive loops that serve a session's sockets.
 
 use std::io;
 use std::pin::pin;
@@ -15,13 +15,14 @@ use crate::endpoint::Credential;
 use crate::relay::{into_tokio, reset};
 use crate::{http, socks, wire};
 
-/// The standard library's 128 makes a burst of connections wait a second for a retransmission.
+/// With the standard library's backlog of 128, a burst of connections waits a second for a SYN to
+/// be sent again.
 const BACKLOG: i32 = 4096;
-/// When the process is out of descriptors, trying again at once would spin.
+/// When the process is out of file descriptors, retrying at once would busy-loop.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(20);
-const LONGEST_DNS_QUERY: usize = 4096;
+const MAX_DNS_QUERY_BYTES: usize = 4096;
 
-/// Runs `serve` for each connection that the session has room for.
+/// Accepts connections and runs `serve` for each. A connection beyond the limit is reset.
 pub(crate) fn accept<F: Future<Output = io::Result<()>> + Send + 'static>(
     context: &Arc<Context>,
     listener: std::net::TcpListener,
@@ -58,7 +59,8 @@ pub(crate) fn accept<F: Future<Output = io::Result<()>> + Send + 'static>(
     })
 }
 
-/// No HTTP method starts with the byte that SOCKS5 does, so one port serves both.
+/// Serves HTTP or SOCKS5, depending on the first byte. No HTTP method starts with SOCKS5's version
+/// byte.
 pub(crate) async fn proxy(
     context: Arc<Context>,
     client: TcpStream,
@@ -78,7 +80,7 @@ pub(crate) async fn dns_datagrams(
     socket: std::net::UdpSocket,
 ) -> io::Result<()> {
     let socket = UdpSocket::from_std(socket)?;
-    let mut query = vec![0; LONGEST_DNS_QUERY];
+    let mut query = vec![0; MAX_DNS_QUERY_BYTES];
     let mut draining = pin!(context.tasks.draining());
     loop {
         let received = tokio::select! {
@@ -93,7 +95,8 @@ pub(crate) async fn dns_datagrams(
             let _ = socket.send_to(&reply, client).await;
         }
     }
-    // Nobody waits for these answers, but a refusal among them still counts.
+    // Nobody waits for the replies to the queued queries, but their refusals must still be
+    // reported.
     let socket = socket.into_std()?;
     for _ in 0..BACKLOG {
         let (length, _) = socket.recv_from(&mut query)?;
@@ -106,7 +109,7 @@ pub(crate) async fn dns_stream(context: Arc<Context>, mut client: TcpStream) -> 
     loop {
         let exchange = async {
             let length = usize::from(client.read_u16().await?);
-            if length > LONGEST_DNS_QUERY {
+            if length > MAX_DNS_QUERY_BYTES {
                 return Err(io::ErrorKind::InvalidData.into());
             }
             let mut query = vec![0; length];

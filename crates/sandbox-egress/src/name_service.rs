@@ -1,4 +1,5 @@
-//! The name service: each allowed name gets a loopback address of its own, and nothing is looked up.
+//! The DNS server. It gives each allowed name a loopback address of its own, and never does a real
+//! lookup.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr};
@@ -11,15 +12,17 @@ use crate::refusal::RefusalCause;
 use crate::sync::lock;
 use crate::wire::dns::{A, AAAA, Answer, Query};
 
-/// Far from the low loopback addresses that local services like to use.
+/// The range starts far from the low loopback addresses that local services tend to use.
 const FIRST_ADDRESS: u32 = Ipv4Addr::new(127, 128, 0, 1).to_bits();
-/// A wildcard allows names without end, and an address is never reused, so the table needs a bound.
-const MOST_NAMES: usize = 16 * 1024;
+/// A wildcard allows any number of names, and an address is never reused, so the table needs a
+/// limit.
+const MAX_NAMES: usize = 16 * 1024;
 
 #[derive(Default)]
 pub(crate) struct NameService {
     table: Mutex<Table>,
-    /// The last refused query for an address, until its twin for the other family arrives.
+    /// The last refused A or AAAA query, kept until the matching query for the other family
+    /// arrives.
     unpaired_refusal: Mutex<Option<(Host, u16)>>,
 }
 
@@ -30,7 +33,7 @@ struct Table {
 }
 
 impl NameService {
-    /// The name that `address` was given to, else the address itself.
+    /// Returns the name that `address` was assigned to, or else the address itself.
     pub(crate) fn host_at(&self, address: IpAddr) -> Host {
         let index = match address.to_canonical() {
             IpAddr::V4(address) => address.to_bits().checked_sub(FIRST_ADDRESS),
@@ -40,7 +43,7 @@ impl NameService {
         name.unwrap_or_else(|| address.into())
     }
 
-    /// The reply to a DNS packet, unless it is no query.
+    /// Returns the reply to a DNS packet, or `None` if the packet is not a valid query.
     pub(crate) fn reply(&self, authorizer: &Authorizer, packet: &[u8]) -> Option<Vec<u8>> {
         let query = Query::parse(packet).ok()?;
         let answer = query
@@ -51,7 +54,8 @@ impl NameService {
     }
 
     fn answer(&self, authorizer: &Authorizer, host: &Host, record_type: u16) -> Answer {
-        // Programs look up the names of their peers unasked. That is no attempt to reach anything.
+        // Programs do reverse lookups of their peers routinely, so these are not reported as
+        // refusals.
         if host
             .name()
             .is_some_and(|name| name.ends_with(".in-addr.arpa") || name.ends_with(".ip6.arpa"))
@@ -73,7 +77,7 @@ impl NameService {
         }
     }
 
-    /// One lookup sends two queries, for IPv4 and for IPv6, and should count once.
+    /// One lookup sends both an A and an AAAA query, and should be reported only once.
     fn pairs_with_last_refusal(&self, host: &Host, record_type: u16) -> bool {
         let mut unpaired = lock(&self.unpaired_refusal);
         let is_pair = unpaired.take().is_some_and(|(last, last_type)| {
@@ -87,7 +91,7 @@ impl NameService {
 
     fn address_of(&self, host: &Host) -> Option<Ipv4Addr> {
         let mut table = lock(&self.table);
-        if !table.addresses.contains_key(host) && table.hosts.len() < MOST_NAMES {
+        if !table.addresses.contains_key(host) && table.hosts.len() < MAX_NAMES {
             let address = Ipv4Addr::from_bits(FIRST_ADDRESS + table.hosts.len() as u32);
             table.hosts.push(host.clone());
             table.addresses.insert(host.clone(), address);

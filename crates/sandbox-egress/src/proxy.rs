@@ -1,4 +1,4 @@
-//! The long-lived part: one thread that serves any number of sessions.
+//! The long-lived proxy, which serves any number of sessions on one thread.
 
 use std::net::{IpAddr, ToSocketAddrs};
 use std::time::Duration;
@@ -13,14 +13,14 @@ use crate::worker::Worker;
 
 const DEFAULT_MAX_CONNECTIONS: usize = 4096;
 const DEFAULT_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
-/// The budget where the system sets no limit on descriptors, or a vast one.
-const MOST_DESCRIPTORS: u64 = 1 << 20;
+/// The limit that is assumed if `RLIMIT_NOFILE` is higher or does not exist.
+const MAX_DESCRIPTORS: u64 = 1 << 20;
 
 /// Serves [`Session`](crate::Session)s, each under its own rules.
 ///
-/// Making or cloning one costs an allocation. Its thread starts when a session first has something to
-/// serve, and ends once the last clone and the last session are gone. No method needs an async runtime,
-/// and none minds being called from one.
+/// Creating or cloning a proxy is cheap. Its thread starts when a session first has a socket to
+/// serve, and ends when the last clone and the last session are dropped. The methods need no async
+/// runtime, and may be called from inside one.
 #[derive(Clone)]
 pub struct Proxy(Worker);
 
@@ -59,8 +59,8 @@ impl Default for Proxy {
 }
 
 impl ProxyBuilder {
-    /// Replaces the system's resolver. It is called on a thread where it may block, and only for a name that
-    /// is allowed or is the upstream proxy's.
+    /// Replaces the system's resolver. `resolver` may block, and is called only for an allowed name
+    /// or the upstream proxy's name.
     pub fn resolver(
         mut self,
         resolver: impl Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync + 'static,
@@ -69,29 +69,31 @@ impl ProxyBuilder {
         self
     }
 
-    /// Sends allowed connections on through another proxy.
+    /// Forwards allowed connections through another proxy.
     pub fn upstream(mut self, upstream: Upstream) -> Self {
         self.0.upstream = upstream;
         self
     }
 
-    /// The most connections that one session may have open; further ones are reset. The default is 4096.
+    /// The most connections that one session may have open; further ones are reset. The default is
+    /// 4096.
     ///
-    /// It is lowered where needed, so that the proxy leaves a quarter of the process's descriptors alone and
-    /// one session leaves a quarter of the rest to the others.
+    /// The limit is lowered if necessary, so that the proxy uses at most three quarters of the
+    /// process's file descriptors, and one session at most three quarters of those.
     pub fn max_connections(mut self, count: usize) -> Self {
         self.0.max_connections = count;
         self
     }
 
-    /// How long a client may take over a request's head, a SOCKS handshake or a TLS hello. The default is 30 s.
+    /// How long a client may take to send a request's headers, a SOCKS handshake or a TLS
+    /// ClientHello. The default is 30 s.
     pub fn handshake_timeout(mut self, timeout: Duration) -> Self {
-        // hyper adds it to the present instant, which must not overflow.
+        // hyper adds the timeout to the current time, and the sum must not overflow.
         self.0.handshake_timeout = timeout.min(Duration::from_secs(u32::MAX.into()));
         self
     }
 
-    /// Makes the proxy.
+    /// Creates the proxy.
     pub fn build(mut self) -> Proxy {
         let descriptors_per_connection = 2;
         let capacity = descriptor_limit() / 4 * 3 / descriptors_per_connection;
@@ -106,7 +108,7 @@ fn descriptor_limit() -> usize {
         rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
     #[cfg(not(unix))]
     let limit = u64::MAX;
-    limit.min(MOST_DESCRIPTORS) as usize
+    limit.min(MAX_DESCRIPTORS) as usize
 }
 
 impl fmt::Debug for Proxy {

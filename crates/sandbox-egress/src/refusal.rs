@@ -15,13 +15,13 @@ pub struct Refusal {
     cause: RefusalCause,
 }
 
-/// Why something was refused. It displays as the `rule` of a report.
+/// The reason for a refusal. It displays as the `rule` field of a report.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum RefusalCause {
-    /// The host rules say so.
+    /// The host rules refused it.
     Rules(HostVerdict),
-    /// No rule names the host, and the `ask_host` callback said no.
+    /// No rule names the host, and the `ask_host` callback returned false.
     Declined,
     /// A TLS handshake named the host inside a tunnel to this other one.
     TlsNameInTunnelTo(Host),
@@ -39,7 +39,7 @@ impl Refusal {
         &self.host
     }
 
-    /// The port. A name lookup has none.
+    /// The port, or `None` for a name lookup.
     pub fn port(&self) -> Option<u16> {
         self.port
     }
@@ -57,8 +57,8 @@ impl Refusal {
         }
     }
 
-    /// The flag of `sandbox-runner` that would lift the refusal, ready for a shell, where one would and
-    /// should. None is offered for a cloud's metadata service, which hands out credentials.
+    /// The `sandbox-runner` flag that would allow the connection, quoted for a shell, if there is
+    /// one. No flag is suggested for a cloud's metadata service, which hands out credentials.
     pub fn fix(&self) -> Option<String> {
         let (flag, address, port) = match self.cause {
             RefusalCause::Rules(HostVerdict::NotNamed) | RefusalCause::Declined => {

@@ -1,4 +1,4 @@
-//! One run's share of a proxy: its rules, its callbacks and its sockets.
+//! A session: the rules, callbacks and sockets of one run.
 
 use std::net::{IpAddr, TcpListener, TcpStream, UdpSocket};
 use std::sync::Arc;
@@ -17,12 +17,13 @@ use crate::tasks::Tasks;
 use crate::worker::Worker;
 use crate::{listen, relay, tunnel};
 
-/// Serves the sockets that it is handed, under one set of rules.
+/// Serves the sockets that it is given, under one set of rules.
 ///
-/// No `serve` method blocks. Dropping the session closes every listener and connection before it returns.
+/// No `serve` method blocks. Dropping the session closes every listener and connection before it
+/// returns.
 pub struct Session(Arc<Context>);
 
-/// The callbacks of a [`Session`].
+/// Sets the callbacks of a [`Session`].
 #[must_use]
 pub struct SessionBuilder {
     worker: Worker,
@@ -38,14 +39,15 @@ impl SessionBuilder {
 
     /// Calls `callback` for each refusal, before the program learns of it.
     ///
-    /// It mostly runs on the proxy's thread, so it must return quickly.
+    /// The callback usually runs on the proxy's thread, so it must return quickly.
     pub fn on_refusal(mut self, callback: impl Fn(&Refusal) + Send + Sync + 'static) -> Self {
         self.authorizer.on_refusal = Some(Box::new(callback));
         self
     }
 
-    /// Calls `callback` for each connection that goes out, with the host, the port and, unless an upstream
-    /// proxy dials it, the address. It runs on the proxy's thread, so it must return quickly.
+    /// Calls `callback` for each outbound connection, with the host, the port and the address. The
+    /// address is `None` if an upstream proxy makes the connection. The callback runs on the
+    /// proxy's thread, so it must return quickly.
     pub fn on_connection(
         mut self,
         callback: impl Fn(&Host, u16, Option<IpAddr>) + Send + Sync + 'static,
@@ -54,11 +56,12 @@ impl SessionBuilder {
         self
     }
 
-    /// Lets `callback` decide about a host and port that no rule names. It cannot overrule a deny rule, the
-    /// ceiling, or the refusal of a name that resolves to an address that is not public.
+    /// Lets `callback` decide about a host and port that no rule names. It cannot overrule a deny
+    /// rule, the operator's rules, or the refusal of a name that resolves to an address that is not
+    /// public.
     ///
-    /// It runs on a thread where it may block, for one question at a time, and its answers last for the
-    /// session. A panic counts as no.
+    /// The callback may block, and is called for one host at a time. Its answers are remembered for
+    /// the session. A panic counts as a refusal.
     pub fn ask_host(
         mut self,
         callback: impl Fn(&Host, u16) -> bool + Send + Sync + 'static,
@@ -67,7 +70,7 @@ impl SessionBuilder {
         self
     }
 
-    /// Makes the session.
+    /// Creates the session.
     pub fn start(self) -> Session {
         Session(Arc::new(Context {
             connector: Connector::new(self.authorizer, self.worker.settings.clone()),
@@ -79,15 +82,16 @@ impl SessionBuilder {
 }
 
 impl Session {
-    /// Serves HTTP forwarding, CONNECT and SOCKS5 on `listener`, to clients that know the new credential in
-    /// the returned endpoint.
+    /// Serves HTTP forwarding, CONNECT and SOCKS5 on `listener`, to clients that know the new
+    /// credential in the returned endpoint.
     pub fn serve_proxy(&self, listener: TcpListener) -> io::Result<Endpoint> {
         let endpoint = Endpoint::with_credential(listener.local_addr()?)?;
         self.serve_proxy_as(listener, &endpoint)?;
         Ok(endpoint)
     }
 
-    /// Like [`serve_proxy`](Self::serve_proxy), for an endpoint that had to be known before the listener.
+    /// Like [`serve_proxy`](Self::serve_proxy), with an endpoint that the caller has made. Use it
+    /// when the program's environment must be set before the listener exists.
     pub fn serve_proxy_as(&self, listener: TcpListener, endpoint: &Endpoint) -> io::Result<()> {
         let credential = endpoint.credential.clone();
         listen::accept(&self.0, listener, move |context, client| {
@@ -95,10 +99,11 @@ impl Session {
         })
     }
 
-    /// Answers DNS queries on `socket`. Nothing is looked up.
+    /// Answers DNS queries on `socket`, without doing any real lookup.
     ///
-    /// An allowed name gets an address of its own in 127.128.0.0/16. Any other does not exist, and is a
-    /// refusal. With an `ask_host` callback, the question is put off until a connection tells the port.
+    /// An allowed name gets an address of its own in 127.128.0.0/16. Any other name gets NXDOMAIN,
+    /// and is reported as a refusal. An `ask_host` callback is not called until a connection gives
+    /// the port.
     pub fn serve_dns(&self, socket: UdpSocket) -> io::Result<()> {
         socket.set_nonblocking(true)?;
         self.0.tasks.submit(listen::dns_datagrams(self.0.clone(), socket))
@@ -109,8 +114,8 @@ impl Session {
         listen::accept(&self.0, listener, listen::dns_stream)
     }
 
-    /// Serves each connection as one to the port that it arrived on, at the [host](Self::host_at) that its
-    /// local address stands for.
+    /// Serves connections that were made without a proxy. The local address of each gives its
+    /// [host](Self::host_at), and the local port gives its port.
     ///
     /// There is no credential, so only the confined program must be able to reach `listener`.
     pub fn serve_transparent(&self, listener: TcpListener) -> io::Result<()> {
@@ -121,7 +126,8 @@ impl Session {
         })
     }
 
-    /// Serves `stream` as a connection to `host` on `port`. It is reset if that is refused or unreachable.
+    /// Serves `stream` as a connection to `host` on `port`. The stream is reset if the host is
+    /// refused or unreachable.
     pub fn serve_stream(&self, stream: TcpStream, host: Host, port: u16) -> io::Result<()> {
         let slot = self
             .0
@@ -135,9 +141,11 @@ impl Session {
         })
     }
 
-    /// Joins each connection to `listener` with one that `connect` makes to a server of the confined program.
+    /// Relays each connection to `listener` to a server of the confined program, which `connect`
+    /// connects to.
     ///
-    /// `connect` runs on a thread where it may block. The rules do not apply: they are about going out.
+    /// `connect` may block. The session's rules do not apply, since they cover only outbound
+    /// connections.
     pub fn publish(
         &self,
         listener: TcpListener,
@@ -149,20 +157,23 @@ impl Session {
         })
     }
 
-    /// What [`serve_dns`](Self::serve_dns) replies to a query, or `None` for a packet that is none.
+    /// Returns the reply that [`serve_dns`](Self::serve_dns) would send, or `None` if the packet is
+    /// not a valid query.
     #[doc(hidden)]
     pub fn answer_dns(&self, query: &[u8]) -> Option<Vec<u8>> {
         self.0.names.reply(&self.0.connector.authorizer, query)
     }
 
-    /// The name that the name service gave `address` to, else the address itself.
+    /// Returns the name that the name service assigned `address` to, or else the address itself.
     pub fn host_at(&self, address: IpAddr) -> Host {
         self.0.names.host_at(address)
     }
 
-    /// Refuses a connection early, if the rules or an earlier answer do, and announces the refusal.
+    /// Checks a connection against the rules and the earlier answers of `ask_host`, and reports a
+    /// refusal.
     ///
-    /// It never blocks, so `Ok` is no promise: serving the connection may still ask, and checks its address.
+    /// This never blocks, so `Ok` is not final. Serving the connection may still call `ask_host`,
+    /// and checks the resolved address.
     #[doc(hidden)]
     pub fn screen(&self, host: &Host, port: u16) -> Result<(), Refusal> {
         self.0.connector.authorizer.precheck(host, port).map(drop)
@@ -173,9 +184,11 @@ impl Session {
         &self.0.connector.authorizer.rules
     }
 
-    /// Stops listening, and waits up to `grace` until what the program last sent has been passed on.
+    /// Stops listening, and waits up to `grace` for the data that the program has sent to be
+    /// delivered.
     ///
-    /// Call it after the program has ended: one that writes and exits would otherwise lose its last words.
+    /// Call this after the program has exited. Otherwise data that it wrote just before exiting may
+    /// be lost.
     pub fn drain(&self, grace: Duration) {
         self.0.tasks.drain(grace);
     }

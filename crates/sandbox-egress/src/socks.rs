@@ -1,4 +1,4 @@
-//! The SOCKS5 server. It offers CONNECT only.
+//! The SOCKS5 server. It supports only the CONNECT command.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
@@ -85,7 +85,8 @@ impl Client {
         if is_known { Ok(()) } else { Err(io::ErrorKind::PermissionDenied.into()) }
     }
 
-    /// The next message, or `None` if it is malformed. The format keeps each under 600 bytes.
+    /// Reads the next message, or returns `None` if it is malformed. No SOCKS5 message exceeds 600
+    /// bytes, so the buffer is bounded.
     async fn read<T>(&mut self, parse: fn(&[u8]) -> Parsed<T>) -> io::Result<Option<T>> {
         loop {
             match parse(&self.unread) {

@@ -1,4 +1,4 @@
-//! The tasks of one session: how many may run, and how they all end.
+//! Limits, counts and ends the tasks of one session.
 
 use std::io;
 use std::sync::{Arc, Condvar, Mutex};
@@ -9,13 +9,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use crate::sync::lock;
 use crate::worker::Worker;
 
-/// Cancelled tasks end at once unless a callback holds up the proxy's thread, and that is not waited out.
+/// Cancelled tasks end at once unless a callback blocks the proxy's thread. This limits the wait in
+/// that case.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
     Serving,
-    /// The program has ended, and what it last sent is being delivered.
+    /// The program has exited, and the data that it last sent is being delivered.
     Draining,
     Closed,
 }
@@ -33,7 +34,7 @@ struct TaskCount {
     none_left: Condvar,
 }
 
-/// Counts one task for as long as it lives.
+/// Counts one task as running until it is dropped.
 struct TaskGuard(Arc<TaskCount>);
 
 impl Drop for TaskGuard {
@@ -46,7 +47,7 @@ impl Drop for TaskGuard {
     }
 }
 
-/// Room for one connection, in the session and in the proxy.
+/// The permits for one connection: one from the session's limit, and one from the proxy's.
 pub(crate) type Slot = [OwnedSemaphorePermit; 2];
 
 impl Tasks {
@@ -70,7 +71,8 @@ impl Tasks {
         self.worker.run(Box::pin(self.scoped(task)))
     }
 
-    /// Starts a task from the proxy's thread. Its failure concerns only its own connection.
+    /// Starts a task from the proxy's thread. Its result is dropped, since a failure affects only
+    /// its own connection.
     pub(crate) fn spawn<T: 'static>(&self, task: impl Future<Output = T> + Send + 'static) {
         tokio::spawn(self.scoped(task));
     }
@@ -108,7 +110,8 @@ impl Tasks {
 
     fn enter(&self, phase: Phase, timeout: Duration) {
         self.phase.send_modify(|current| *current = phase.max(*current));
-        // From inside a callback, the tasks cannot end until this returns.
+        // Waiting on the proxy's own thread, from inside a callback, would keep the tasks from
+        // ending.
         if !self.worker.is_current_thread() {
             let running = lock(&self.count.running);
             drop(self.count.none_left.wait_timeout_while(running, timeout, |running| *running > 0));

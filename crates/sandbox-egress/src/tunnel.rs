@@ -1,4 +1,4 @@
-//! Opaque streams, of which only the name in an opening TLS handshake is read.
+//! Relays opaque TCP streams. Only the server name in an initial TLS handshake is inspected.
 
 use std::io;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::relay::{self, read_some, reset};
 use crate::upstream::Purpose;
 use crate::wire::{ParseError, tls};
 
-/// A checked connection to `host`, waiting for its client.
+/// A connection to `host` that has passed the checks, and is not yet relayed to its client.
 pub(crate) struct Tunnel {
     pub server: TcpStream,
     pub host: Host,
@@ -28,7 +28,8 @@ impl Tunnel {
         client: TcpStream,
         first_bytes: Vec<u8>,
     ) -> io::Result<()> {
-        // The other direction flows meanwhile: with ssh or SMTP, the server speaks first.
+        // The server's data is relayed during the check, because with SSH or SMTP the server sends
+        // first.
         let checked_bytes = self.check_tls_name(context, &client, first_bytes);
         relay::join(&context.tasks, &client, &self.server, checked_bytes).await
     }
@@ -54,7 +55,7 @@ impl Tunnel {
         let authorizer = &context.connector.authorizer;
         let verdict = match timeout(context.handshake_timeout, reading).await?? {
             Ok(Some(name)) => authorizer.authorize_tls_name(&self.host, self.port, &name).await,
-            // What ended before it was a hello cannot ask for a name.
+            // A stream that ended before its ClientHello was complete cannot select a server name.
             Ok(None) | Err(ParseError::Incomplete) => Ok(()),
             Err(ParseError::Malformed) => {
                 Err(authorizer.refuse(&self.host, Some(self.port), RefusalCause::UnreadableTls))
@@ -64,7 +65,7 @@ impl Tunnel {
     }
 }
 
-/// Serves a client that believes it is connected to `host` already.
+/// Serves a client that connected without a proxy, and so expects to be talking to `host`.
 pub(crate) async fn transparent(
     context: &Context,
     client: TcpStream,
@@ -84,7 +85,7 @@ pub(crate) async fn transparent(
     }
 }
 
-/// Serves a visitor to a published port.
+/// Serves an inbound connection to a published port.
 pub(crate) async fn inbound(
     context: Arc<Context>,
     client: TcpStream,

@@ -1,4 +1,4 @@
-//! The caller's own proxy, through which allowed connections go on.
+//! The caller's own proxy, through which allowed connections are forwarded.
 
 use std::ffi::OsString;
 use std::{fmt, io};
@@ -13,12 +13,13 @@ use tokio::net::TcpStream;
 use crate::authority::host_and_port;
 use crate::wire::{ParseError, socks};
 
-const LONGEST_REPLY: usize = 16 * 1024;
+const MAX_REPLY_BYTES: usize = 16 * 1024;
 
-/// The proxies that stand between this machine and the outside. The default is none.
+/// The proxies through which this machine reaches other hosts. The default is none.
 ///
-/// `http://`, `socks5://` and `socks5h://` proxies work, with or without a name and a password. This
-/// machine's loopback, and names that are pinned to an address that is not public, are reached directly.
+/// `http://`, `socks5://` and `socks5h://` proxies work, with or without a name and a password.
+/// This machine's loopback, and names that are pinned to an address that is not public, are reached
+/// directly.
 #[derive(Clone, Debug, Default)]
 pub struct Upstream {
     for_http: Option<UpstreamProxy>,
@@ -26,7 +27,8 @@ pub struct Upstream {
     bypass: HostRules,
 }
 
-/// A proxy variable that cannot be used. The message never repeats its value, which may hold a password.
+/// A proxy environment variable whose value cannot be used. The message never includes the value,
+/// which may contain a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{variable} is not the URL of an http:// or socks5:// proxy; correct it, or unset it")]
 pub struct UpstreamError {
@@ -49,7 +51,8 @@ pub(crate) struct UpstreamProxy {
 }
 
 impl Upstream {
-    /// Reads this process's `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy`, in either case.
+    /// Reads this process's `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy`, in either
+    /// case.
     pub fn from_env() -> Result<Self, UpstreamError> {
         Self::from_variables(|name| std::env::var_os(name))
     }
@@ -89,7 +92,8 @@ impl Upstream {
     }
 }
 
-/// `no_proxy` has no standard, so an entry that means nothing here is skipped, as other programs do.
+/// `no_proxy` has no standard syntax, so an entry that does not parse is skipped, as other programs
+/// do.
 fn parse_bypass(list: &str) -> HostRules {
     let rule = |entry: &str| {
         let entry = entry.trim_start_matches(['*', '.']);
@@ -132,7 +136,7 @@ impl UpstreamProxy {
         Some(format!("Basic {}", BASE64_STANDARD.encode([&name[..], b":", password].concat())))
     }
 
-    /// Turns a new connection to this proxy into one to `host`.
+    /// Asks this proxy, over a new connection, to open a tunnel to `host`.
     pub(crate) async fn open_tunnel(
         &self,
         stream: &mut TcpStream,
@@ -210,7 +214,7 @@ async fn read_reply<T>(
         reply.push(stream.read_u8().await?);
         match parse(&reply) {
             Ok(parsed) => return Ok(parsed),
-            Err(ParseError::Incomplete) if reply.len() < LONGEST_REPLY => {}
+            Err(ParseError::Incomplete) if reply.len() < MAX_REPLY_BYTES => {}
             Err(_) => return Err(io::Error::other("the upstream proxy's reply is malformed")),
         }
     }

@@ -49,7 +49,8 @@ impl Worker {
 impl RunningThread {
     fn start() -> io::Result<Self> {
         let (jobs, mut queue) = mpsc::unbounded_channel::<Job>();
-        // Built here, where a lack of descriptors can be returned. It takes three system calls.
+        // The runtime is built on the calling thread, so that running out of file descriptors can
+        // be returned as an error.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let runtime = DetachedRuntime(Some(runtime));
         let thread = thread::Builder::new().name("sandbox-egress".into()).spawn(move || {
@@ -66,7 +67,8 @@ impl RunningThread {
     }
 }
 
-/// A runtime whose drop neither waits for a lookup or a question, nor panics inside the caller's runtime.
+/// A runtime that can be dropped without waiting for a blocked lookup or callback, and without
+/// panicking inside the caller's own runtime.
 struct DetachedRuntime(Option<tokio::runtime::Runtime>);
 
 impl DetachedRuntime {

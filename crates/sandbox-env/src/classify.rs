@@ -1,10 +1,12 @@
-//! What a variable is, going by its name and the shape of its value.
+//! Classifies an environment variable by its name and the form of its value.
 
 use std::ffi::OsStr;
 
-use crate::names::{CORE, CORE_ON_WINDOWS, INJECTING, SECRET_ENDINGS, SECRET_PARTS, SECRET_WORDS};
+use crate::names::{
+    CODE_INJECTING, CORE, CORE_ON_WINDOWS, SECRET_ENDINGS, SECRET_PARTS, SECRET_WORDS,
+};
 
-/// Whether a variable of this name is likely to hold a secret. Case does not count.
+/// Whether an environment variable of this name is likely to hold a secret. Case is ignored.
 pub(crate) fn looks_secret(name: impl AsRef<OsStr>) -> bool {
     let name = name.as_ref().to_string_lossy().to_ascii_uppercase();
     let is_secret_word = |word: &str| {
@@ -21,7 +23,7 @@ pub(crate) fn is_core(name: &OsStr) -> bool {
 }
 
 pub(crate) fn injects_code(name: &OsStr) -> bool {
-    INJECTING.iter().any(|entry| is_entry(entry, name))
+    CODE_INJECTING.iter().any(|entry| is_entry(entry, name))
 }
 
 fn is_entry(entry: &str, name: &OsStr) -> bool {
@@ -36,7 +38,7 @@ pub(crate) fn same_name(one: &[u8], other: &[u8]) -> bool {
     if cfg!(windows) { one.eq_ignore_ascii_case(other) } else { one == other }
 }
 
-/// Whether the value holds a URL with a password, or with a token where the user's name would be.
+/// Whether the value contains a URL with a password, or with a token in place of the user name.
 pub(crate) fn holds_password(value: &OsStr) -> bool {
     let value = value.to_string_lossy();
     value.split("://").skip(1).any(|rest| {
@@ -46,13 +48,14 @@ pub(crate) fn holds_password(value: &OsStr) -> bool {
 }
 
 fn has_secret_user(url: &str) -> bool {
-    /// Tokens are this long; the names of users are not.
+    /// A user name of at least this length is assumed to be a token.
     const SHORTEST_TOKEN: usize = 20;
     let Some((before_at, _)) = url.split_once('@') else { return false };
     let authority = before_at.split(['/', '?', '#']).next().unwrap_or(before_at);
     let is_all_user = authority.len() == before_at.len();
     match authority.rsplit_once(':') {
-        // People leave a slash in a password unescaped, but `host:8080/@scope` has only a port.
+        // People leave a slash in a password unescaped, but in `host:8080/@scope` the colon starts
+        // a port.
         Some((_, after)) => is_all_user || after.parse::<u16>().is_err(),
         None => is_all_user && authority.len() >= SHORTEST_TOKEN,
     }

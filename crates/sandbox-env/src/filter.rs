@@ -1,4 +1,4 @@
-//! The filter itself.
+//! Applies the `[env]` table of a policy to an environment.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -8,10 +8,11 @@ use sandbox_policy::internal::toolchain_variables;
 use sandbox_policy::{Env, Inherit};
 
 use crate::classify::{holds_password, injects_code, is_core, looks_secret, same_name};
-use crate::names::OF_THE_HOST;
+use crate::names::HOST_SPECIFIC;
 use crate::{Reason, Verdict};
 
-/// The environment of a command, and how it came about. `Debug` shows no value.
+/// A command's environment, and the reason why each variable was kept or dropped. `Debug` shows no
+/// values.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Filtered {
     variables: BTreeMap<OsString, OsString>,
@@ -19,30 +20,30 @@ pub struct Filtered {
 }
 
 impl Filtered {
-    /// The variables that the command gets.
+    /// The environment variables that the command gets.
     pub fn variables(&self) -> &BTreeMap<OsString, OsString> {
         &self.variables
     }
 
-    /// The variables that the command gets.
+    /// Takes the environment variables that the command gets.
     pub fn into_variables(self) -> BTreeMap<OsString, OsString> {
         self.variables
     }
 
-    /// A verdict for each variable of the parent and of `env.set`, by name.
+    /// A verdict for each variable of the parent and of `env.set`, sorted by name.
     pub fn verdicts(&self) -> &[Verdict] {
         &self.verdicts
     }
 
-    /// For a command in a container: drops `PATH`, `SHELL` and the variables that locate or choose
-    /// toolchains, unless the policy passes or sets them itself.
+    /// Adapts the environment to a container image. It drops `PATH`, `SHELL` and the variables that
+    /// locate or select toolchains, unless the policy passes or sets them explicitly.
     #[must_use]
     pub fn for_image(mut self) -> Self {
-        let of_the_host: Vec<_> =
-            OF_THE_HOST.iter().copied().chain(toolchain_variables()).collect();
+        let host_specific: Vec<_> =
+            HOST_SPECIFIC.iter().copied().chain(toolchain_variables()).collect();
         for verdict in &mut self.verdicts {
             if matches!(verdict.reason, Reason::Core | Reason::Inherited)
-                && of_the_host.iter().any(|name| verdict.name == *name)
+                && host_specific.iter().any(|name| verdict.name == *name)
             {
                 (verdict.kept, verdict.reason) = (false, Reason::OfTheHost);
                 self.variables.remove(&verdict.name);
@@ -66,7 +67,7 @@ impl fmt::Debug for Filtered {
 /// 4. A pattern in `pass` or `paths`, or `inherit`, keeps it, unless it looks like a secret, holds
 ///    a URL with a password, or injects code.
 ///
-/// Of two variables with one name the first counts, as it does for `getenv`.
+/// If two variables have the same name, the first is used, as in getenv(3).
 pub fn filter(
     parent: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     policy: &Env,
@@ -74,11 +75,11 @@ pub fn filter(
     let set = policy.set.iter().map(|(name, value)| (name.clone(), value.clone(), Reason::Set));
     let parent = parent.into_iter().map(|(name, value)| (name.into(), value.into()));
     let inherited = parent.filter(|(name, _)| !is_set(name, policy));
-    let judged = inherited.map(|(name, value)| {
-        let reason = judge(&name, &value, policy);
+    let decided = inherited.map(|(name, value)| {
+        let reason = decide(&name, &value, policy);
         (name, value, reason)
     });
-    let mut all: Vec<_> = set.chain(judged).collect();
+    let mut all: Vec<_> = set.chain(decided).collect();
     all.sort_by(|one, other| one.0.cmp(&other.0));
     all.dedup_by(|later, first| later.0 == first.0);
 
@@ -108,7 +109,7 @@ fn is_well_formed(name: &OsStr, value: &OsStr) -> bool {
     !name.is_empty() && !name.contains(&b'=') && !name.contains(&0) && !value.contains(&0)
 }
 
-fn judge(name: &OsStr, value: &OsStr, policy: &Env) -> Reason {
+fn decide(name: &OsStr, value: &OsStr, policy: &Env) -> Reason {
     let covers = |entry: &&OsString| Env::name_matches(entry, name);
     let names = |entry: &&OsString| !has_wildcard(entry) && covers(entry);
     let passed_by = |test: &dyn Fn(&&OsString) -> bool| {
@@ -122,7 +123,7 @@ fn judge(name: &OsStr, value: &OsStr, policy: &Env) -> Reason {
         return reason;
     }
     let inherit = policy.inherit.unwrap_or_default();
-    let offer = match passed_by(&covers) {
+    let reason_to_keep = match passed_by(&covers) {
         Some(reason) => reason,
         None if inherit != Inherit::None && is_core(name) => Reason::Core,
         None if inherit == Inherit::All => Reason::Inherited,
@@ -135,6 +136,6 @@ fn judge(name: &OsStr, value: &OsStr, policy: &Env) -> Reason {
     } else if holds_password(value) {
         Reason::PasswordInUrl
     } else {
-        offer
+        reason_to_keep
     }
 }

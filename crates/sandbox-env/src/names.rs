@@ -1,4 +1,5 @@
-//! The lists of names that the filter goes by. A `*` at the end makes an entry a prefix.
+//! The lists of environment variable names that the filter uses. A trailing `*` makes an entry a
+//! prefix.
 
 /// What `core` passes on, besides the variables that locate toolchains.
 pub(crate) const CORE: &[&str] = &[
@@ -14,7 +15,7 @@ pub(crate) const CORE: &[&str] = &[
     "LANG",
     "LANGUAGE",
     "LC_*",
-    // These choose among installed toolchains, and name no folder to grant.
+    // These select among installed toolchains, and name no directory that needs a grant.
     "RUSTUP_TOOLCHAIN",
     "PYENV_VERSION",
     "RBENV_VERSION",
@@ -22,8 +23,9 @@ pub(crate) const CORE: &[&str] = &[
     "SDKROOT",
 ];
 
-/// What means nothing in an image, besides the variables that locate toolchains.
-pub(crate) const OF_THE_HOST: &[&str] = &[
+/// The variables that describe the host and are wrong in a container image, besides those that
+/// locate toolchains.
+pub(crate) const HOST_SPECIFIC: &[&str] = &[
     "PATH",
     "SHELL",
     "RUSTUP_TOOLCHAIN",
@@ -33,7 +35,7 @@ pub(crate) const OF_THE_HOST: &[&str] = &[
     "SDKROOT",
 ];
 
-/// Hardly a program starts on Windows without these.
+/// Few programs start on Windows without these.
 pub(crate) const CORE_ON_WINDOWS: &[&str] = &[
     "SYSTEMROOT",
     "SYSTEMDRIVE",
@@ -51,7 +53,7 @@ pub(crate) const CORE_ON_WINDOWS: &[&str] = &[
 ];
 
 /// Variables that make a loader, shell, interpreter or common tool run code of their choosing.
-pub(crate) const INJECTING: &[&str] = &[
+pub(crate) const CODE_INJECTING: &[&str] = &[
     "LD_*",
     "DYLD_*",
     "GCONV_PATH",
@@ -108,7 +110,7 @@ pub(crate) const INJECTING: &[&str] = &[
     "LESSCLOSE",
 ];
 
-/// Marks a secret wherever it stands in a name: PGPASSWORD.
+/// These mark a secret anywhere in a name, as in `PGPASSWORD`.
 pub(crate) const SECRET_PARTS: &[&str] = &[
     "SECRET",
     "PASSWORD",
@@ -127,10 +129,10 @@ pub(crate) const SECRET_PARTS: &[&str] = &[
     "_PWD",
 ];
 
-/// Marks a secret at the end of a word: NPM_AUTHTOKEN, but not TOKENIZERS_PARALLELISM.
+/// These mark a secret at the end of a word: `NPM_AUTHTOKEN`, but not `TOKENIZERS_PARALLELISM`.
 pub(crate) const SECRET_ENDINGS: &[&str] = &["TOKEN"];
 
-/// Marks a secret as a whole word: SSH_KEY, but not KEYBOARD or GIT_AUTHOR_NAME.
+/// These mark a secret only as a whole word: `SSH_KEY`, but not `KEYBOARD` or `GIT_AUTHOR_NAME`.
 pub(crate) const SECRET_WORDS: &[&str] = &[
     "KEY",
     "KEYS",

@@ -5,7 +5,7 @@ use std::fmt;
 
 use sandbox_policy::printable;
 
-/// What became of one variable. It never holds the value.
+/// Whether one environment variable was kept, and why. It never contains the value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Verdict {
@@ -13,7 +13,7 @@ pub struct Verdict {
     pub name: OsString,
     /// Whether the command gets it.
     pub kept: bool,
-    /// Why.
+    /// The reason why it was kept or dropped.
     pub reason: Reason,
 }
 
@@ -41,9 +41,9 @@ pub enum Reason {
     InjectsCode,
     /// Dropped: no rule passes it on.
     NotInherited,
-    /// Dropped: no program can be given this name or value.
+    /// Dropped: execve(2) cannot pass this name or value.
     Malformed,
-    /// Dropped: it names a place on the host, and an image supplies the system.
+    /// Dropped: it describes the host, and a container image supplies the system.
     OfTheHost,
 }
 

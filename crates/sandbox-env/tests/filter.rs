@@ -38,7 +38,7 @@ fn each_variable_gets_the_reason_of_the_first_rule_that_covers_it() {
         ("pass = ['GH_*', 'GH_TOKEN']", "GH_TOKEN", true, passed("GH_TOKEN")),
         ("pass = ['A']\nremove = ['?']", "A", false, Reason::Removed("?".into())),
         ("remove = ['PATH']", "PATH", false, Reason::Removed("PATH".into())),
-        ("paths = ['KEY_FOLDER']", "KEY_FOLDER", true, Reason::Path),
+        ("paths = ['KEY_DIRECTORY']", "KEY_DIRECTORY", true, Reason::Path),
         ("set = { A_TOKEN = 'x' }\nremove = ['*']", "A_TOKEN", true, Reason::Set),
     ];
     for (table, name, kept, reason) in cases {

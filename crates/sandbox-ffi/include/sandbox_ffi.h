@@ -1,15 +1,15 @@
 /* Runs a command that you do not trust, confined to what a policy grants.
  * SPDX-License-Identifier: MIT OR Apache-2.0
  *
- * - A function that can fail returns NULL, or an error that the caller frees. What it makes comes
- *   back through its last parameter, which is set to NULL on failure.
- * - The caller owns each handle that it is given, unless the pointer is const, and ends it with
+ * - A function that can fail returns NULL, or an error that the caller frees. Its result is
+ *   stored through its last parameter, which is set to NULL on failure.
+ * - The caller owns each handle that it is given, unless the pointer is const, and frees it with
  *   the `_free` of its type. A `_free` accepts NULL. No other call may be using the handle then.
  * - Any number of threads may use a handle at once through const pointers.
- * - Arguments are copied: no pointer or descriptor of the caller's is kept, or closed.
- * - Strings end in NUL. Policies, messages and JSON are UTF-8. Arguments, variables and paths are
- *   any bytes on Unix, and UTF-8 on Windows.
- * - NULL for a handle or a string is an error. A function that cannot fail gives 0 or "" for it,
+ * - Arguments are copied: the library keeps no pointer and closes no file descriptor of the caller's.
+ * - Strings are NUL-terminated. Policies, messages and JSON are UTF-8. Arguments, environment
+ *   variables and paths are any bytes on Unix, and UTF-8 on Windows.
+ * - NULL for a handle or a string is an error. A function that cannot fail returns 0 or "" for it,
  *   unless it says otherwise.
  */
 
@@ -22,13 +22,13 @@
 #include <stdint.h>
 
 /**
- * The ABI that this header describes. It rises when something is added; nothing is ever changed
- * or removed.
+ * The version of the ABI that this header describes. It increases when something is added; nothing
+ * is ever changed or removed.
  */
 #define SANDBOX_ABI_VERSION 1
 
 /**
- * In place of a timeout: wait as long as it takes. Any negative number means the same.
+ * A timeout that never expires. Any negative number means the same.
  */
 #define SANDBOX_WAIT_FOREVER -1
 
@@ -38,7 +38,7 @@
 #define SANDBOX_ERROR_INVALID_ARGUMENT 1
 
 /**
- * The policy cannot be read, or makes no sense on this host.
+ * The policy cannot be read, or is not valid on this host.
  */
 #define SANDBOX_ERROR_INVALID_POLICY 2
 
@@ -58,17 +58,17 @@
 #define SANDBOX_ERROR_SETUP 5
 
 /**
- * The program is not there, or the policy hides it.
+ * The program does not exist, or the policy hides it.
  */
 #define SANDBOX_ERROR_NOT_FOUND 6
 
 /**
- * The program is there and cannot be executed.
+ * The program exists but cannot be executed.
  */
 #define SANDBOX_ERROR_NOT_EXECUTABLE 7
 
 /**
- * The wait is over and the command is not.
+ * The wait timed out, and the command is still running.
  */
 #define SANDBOX_ERROR_STILL_RUNNING 8
 
@@ -78,7 +78,7 @@
 #define SANDBOX_ERROR_INTERNAL 9
 
 /**
- * Bytes that the library made: JSON, variables, or a command's output.
+ * A buffer that the library allocated: JSON, environment variables, or a command's output.
  */
 typedef struct sandbox_bytes sandbox_bytes;
 
@@ -93,7 +93,7 @@ typedef struct sandbox_child sandbox_child;
 typedef struct sandbox_command sandbox_command;
 
 /**
- * Why a call failed.
+ * The reason why a call failed.
  */
 typedef struct sandbox_error sandbox_error;
 
@@ -113,7 +113,7 @@ typedef struct sandbox_result sandbox_result;
 typedef ptrdiff_t sandbox_fd;
 
 /**
- * In place of a descriptor: the command's input bytes, if any, or output that is captured.
+ * Selects the default for a stream: the command's input bytes, if any, or captured output.
  */
 #define SANDBOX_FD_DEFAULT -1
 
@@ -122,58 +122,61 @@ extern "C" {
 #endif // __cplusplus
 
 /**
- * The library's ABI. It serves any program whose `SANDBOX_ABI_VERSION` is no greater.
+ * Returns the library's ABI version. The library works with any program whose
+ * `SANDBOX_ABI_VERSION` is not greater.
  */
 uint32_t sandbox_abi_version(void);
 
 /**
- * The library's release, such as "1.2.3". The text is static.
+ * Returns the library's release, such as "1.2.3", as a static string.
  */
 const char *sandbox_version(void);
 
 /**
- * What each backend can enforce on this host, as `sandbox-runner doctor --json` prints it.
+ * Describes what each backend can enforce on this host, as `sandbox-runner doctor --json` does.
  */
 sandbox_error *sandbox_doctor(sandbox_bytes **json);
 
 /**
- * The bytes, and a NUL after them. They live as long as the handle, and may hold NULs themselves.
+ * Returns the bytes, followed by a NUL. They are valid as long as the handle, and may contain NULs
+ * themselves.
  */
 const char *sandbox_bytes_data(const sandbox_bytes *bytes);
 
 /**
- * How many there are, without the NUL after them.
+ * Returns the number of bytes, without the terminating NUL.
  */
 size_t sandbox_bytes_size(const sandbox_bytes *bytes);
 
 /**
- * Frees bytes. Those of a result are const, and go with the result.
+ * Frees a buffer. The buffers of a result are const, and are freed with the result.
  */
 void sandbox_bytes_free(sandbox_bytes *bytes);
 
 /**
- * Waits until the run has ended and nothing of it is left. After `timeout_ms` it fails with
- * `SANDBOX_ERROR_STILL_RUNNING`, and the run goes on; 0 only looks. Every wait that succeeds
- * gives a result of its own, with the same content.
+ * Waits until the run has ended and is cleaned up. After `timeout_ms` it fails with
+ * `SANDBOX_ERROR_STILL_RUNNING`, and the run continues; a timeout of 0 polls. Each successful wait
+ * returns a separate result with the same content.
  */
 sandbox_error *sandbox_child_wait(const sandbox_child *child,
                                   int64_t timeout_ms,
                                   sandbox_result **result);
 
 /**
- * Kills the command's whole tree, without waiting; the run ends as "cancelled". A run that has
- * ended is left as it is. Any thread may call this, but no signal handler.
+ * Kills the command's process tree without waiting, and the run ends as "cancelled". It has no
+ * effect on a run that has ended. Any thread may call this, but a signal handler may not.
  */
 sandbox_error *sandbox_child_cancel(const sandbox_child *child);
 
 /**
- * Frees a child. If it still runs, this kills its whole tree and waits for the clean-up.
+ * Frees a child. If the command is still running, this kills its process tree and waits for the
+ * clean-up.
  */
 void sandbox_child_free(sandbox_child *child);
 
 /**
- * Makes a command from `argv`, which ends in NULL. Its first entry is a path, or a name on the
- * command's PATH; no shell is involved. It has the default policy and no input.
+ * Creates a command from the NULL-terminated `argv`. Its first entry is a path, or a name on the
+ * command's PATH; no shell is involved. The command has the default policy and no input.
  */
 sandbox_error *sandbox_command_new(const char *const *argv, sandbox_command **command);
 
@@ -190,13 +193,13 @@ sandbox_error *sandbox_command_add_policy(sandbox_command *command, const sandbo
 sandbox_error *sandbox_command_add_policy_file(sandbox_command *command, const char *path);
 
 /**
- * Grants this folder as the workspace, in place of the current directory.
+ * Grants this directory as the workspace, in place of the current directory.
  */
 sandbox_error *sandbox_command_set_workspace(sandbox_command *command, const char *path);
 
 /**
- * Has the policy filter `envp`, an array of `NAME=VALUE` that ends in NULL, in place of this
- * process's variables.
+ * Uses `envp`, a NULL-terminated array of `NAME=VALUE`, in place of this process's environment.
+ * The policy still filters it.
  */
 sandbox_error *sandbox_command_set_parent_env(sandbox_command *command, const char *const *envp);
 
@@ -206,20 +209,21 @@ sandbox_error *sandbox_command_set_parent_env(sandbox_command *command, const ch
 sandbox_error *sandbox_command_set_input(sandbox_command *command, const void *data, size_t size);
 
 /**
- * What would be allowed and how it would be enforced, as `sandbox-runner explain --json` prints
- * it. Nothing is run. It fails where the policy cannot be enforced on this host.
+ * Describes what would be allowed and how it would be enforced, as `sandbox-runner explain --json`
+ * does. Nothing is run. It fails if the policy cannot be enforced on this host.
  */
 sandbox_error *sandbox_command_explain(const sandbox_command *command, sandbox_bytes **json);
 
 /**
- * Runs the command to its end, and captures its output. An error means that it never started;
- * however else it ends, the result says.
+ * Runs the command, waits for it to end, and captures its output. An error means that it never
+ * started. Any later failure is described by the result.
  */
 sandbox_error *sandbox_command_run(const sandbox_command *command, sandbox_result **result);
 
 /**
- * Starts the command on copies of three descriptors, any of which may be `SANDBOX_FD_DEFAULT`.
- * The caller can close its own, and free the command, as soon as this returns.
+ * Starts the command with duplicates of three file descriptors, any of which may be
+ * `SANDBOX_FD_DEFAULT`. The caller may close its own, and free the command, as soon as this
+ * returns.
  */
 sandbox_error *sandbox_command_spawn(const sandbox_command *command,
                                      sandbox_fd stdin_fd,
@@ -228,17 +232,18 @@ sandbox_error *sandbox_command_spawn(const sandbox_command *command,
                                      sandbox_child **child);
 
 /**
- * Frees a command. Its children go on.
+ * Frees a command. The children that were spawned from it keep running.
  */
 void sandbox_command_free(sandbox_command *command);
 
 /**
- * One of `SANDBOX_ERROR_*`, to which later versions may add. It is 0 only for NULL.
+ * Returns one of `SANDBOX_ERROR_*`; later versions may add more. Returns 0 only for NULL.
  */
 uint32_t sandbox_error_code(const sandbox_error *error);
 
 /**
- * The object, the cause and the way out. The text lives as long as the error.
+ * Returns a message that says what failed, why, and how to fix it. It is valid as long as the
+ * error.
  */
 const char *sandbox_error_message(const sandbox_error *error);
 
@@ -254,13 +259,14 @@ void sandbox_error_free(sandbox_error *error);
 sandbox_error *sandbox_policy_parse(const char *text, sandbox_policy **policy);
 
 /**
- * The policy as JSON in its plain spelling, which `sandbox_policy_parse` reads back.
+ * Writes the policy as JSON in its canonical spelling, which `sandbox_policy_parse` reads back.
  */
 sandbox_error *sandbox_policy_to_json(const sandbox_policy *policy, sandbox_bytes **json);
 
 /**
- * Filters `envp`, an array of `NAME=VALUE` that ends in NULL, as a run would: by the policy, and
- * by the operator's `SANDBOX_POLICY`. In `kept`, each `NAME=VALUE` ends in a NUL, sorted by name.
+ * Filters `envp`, a NULL-terminated array of `NAME=VALUE`, as a run would: by the policy, and by
+ * the operator's `SANDBOX_POLICY`. `kept` gets the remaining entries, sorted by name, each
+ * followed by a NUL.
  */
 sandbox_error *sandbox_policy_filter_env(const sandbox_policy *policy,
                                          const char *const *envp,
@@ -272,23 +278,25 @@ sandbox_error *sandbox_policy_filter_env(const sandbox_policy *policy,
 void sandbox_policy_free(sandbox_policy *policy);
 
 /**
- * The status that `sandbox-runner` would exit with: the command's own, 128+N for signal N, 124
- * if it timed out, 137 if it was killed or cancelled. The report tells these apart. -1 for NULL.
+ * Returns the status that `sandbox-runner` would exit with: the command's own, 128+N for signal N,
+ * 124 if it timed out, or 137 if it was killed or cancelled. The report tells these apart. Returns
+ * -1 for NULL.
  */
 int32_t sandbox_result_status(const sandbox_result *result);
 
 /**
- * The standard output that was captured. It lives as long as the result.
+ * Returns the captured standard output. It is valid as long as the result.
  */
 const sandbox_bytes *sandbox_result_stdout(const sandbox_result *result);
 
 /**
- * The standard error that was captured. It lives as long as the result.
+ * Returns the captured standard error. It is valid as long as the result.
  */
 const sandbox_bytes *sandbox_result_stderr(const sandbox_result *result);
 
 /**
- * The report, as JSON of the schema "sandbox-report-v1". It lives as long as the result.
+ * Returns the report, as JSON of the schema "sandbox-report-v1". It is valid as long as the
+ * result.
  */
 const sandbox_bytes *sandbox_result_report(const sandbox_result *result);
 

@@ -1,11 +1,11 @@
-//! Text and output on their way to C.
+//! Byte buffers that the library returns to C.
 
 use std::ffi::c_char;
 
 use crate::boundary;
 use crate::error::{Result, sandbox_error};
 
-/// Bytes that the library made: JSON, variables, or a command's output.
+/// A buffer that the library allocated: JSON, environment variables, or a command's output.
 pub struct sandbox_bytes {
     with_nul: Vec<u8>,
 }
@@ -23,23 +23,24 @@ impl sandbox_bytes {
     }
 }
 
-/// The bytes, and a NUL after them. They live as long as the handle, and may hold NULs themselves.
+/// Returns the bytes, followed by a NUL. They are valid as long as the handle, and may contain NULs
+/// themselves.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_bytes_data(bytes: *const sandbox_bytes) -> *const c_char {
     // SAFETY: the caller passes NULL or a live handle.
     unsafe { bytes.as_ref() }.map_or(c"".as_ptr(), |bytes| bytes.with_nul.as_ptr().cast())
 }
 
-/// How many there are, without the NUL after them.
+/// Returns the number of bytes, without the terminating NUL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_bytes_size(bytes: *const sandbox_bytes) -> usize {
     // SAFETY: the caller passes NULL or a live handle.
     unsafe { bytes.as_ref() }.map_or(0, |bytes| bytes.with_nul.len() - 1)
 }
 
-/// Frees bytes. Those of a result are const, and go with the result.
+/// Frees a buffer. The buffers of a result are const, and are freed with the result.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_bytes_free(bytes: *mut sandbox_bytes) {
-    // SAFETY: the caller gives up the handle.
+    // SAFETY: the caller passes NULL or a live handle, and does not use it again.
     unsafe { boundary::free(bytes) }
 }

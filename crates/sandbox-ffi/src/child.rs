@@ -9,14 +9,14 @@ use crate::boundary::{self, null};
 use crate::error::{Result, SANDBOX_ERROR_STILL_RUNNING, sandbox_error};
 use crate::result::sandbox_result;
 
-/// In place of a timeout: wait as long as it takes. Any negative number means the same.
+/// A timeout that never expires. Any negative number means the same.
 #[allow(dead_code, reason = "it is for the header")]
 pub const SANDBOX_WAIT_FOREVER: i64 = -1;
 
 /// A command that was started.
 pub struct sandbox_child {
     handle: Handle,
-    /// The first waiter to see the end turns the one into the other.
+    /// The first waiter to see the run end takes the child and stores the result.
     state: Mutex<(Option<Child>, Option<sandbox_result>)>,
 }
 
@@ -42,35 +42,38 @@ impl sandbox_child {
     }
 }
 
-/// Waits until the run has ended and nothing of it is left. After `timeout_ms` it fails with
-/// `SANDBOX_ERROR_STILL_RUNNING`, and the run goes on; 0 only looks. Every wait that succeeds
-/// gives a result of its own, with the same content.
+/// Waits until the run has ended and is cleaned up. After `timeout_ms` it fails with
+/// `SANDBOX_ERROR_STILL_RUNNING`, and the run continues; a timeout of 0 polls. Each successful wait
+/// returns a separate result with the same content.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_child_wait(
     child: *const sandbox_child,
     timeout_ms: i64,
     result: *mut *mut sandbox_result,
 ) -> *mut sandbox_error {
-    // SAFETY: the caller passes NULL or a live handle, and NULL or a place for a pointer.
+    // SAFETY: the caller passes NULL or a live handle, and NULL or a writable out-pointer.
     unsafe {
-        boundary::make(result, || child.as_ref().ok_or_else(|| null("child"))?.wait(timeout_ms))
+        boundary::create_handle(result, || {
+            child.as_ref().ok_or_else(|| null("child"))?.wait(timeout_ms)
+        })
     }
 }
 
-/// Kills the command's whole tree, without waiting; the run ends as "cancelled". A run that has
-/// ended is left as it is. Any thread may call this, but no signal handler.
+/// Kills the command's process tree without waiting, and the run ends as "cancelled". It has no
+/// effect on a run that has ended. Any thread may call this, but a signal handler may not.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_child_cancel(child: *const sandbox_child) -> *mut sandbox_error {
     // SAFETY: the caller passes NULL or a live handle.
     let child = unsafe { child.as_ref() };
-    boundary::attempt(|| child.map(|child| child.handle.kill()).ok_or_else(|| null("child")))
+    boundary::guarded_call(|| child.map(|child| child.handle.kill()).ok_or_else(|| null("child")))
 }
 
-/// Frees a child. If it still runs, this kills its whole tree and waits for the clean-up.
+/// Frees a child. If the command is still running, this kills its process tree and waits for the
+/// clean-up.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_child_free(child: *mut sandbox_child) {
     #[cfg(target_os = "linux")]
-    let _held = crate::sigpipe::Held::new();
-    // SAFETY: the caller gives up the handle.
+    let _sigpipe = crate::sigpipe::SigpipeGuard::new();
+    // SAFETY: the caller passes NULL or a live handle, and does not use it again.
     unsafe { boundary::free(child) }
 }

@@ -1,4 +1,4 @@
-//! Describing a command, and starting it.
+//! The functions that build a command and start it.
 
 use std::ffi::{c_char, c_void};
 
@@ -19,47 +19,50 @@ pub struct sandbox_command {
 
 /// # Safety
 /// `command` is NULL, or a live handle that no other call is using.
-unsafe fn change(
+unsafe fn edit_command(
     command: *mut sandbox_command,
     edit: impl FnOnce(&mut Command) -> Result<&mut Command>,
 ) -> *mut sandbox_error {
-    // SAFETY: the caller vouches for it.
+    // SAFETY: the caller guarantees that `command` is NULL, or live and not aliased.
     let command = unsafe { command.as_mut() };
-    boundary::attempt(|| edit(&mut command.ok_or_else(|| null("command"))?.inner).map(drop))
+    boundary::guarded_call(|| edit(&mut command.ok_or_else(|| null("command"))?.inner).map(drop))
 }
 
 /// # Safety
-/// `command` is NULL or a live handle, and `place` is NULL or writable.
-unsafe fn make_from<T>(
+/// `command` is NULL or a live handle, and `out` is NULL or valid for writes.
+unsafe fn create_from_command<T>(
     command: *const sandbox_command,
-    place: *mut *mut T,
+    out: *mut *mut T,
     work: impl FnOnce(&Command) -> Result<T>,
 ) -> *mut sandbox_error {
-    // SAFETY: the caller vouches for both.
+    // SAFETY: this function's contract is what `as_ref` and `create_handle` require.
     unsafe {
-        boundary::make(place, || work(&command.as_ref().ok_or_else(|| null("command"))?.inner))
+        boundary::create_handle(out, || {
+            work(&command.as_ref().ok_or_else(|| null("command"))?.inner)
+        })
     }
 }
 
-/// Makes a command from `argv`, which ends in NULL. Its first entry is a path, or a name on the
-/// command's PATH; no shell is involved. It has the default policy and no input.
+/// Creates a command from the NULL-terminated `argv`. Its first entry is a path, or a name on the
+/// command's PATH; no shell is involved. The command has the default policy and no input.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_command_new(
     argv: *const *const c_char,
     command: *mut *mut sandbox_command,
 ) -> *mut sandbox_error {
     let build = || {
-        // SAFETY: the caller passes NULL or a list that ends in NULL.
-        let words = unsafe { boundary::strings(argv, "argv") }?;
-        let words = words.iter().map(|word| boundary::native(word.to_bytes(), "an entry of argv"));
-        let words = words.collect::<Result<Vec<_>>>()?;
-        let (program, args) = words.split_first().ok_or_else(|| null("argv[0]"))?;
+        // SAFETY: the caller passes NULL or a NULL-terminated array of C strings.
+        let entries = unsafe { boundary::strings(argv, "argv") }?;
+        let entries =
+            entries.iter().map(|entry| boundary::os_string(entry.to_bytes(), "an entry of argv"));
+        let entries = entries.collect::<Result<Vec<_>>>()?;
+        let (program, args) = entries.split_first().ok_or_else(|| null("argv[0]"))?;
         let mut inner = Command::new(program);
         inner.args(args).stdin(Stdio::null()).stdout(Stdio::capture()).stderr(Stdio::capture());
         Ok(sandbox_command { inner })
     };
-    // SAFETY: the caller passes NULL or a place for a pointer.
-    unsafe { boundary::make(command, build) }
+    // SAFETY: the caller passes NULL or a writable out-pointer.
+    unsafe { boundary::create_handle(command, build) }
 }
 
 /// Adds a policy as one more layer: lists append, and a later scalar wins. The operator's
@@ -69,9 +72,9 @@ pub unsafe extern "C" fn sandbox_command_add_policy(
     command: *mut sandbox_command,
     policy: *const sandbox_policy,
 ) -> *mut sandbox_error {
-    // SAFETY: each is NULL or a live handle, and the caller has the command to itself.
+    // SAFETY: each is NULL or a live handle, and no other call is using the command.
     unsafe {
-        change(command, |command| {
+        edit_command(command, |command| {
             Ok(command.policy(policy.as_ref().ok_or_else(|| null("policy"))?.layer.clone()))
         })
     }
@@ -84,30 +87,31 @@ pub unsafe extern "C" fn sandbox_command_add_policy_file(
     command: *mut sandbox_command,
     path: *const c_char,
 ) -> *mut sandbox_error {
-    // SAFETY: the caller has the command to itself, and passes NULL or a C string.
-    unsafe { change(command, |command| Ok(command.policy_file(boundary::path(path)?))) }
+    // SAFETY: no other call is using the command, and the caller passes NULL or a C string.
+    unsafe { edit_command(command, |command| Ok(command.policy_file(boundary::path(path)?))) }
 }
 
-/// Grants this folder as the workspace, in place of the current directory.
+/// Grants this directory as the workspace, in place of the current directory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_command_set_workspace(
     command: *mut sandbox_command,
     path: *const c_char,
 ) -> *mut sandbox_error {
-    // SAFETY: the caller has the command to itself, and passes NULL or a C string.
-    unsafe { change(command, |command| Ok(command.workspace(boundary::path(path)?))) }
+    // SAFETY: no other call is using the command, and the caller passes NULL or a C string.
+    unsafe { edit_command(command, |command| Ok(command.workspace(boundary::path(path)?))) }
 }
 
-/// Has the policy filter `envp`, an array of `NAME=VALUE` that ends in NULL, in place of this
-/// process's variables.
+/// Uses `envp`, a NULL-terminated array of `NAME=VALUE`, in place of this process's environment.
+/// The policy still filters it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_command_set_parent_env(
     command: *mut sandbox_command,
     envp: *const *const c_char,
 ) -> *mut sandbox_error {
-    // SAFETY: the caller has the command to itself, and passes NULL or a list that ends in NULL.
+    // SAFETY: no other call is using the command, and the caller passes NULL or a NULL-terminated
+    // array of C strings.
     unsafe {
-        change(command, |command| {
+        edit_command(command, |command| {
             Ok(command.parent_env(boundary::variables(&boundary::strings(envp, "envp")?)?))
         })
     }
@@ -126,37 +130,40 @@ pub unsafe extern "C" fn sandbox_command_set_input(
         _ if isize::try_from(size).is_err() => {
             Err(sandbox_error::argument(format!("size is {size}, which no buffer can be")))
         }
-        // SAFETY: it is not NULL, so the caller vouches for that many bytes.
+        // SAFETY: `data` is not NULL, so the caller guarantees that `size` bytes are readable.
         _ => Ok(unsafe { std::slice::from_raw_parts(data.cast::<u8>(), size) }),
     };
-    // SAFETY: the caller has the command to itself.
-    unsafe { change(command, |command| Ok(command.stdin(Stdio::bytes(input()?)))) }
+    // SAFETY: the caller passes NULL or a live handle that no other call is using.
+    unsafe { edit_command(command, |command| Ok(command.stdin(Stdio::bytes(input()?)))) }
 }
 
-/// What would be allowed and how it would be enforced, as `sandbox-runner explain --json` prints
-/// it. Nothing is run. It fails where the policy cannot be enforced on this host.
+/// Describes what would be allowed and how it would be enforced, as `sandbox-runner explain --json`
+/// does. Nothing is run. It fails if the policy cannot be enforced on this host.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_command_explain(
     command: *const sandbox_command,
     json: *mut *mut sandbox_bytes,
 ) -> *mut sandbox_error {
-    // SAFETY: the caller passes NULL or a live handle, and NULL or a place for a pointer.
-    unsafe { make_from(command, json, |command| sandbox_bytes::json(&command.plan()?)) }
+    // SAFETY: the caller passes NULL or a live handle, and NULL or a writable out-pointer.
+    unsafe { create_from_command(command, json, |command| sandbox_bytes::json(&command.plan()?)) }
 }
 
-/// Runs the command to its end, and captures its output. An error means that it never started;
-/// however else it ends, the result says.
+/// Runs the command, waits for it to end, and captures its output. An error means that it never
+/// started. Any later failure is described by the result.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_command_run(
     command: *const sandbox_command,
     result: *mut *mut sandbox_result,
 ) -> *mut sandbox_error {
-    // SAFETY: the caller passes NULL or a live handle, and NULL or a place for a pointer.
-    unsafe { make_from(command, result, |command| sandbox_result::new(command.output()?)) }
+    // SAFETY: the caller passes NULL or a live handle, and NULL or a writable out-pointer.
+    unsafe {
+        create_from_command(command, result, |command| sandbox_result::new(command.output()?))
+    }
 }
 
-/// Starts the command on copies of three descriptors, any of which may be `SANDBOX_FD_DEFAULT`.
-/// The caller can close its own, and free the command, as soon as this returns.
+/// Starts the command with duplicates of three file descriptors, any of which may be
+/// `SANDBOX_FD_DEFAULT`. The caller may close its own, and free the command, as soon as this
+/// returns.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_command_spawn(
     command: *const sandbox_command,
@@ -167,8 +174,8 @@ pub unsafe extern "C" fn sandbox_command_spawn(
 ) -> *mut sandbox_error {
     let spawn = |command: &Command| {
         let mut command = command.clone();
-        // SAFETY: the caller keeps its descriptors open for the length of the call.
-        let copies = unsafe { descriptor::copy_all([stdin_fd, stdout_fd, stderr_fd]) }?;
+        // SAFETY: the caller keeps its file descriptors open until the call returns.
+        let copies = unsafe { descriptor::duplicate_all([stdin_fd, stdout_fd, stderr_fd]) }?;
         for (copy, set) in
             copies.into_iter().zip([Command::stdin, Command::stdout, Command::stderr])
         {
@@ -178,13 +185,13 @@ pub unsafe extern "C" fn sandbox_command_spawn(
         }
         Ok(sandbox_child::new(command.spawn()?))
     };
-    // SAFETY: the caller passes NULL or a live handle, and NULL or a place for a pointer.
-    unsafe { make_from(command, child, spawn) }
+    // SAFETY: the caller passes NULL or a live handle, and NULL or a writable out-pointer.
+    unsafe { create_from_command(command, child, spawn) }
 }
 
-/// Frees a command. Its children go on.
+/// Frees a command. The children that were spawned from it keep running.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_command_free(command: *mut sandbox_command) {
-    // SAFETY: the caller gives up the handle.
+    // SAFETY: the caller passes NULL or a live handle, and does not use it again.
     unsafe { boundary::free(command) }
 }

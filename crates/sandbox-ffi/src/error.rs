@@ -1,4 +1,4 @@
-//! Why a call failed.
+//! The error handle and its codes.
 
 use std::ffi::{CString, c_char};
 use std::fmt::Display;
@@ -9,7 +9,7 @@ use crate::boundary;
 
 /// An argument is NULL, not UTF-8, or otherwise wrong.
 pub const SANDBOX_ERROR_INVALID_ARGUMENT: u32 = 1;
-/// The policy cannot be read, or makes no sense on this host.
+/// The policy cannot be read, or is not valid on this host.
 pub const SANDBOX_ERROR_INVALID_POLICY: u32 = 2;
 /// The backend cannot work on this host.
 pub const SANDBOX_ERROR_UNAVAILABLE: u32 = 3;
@@ -17,16 +17,16 @@ pub const SANDBOX_ERROR_UNAVAILABLE: u32 = 3;
 pub const SANDBOX_ERROR_UNENFORCEABLE: u32 = 4;
 /// A step of setting up the sandbox failed.
 pub const SANDBOX_ERROR_SETUP: u32 = 5;
-/// The program is not there, or the policy hides it.
+/// The program does not exist, or the policy hides it.
 pub const SANDBOX_ERROR_NOT_FOUND: u32 = 6;
-/// The program is there and cannot be executed.
+/// The program exists but cannot be executed.
 pub const SANDBOX_ERROR_NOT_EXECUTABLE: u32 = 7;
-/// The wait is over and the command is not.
+/// The wait timed out, and the command is still running.
 pub const SANDBOX_ERROR_STILL_RUNNING: u32 = 8;
 /// A bug in the library.
 pub const SANDBOX_ERROR_INTERNAL: u32 = 9;
 
-/// Why a call failed.
+/// The reason why a call failed.
 pub struct sandbox_error {
     code: u32,
     message: CString,
@@ -70,14 +70,15 @@ impl From<sandbox_kit::policy::Error> for sandbox_error {
     }
 }
 
-/// One of `SANDBOX_ERROR_*`, to which later versions may add. It is 0 only for NULL.
+/// Returns one of `SANDBOX_ERROR_*`; later versions may add more. Returns 0 only for NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_error_code(error: *const sandbox_error) -> u32 {
     // SAFETY: the caller passes NULL or a live handle.
     unsafe { error.as_ref() }.map_or(0, |error| error.code)
 }
 
-/// The object, the cause and the way out. The text lives as long as the error.
+/// Returns a message that says what failed, why, and how to fix it. It is valid as long as the
+/// error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_error_message(error: *const sandbox_error) -> *const c_char {
     // SAFETY: the caller passes NULL or a live handle.
@@ -87,6 +88,6 @@ pub unsafe extern "C" fn sandbox_error_message(error: *const sandbox_error) -> *
 /// Frees an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_error_free(error: *mut sandbox_error) {
-    // SAFETY: the caller gives up the handle.
+    // SAFETY: the caller passes NULL or a live handle, and does not use it again.
     unsafe { boundary::free(error) }
 }

@@ -29,27 +29,28 @@ pub unsafe extern "C" fn sandbox_policy_parse(
         Layers::default().push("the policy", layer.clone()).merge()?;
         Ok(sandbox_policy { layer })
     };
-    // SAFETY: the caller passes NULL or a place for a pointer.
-    unsafe { boundary::make(policy, parse) }
+    // SAFETY: the caller passes NULL or a writable out-pointer.
+    unsafe { boundary::create_handle(policy, parse) }
 }
 
-/// The policy as JSON in its plain spelling, which `sandbox_policy_parse` reads back.
+/// Writes the policy as JSON in its canonical spelling, which `sandbox_policy_parse` reads back.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_policy_to_json(
     policy: *const sandbox_policy,
     json: *mut *mut sandbox_bytes,
 ) -> *mut sandbox_error {
-    // SAFETY: the caller passes NULL or a live handle, and NULL or a place for a pointer.
+    // SAFETY: the caller passes NULL or a live handle, and NULL or a writable out-pointer.
     unsafe {
-        boundary::make(json, || {
+        boundary::create_handle(json, || {
             let policy = policy.as_ref().ok_or_else(|| null("policy"))?;
             Ok(sandbox_bytes::new(policy.layer.to_json()?))
         })
     }
 }
 
-/// Filters `envp`, an array of `NAME=VALUE` that ends in NULL, as a run would: by the policy, and
-/// by the operator's `SANDBOX_POLICY`. In `kept`, each `NAME=VALUE` ends in a NUL, sorted by name.
+/// Filters `envp`, a NULL-terminated array of `NAME=VALUE`, as a run would: by the policy, and by
+/// the operator's `SANDBOX_POLICY`. `kept` gets the remaining entries, sorted by name, each
+/// followed by a NUL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_policy_filter_env(
     policy: *const sandbox_policy,
@@ -57,7 +58,8 @@ pub unsafe extern "C" fn sandbox_policy_filter_env(
     kept: *mut *mut sandbox_bytes,
 ) -> *mut sandbox_error {
     let filter = || {
-        // SAFETY: the caller passes NULL or a live handle, and NULL or a list that ends in NULL.
+        // SAFETY: the caller passes NULL or a live handle, and NULL or a NULL-terminated array of C
+        // strings.
         let (policy, entries) = unsafe { (policy.as_ref(), boundary::strings(envp, "envp")) };
         let layer = policy.ok_or_else(|| null("policy"))?.layer.clone();
         let effective = Command::new("").policy(layer).effective_policy()?;
@@ -67,13 +69,13 @@ pub unsafe extern "C" fn sandbox_policy_filter_env(
         });
         Ok(sandbox_bytes::new(parts.collect::<Vec<_>>().concat()))
     };
-    // SAFETY: the caller passes NULL or a place for a pointer.
-    unsafe { boundary::make(kept, filter) }
+    // SAFETY: the caller passes NULL or a writable out-pointer.
+    unsafe { boundary::create_handle(kept, filter) }
 }
 
 /// Frees a policy. Commands that it was added to keep their copy.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_policy_free(policy: *mut sandbox_policy) {
-    // SAFETY: the caller gives up the handle.
+    // SAFETY: the caller passes NULL or a live handle, and does not use it again.
     unsafe { boundary::free(policy) }
 }

@@ -1,4 +1,4 @@
-//! A finished run.
+//! The result of a finished run.
 
 use std::ptr::null;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::error::Result;
 #[derive(Clone)]
 pub struct sandbox_result {
     status: i32,
-    /// Shared between the waiters of one child, since output can be large.
+    /// The results of one child share this, since output can be large.
     parts: Arc<Parts>,
 }
 
@@ -34,15 +34,16 @@ impl sandbox_result {
     }
 }
 
-/// The status that `sandbox-runner` would exit with: the command's own, 128+N for signal N, 124
-/// if it timed out, 137 if it was killed or cancelled. The report tells these apart. -1 for NULL.
+/// Returns the status that `sandbox-runner` would exit with: the command's own, 128+N for signal N,
+/// 124 if it timed out, or 137 if it was killed or cancelled. The report tells these apart. Returns
+/// -1 for NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_result_status(result: *const sandbox_result) -> i32 {
     // SAFETY: the caller passes NULL or a live handle.
     unsafe { result.as_ref() }.map_or(-1, |result| result.status)
 }
 
-/// The standard output that was captured. It lives as long as the result.
+/// Returns the captured standard output. It is valid as long as the result.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_result_stdout(
     result: *const sandbox_result,
@@ -51,7 +52,7 @@ pub unsafe extern "C" fn sandbox_result_stdout(
     unsafe { result.as_ref() }.map_or(null(), |result| &result.parts.stdout)
 }
 
-/// The standard error that was captured. It lives as long as the result.
+/// Returns the captured standard error. It is valid as long as the result.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_result_stderr(
     result: *const sandbox_result,
@@ -60,7 +61,8 @@ pub unsafe extern "C" fn sandbox_result_stderr(
     unsafe { result.as_ref() }.map_or(null(), |result| &result.parts.stderr)
 }
 
-/// The report, as JSON of the schema "sandbox-report-v1". It lives as long as the result.
+/// Returns the report, as JSON of the schema "sandbox-report-v1". It is valid as long as the
+/// result.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_result_report(
     result: *const sandbox_result,
@@ -72,6 +74,6 @@ pub unsafe extern "C" fn sandbox_result_report(
 /// Frees a result.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_result_free(result: *mut sandbox_result) {
-    // SAFETY: the caller gives up the handle.
+    // SAFETY: the caller passes NULL or a live handle, and does not use it again.
     unsafe { boundary::free(result) }
 }

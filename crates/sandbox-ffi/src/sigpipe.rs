@@ -1,21 +1,22 @@
-//! A Rust `main` ignores SIGPIPE and a C one does not. The library's own threads block it; this
-//! covers the caller's thread for the length of a call.
+//! Blocks SIGPIPE on the caller's thread during a call. A Rust program ignores that signal, but a C
+//! program is killed by it. The library's own threads block it themselves.
 
 use std::mem::zeroed;
 use std::ptr::null_mut;
 
-/// While it lives, a write to a broken pipe on this thread only fails.
-pub(crate) struct Held {
+/// While this guard exists, a write to a broken pipe on this thread fails with `EPIPE` and kills
+/// nothing.
+pub(crate) struct SigpipeGuard {
     was_blocked: bool,
     was_pending: bool,
 }
 
-impl Held {
+impl SigpipeGuard {
     pub fn new() -> Self {
         // SAFETY: the sets are plain data, and each is written before it is read.
         unsafe {
             let (mut blocked, mut pending) = (zeroed(), zeroed());
-            libc::pthread_sigmask(libc::SIG_BLOCK, &only_sigpipe(), &mut blocked);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &sigpipe_set(), &mut blocked);
             libc::sigpending(&mut pending);
             let holds = |set| libc::sigismember(set, libc::SIGPIPE) == 1;
             Self { was_blocked: holds(&blocked), was_pending: holds(&pending) }
@@ -23,22 +24,23 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for SigpipeGuard {
     fn drop(&mut self) {
         // SAFETY: the set and the zero timeout outlive the calls, which only read them.
         unsafe {
-            // One that was pending before is the host's.
+            // This discards a SIGPIPE that the call raised. One that was already pending belongs to
+            // the host program.
             if !self.was_pending {
-                libc::sigtimedwait(&only_sigpipe(), null_mut(), &zeroed());
+                libc::sigtimedwait(&sigpipe_set(), null_mut(), &zeroed());
             }
             if !self.was_blocked {
-                libc::pthread_sigmask(libc::SIG_UNBLOCK, &only_sigpipe(), null_mut());
+                libc::pthread_sigmask(libc::SIG_UNBLOCK, &sigpipe_set(), null_mut());
             }
         }
     }
 }
 
-fn only_sigpipe() -> libc::sigset_t {
+fn sigpipe_set() -> libc::sigset_t {
     // SAFETY: the set is plain data, which `sigemptyset` initializes.
     unsafe {
         let mut set = zeroed();
@@ -57,11 +59,11 @@ mod tests {
         // SAFETY: no handler is installed, and no other test here writes to a pipe.
         let before = unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
         let (_, mut writer) = std::io::pipe().unwrap();
-        let held = super::Held::new();
+        let guard = super::SigpipeGuard::new();
         assert_eq!(writer.write(b"x").unwrap_err().kind(), std::io::ErrorKind::BrokenPipe);
-        drop(held);
-        assert!(!super::Held::new().was_blocked);
-        // SAFETY: it is the action that was there.
+        drop(guard);
+        assert!(!super::SigpipeGuard::new().was_blocked);
+        // SAFETY: this restores the disposition that was in place before.
         unsafe { libc::signal(libc::SIGPIPE, before) };
     }
 }

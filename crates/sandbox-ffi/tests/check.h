@@ -1,4 +1,4 @@
-/* What the C tests share. `cargo xtask ci c-api` builds them, and runs them in an empty folder. */
+/* What the C tests share. `cargo xtask ci c-api` builds them, and runs them in an empty directory. */
 
 #ifndef CHECK_H
 #define CHECK_H

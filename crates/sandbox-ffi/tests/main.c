@@ -63,11 +63,11 @@ sandbox_result *finish(sandbox_command *command) {
 }
 
 static int open_descriptors(void) {
-    DIR *folder = opendir("/dev/fd");
-    CHECK(folder);
+    DIR *directory = opendir("/dev/fd");
+    CHECK(directory);
     int count = 0;
-    while (readdir(folder)) count++;
-    closedir(folder);
+    while (readdir(directory)) count++;
+    closedir(directory);
     return count;
 }
 

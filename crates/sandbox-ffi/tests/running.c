@@ -41,10 +41,10 @@ void test_confinement(void) {
     write_outside(NULL, "");
     CHECK(!access("inner/made", F_OK) && access("outer/made", F_OK));
 
-    char folder[4096];
+    char directory[4096];
     FILE *file = fopen("wider.toml", "w");
-    CHECK(file && getcwd(folder, sizeof folder));
-    CHECK(fprintf(file, "filesystem.write = ['%s/outer']", folder) > 0 && !fclose(file));
+    CHECK(file && getcwd(directory, sizeof directory));
+    CHECK(fprintf(file, "filesystem.write = ['%s/outer']", directory) > 0 && !fclose(file));
     write_outside("wider.toml", "both\n");
     CHECK(!access("outer/made", F_OK));
 }

@@ -33,7 +33,7 @@ pub use sandbox_policy::{Guarantee, Policy, Preset};
 #[cfg(feature = "tokio")]
 pub use tokio_util::sync::CancellationToken;
 
-/// What it takes to plug in a backend of your own.
+/// The types needed to implement a backend of your own.
 pub mod backend {
     pub use sandbox_backends::{Backend, Exit, Job, Launch, Observer, Process};
 }

@@ -1,4 +1,4 @@
-//! What values must be like, whether they come from a file or from code.
+//! Validates the values of a policy, whether they come from a file or from code.
 
 use std::ffi::OsStr;
 use std::path::{Component, Path};
@@ -99,7 +99,10 @@ fn each<T, U>(
 
 pub(crate) fn name(text: &str) -> Result<(), Error> {
     if text.trim().is_empty() || text.contains('\0') {
-        return Err(Error::new(format!("{} is no name; give one or drop the key", quoted(text))));
+        return Err(Error::new(format!(
+            "{} is not a valid name; give one or drop the key",
+            quoted(text)
+        )));
     }
     Ok(())
 }
@@ -107,9 +110,9 @@ pub(crate) fn name(text: &str) -> Result<(), Error> {
 pub(crate) fn path(path: impl AsRef<Path>) -> Result<(), Error> {
     let path = path.as_ref();
     let bytes = path.as_os_str().as_encoded_bytes();
-    let fault = match path.components().next() {
+    let problem = match path.components().next() {
         None => "is empty; write \".\" for the workspace",
-        _ if bytes.contains(&0) => "holds a NUL character",
+        _ if bytes.contains(&0) => "contains a NUL character",
         _ if bytes.len() > LONGEST_PATH => "is longer than 4096 bytes",
         Some(Component::Normal(first)) if bytes.starts_with(b"~") && first != "~" => {
             "starts with ~NAME, which is not expanded; write ~/ for your own home, the whole path \
@@ -117,7 +120,7 @@ pub(crate) fn path(path: impl AsRef<Path>) -> Result<(), Error> {
         }
         _ => return Ok(()),
     };
-    Err(Error::new(format!("the path {} {fault}", quoted(path))))
+    Err(Error::new(format!("the path {} {problem}", quoted(path))))
 }
 
 pub(crate) fn pattern(pattern: impl AsRef<Path>) -> Result<(), Error> {
@@ -139,19 +142,21 @@ pub(crate) fn pinned_name(name: &str) -> Result<Host, Error> {
 pub(crate) fn variable_name(name: impl AsRef<OsStr>) -> Result<(), Error> {
     let bytes = name.as_ref().as_encoded_bytes();
     if let Some(equals) = bytes.iter().position(|&byte| byte == b'=') {
-        // What follows the sign may be a secret.
+        // The text after the `=` may be a secret, so it is not quoted.
         let start = quoted(format!("{}=...", String::from_utf8_lossy(&bytes[..equals])));
-        return Err(Error::new(format!("{start} is no variable name; values belong in env.set")));
+        return Err(Error::new(format!(
+            "{start} is not an environment variable name; values belong in env.set"
+        )));
     }
     if bytes.is_empty() || bytes.contains(&0) {
-        return Err(Error::new(format!("{} is no variable name", quoted(name))));
+        return Err(Error::new(format!("{} is not an environment variable name", quoted(name))));
     }
     Ok(())
 }
 
 pub(crate) fn variable_value(value: impl AsRef<OsStr>) -> Result<(), Error> {
     if value.as_ref().as_encoded_bytes().contains(&0) {
-        return Err(Error::new("a variable's value cannot hold a NUL character"));
+        return Err(Error::new("an environment variable's value cannot contain a NUL character"));
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The bytes of a file as text.
+//! Decodes the bytes of a file as text.
 
 use crate::Error;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::format::{field, foreign};
+use crate::format::{field, third_party};
 use crate::text::quoted;
 use crate::{Error, Guarantee, HostRule, Inherit, Mount, NetworkMode, Policy, Preset, check};
 
@@ -15,7 +15,7 @@ const WORKSPACE_VARIABLE: &str = "WM_SANDBOX_WORKSPACE";
 const NAMES_VARIABLE: &str = "WM_SANDBOX_ENV";
 const WORKSPACE_INSIDE: &str = "/workspace";
 
-/// Passed on to a command that has the network.
+/// These environment variables are passed on to a command that has network access.
 const NETWORK_VARIABLES: &[&str] = &[
     "GH_TOKEN",
     "GITHUB_TOKEN",
@@ -29,7 +29,7 @@ const NETWORK_VARIABLES: &[&str] = &[
     "no_proxy",
 ];
 
-/// Passed on likewise, and what they name is readable.
+/// These are also passed on with the network, and the paths that they name are made readable.
 const CERTIFICATE_VARIABLES: &[&str] = &[
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
@@ -46,20 +46,20 @@ const CERTIFICATE_VARIABLES: &[&str] = &[
 pub struct Envelope {
     /// A path, or a name to look up on `PATH`. No shell is involved.
     pub program: String,
-    /// Its arguments.
+    /// The program's arguments.
     pub args: Vec<String>,
-    /// Whether it has the network.
+    /// Whether the command has network access.
     pub net: bool,
-    /// The host's folder that it works in.
+    /// The directory on the host that the command works in.
     pub workspace: Option<PathBuf>,
     /// Whether the workspace is writable.
     pub rw: bool,
-    /// With `net`, the only hosts that it reaches; a rule without a port names every port. An empty
-    /// list leaves the network open.
+    /// With `net`, the only hosts that the command can reach. A rule without a port allows every
+    /// port. An empty list leaves the network open.
     pub egress: Vec<HostRule>,
 }
 
-/// The envelope as it is written. Older runners know only the first four keys.
+/// The envelope's JSON form. Older runners know only the first four keys.
 #[derive(Serialize, Deserialize)]
 struct Wire {
     schema: Option<String>,
@@ -92,10 +92,11 @@ impl Envelope {
 
     /// Reads an envelope. An unknown or repeated field is an error.
     pub fn from_json(text: &str) -> Result<Self, Error> {
-        let Wire { schema, program, args, net, workspace, rw, egress } = foreign::from_json(text)?;
+        let Wire { schema, program, args, net, workspace, rw, egress } =
+            third_party::from_json(text)?;
         if let Some(other) = schema.filter(|schema| schema != SCHEMA) {
-            let fault = format!("this runner reads \"{SCHEMA}\", not {}", quoted(other));
-            return Err(Error::new(fault).about("schema"));
+            let problem = format!("this runner reads \"{SCHEMA}\", not {}", quoted(other));
+            return Err(Error::new(problem).about("schema"));
         }
         let workspace = workspace.filter(|path| path != Path::new(""));
         let envelope = Self { program, args, net, workspace, rw, egress };
@@ -110,8 +111,8 @@ impl Envelope {
         serde_json::to_string(&wire).map_err(|error| Error::new(error.to_string()))
     }
 
-    /// The layer that grants what the envelope asks for. `variable` gives the runner's own
-    /// variables, of which `WM_SANDBOX_WORKSPACE` and `WM_SANDBOX_ENV` count.
+    /// Returns the policy layer that grants what the envelope asks for. `variable` looks up the
+    /// runner's own environment variables; `WM_SANDBOX_WORKSPACE` and `WM_SANDBOX_ENV` are read.
     pub fn policy(&self, variable: impl Fn(&str) -> Option<OsString>) -> Result<Policy, Error> {
         let mut policy = Policy::default();
         let fallback = || variable(WORKSPACE_VARIABLE).filter(|it| !it.is_empty()).map(Into::into);
@@ -119,15 +120,16 @@ impl Envelope {
         let preset = if self.rw { Preset::Workspace } else { Preset::ReadOnly };
         policy.extends = Some(preset.to_string());
         policy.filesystem.no_workspace = Some(workspace.is_none());
-        // One that lies at or below `/workspace` would be covered by its own mount.
+        // A workspace at or below `/workspace` would be hidden by its own mount.
         if workspace.as_ref().is_some_and(|path| !path.starts_with(WORKSPACE_INSIDE)) {
             policy.filesystem.mounts.push(Mount::new(".", WORKSPACE_INSIDE, !self.rw));
-            // Without mounts the command sees less, not more.
+            // The waiver is safe, because a backend without mounts shows the command less, not
+            // more.
             policy.waive.push(Guarantee::Mounts);
         }
         policy.filesystem.workspace = workspace;
 
-        // Each is stated, since the operator's setting would otherwise be the default.
+        // Both are set explicitly, since the operator's setting would otherwise be the default.
         policy.env.inherit = Some(Inherit::Core);
         policy.network.mode = Some(match (self.net, self.egress.is_empty()) {
             (false, _) => NetworkMode::Off,
@@ -153,10 +155,13 @@ impl Envelope {
             return Err(Error::new("program is empty; name the program to run"));
         }
         if self.program.contains('\0') {
-            return Err(Error::new("program holds a NUL character"));
+            return Err(Error::new("program contains a NUL character"));
         }
         if let Some(index) = self.args.iter().position(|arg| arg.contains('\0')) {
-            return Err(Error::new(format!("args: argument {} holds a NUL character", index + 1)));
+            return Err(Error::new(format!(
+                "args: argument {} contains a NUL character",
+                index + 1
+            )));
         }
         self.workspace.iter().try_for_each(check::path).map_err(|error| error.about("workspace"))
     }

@@ -26,22 +26,22 @@ impl Error {
         Self { line, ..self }
     }
 
-    /// Puts the key or layer that is at fault before the message.
+    /// Prefixes the message with the key or layer that caused the error.
     pub(crate) fn about(self, subject: &str) -> Self {
         Self { message: format!("{}: {}", printable(subject), self.message), ..self }
     }
 
-    /// The file at fault, if the policy came from one.
+    /// The file that contains the error, if the policy came from one.
     pub fn file(&self) -> Option<&Path> {
         self.file.as_deref()
     }
 
-    /// The line at fault, counted from 1.
+    /// The line that contains the error, counted from 1.
     pub fn line(&self) -> Option<usize> {
         self.line
     }
 
-    /// The cause and the way out, without file and line.
+    /// The cause and how to fix it, without the file and line.
     pub fn message(&self) -> &str {
         &self.message
     }

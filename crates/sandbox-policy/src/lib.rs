@@ -12,6 +12,7 @@ mod format;
 mod host;
 #[cfg(feature = "import")]
 mod import;
+mod keywords;
 mod layers;
 #[cfg(feature = "learn")]
 pub mod learn;
@@ -21,22 +22,21 @@ mod paths;
 mod policy;
 mod preset;
 mod text;
-mod words;
 
 #[cfg(feature = "envelope")]
 pub use envelope::Envelope;
 pub use error::Error;
 pub use format::{MAX_POLICY_BYTES, json_schema};
 pub use host::{Host, HostError, HostRule, HostRules, HostVerdict};
+pub use keywords::{Guarantee, Inherit, NetworkMode, OnDenial, OnMaxOutput, Preset, Pull};
 pub use layers::{Effective, Layers};
 pub use limit::Limit;
 pub use mount::Mount;
 pub use paths::{Access, Decision, PathRule, PathRules, Places, RuleKind};
 pub use policy::{Container, Env, Filesystem, Limits, Network, Policy};
 pub use text::printable;
-pub use words::{Guarantee, Inherit, NetworkMode, OnDenial, OnMaxOutput, Preset, Pull};
 #[cfg(feature = "import")]
-pub use {import::Import, words::ImportFormat};
+pub use {import::Import, keywords::ImportFormat};
 
 /// For the other `sandbox-*` crates. Any release may change it.
 #[doc(hidden)]

@@ -1,4 +1,4 @@
-//! Limits, and how they are spelled in files and flags.
+//! Resource limits, and their syntax in files and flags.
 
 use std::time::Duration;
 
@@ -7,16 +7,17 @@ use crate::{Error, Limits};
 
 const SECOND: u128 = 1_000_000_000;
 const DAY: u128 = 86_400 * SECOND;
-/// Far enough from overflow that any clock can add it.
+/// This is small enough to be added to any clock without overflow.
 const LONGEST_TIMEOUT: u128 = 36_500 * DAY;
 pub(crate) const MIB: u64 = 1 << 20;
-/// The kernel's smallest quota: 1 ms in each 100 ms.
-const FEWEST_CPUS: f64 = 0.01;
-const MOST_CPUS: f64 = 65_536.0;
+/// The kernel's smallest CPU quota is 1 ms in each period of 100 ms.
+const MIN_CPUS: f64 = 0.01;
+const MAX_CPUS: f64 = 65_536.0;
 /// The kernel's `PID_MAX_LIMIT`.
-const MOST_PIDS: u32 = 1 << 22;
+const MAX_PIDS: u32 = 1 << 22;
 
-/// Each unit's spellings, the one that is printed first. Largest first.
+/// Units from largest to smallest, each with its spellings and its size. The first spelling is the
+/// one that is printed.
 type Units = [(&'static [&'static str], u128)];
 
 const TIME_UNITS: &Units = &[
@@ -76,7 +77,8 @@ impl Limits {
         })
     }
 
-    /// Reads a memory limit: a size as for [`parse_max_output`](Self::parse_max_output), of at least 1 MiB.
+    /// Reads a memory limit: a size as for [`parse_max_output`](Self::parse_max_output), of at
+    /// least 1 MiB.
     pub fn parse_memory(text: &str) -> Result<Limit<u64>, Error> {
         parse("memory limit", "512M or 2G", text, |text| match size(text)? {
             1..MIB if text.ends_with(|c: char| c.is_ascii_digit()) => Err(format!(
@@ -96,9 +98,9 @@ impl Limits {
     /// Reads a number of CPUs, which may be a fraction; `0` or `none`.
     pub fn parse_cpus(text: &str) -> Result<Limit<f64>, Error> {
         parse("cpus limit", "2 or 0.5", text, |text| match text.parse::<f64>() {
-            Ok(cpus) if cpus == 0.0 || (FEWEST_CPUS..=MOST_CPUS).contains(&cpus) => Ok(cpus),
-            Ok(cpus) if cpus > MOST_CPUS => Err(too_large()),
-            Ok(cpus) if cpus < FEWEST_CPUS => Err(format!("is under {FEWEST_CPUS}")),
+            Ok(cpus) if cpus == 0.0 || (MIN_CPUS..=MAX_CPUS).contains(&cpus) => Ok(cpus),
+            Ok(cpus) if cpus > MAX_CPUS => Err(too_large()),
+            Ok(cpus) if cpus < MIN_CPUS => Err(format!("is under {MIN_CPUS}")),
             _ => Err(not_a_number()),
         })
     }
@@ -106,7 +108,7 @@ impl Limits {
     /// Reads a number of processes and threads; `0` or `none`.
     pub fn parse_pids(text: &str) -> Result<Limit<u32>, Error> {
         parse("pids limit", "256", text, |text| match text.parse() {
-            Ok(pids @ 0..=MOST_PIDS) => Ok(pids),
+            Ok(pids @ 0..=MAX_PIDS) => Ok(pids),
             _ if text.bytes().all(|byte| byte.is_ascii_digit()) => Err(too_large()),
             _ => Err("is not a whole number".to_owned()),
         })
@@ -118,7 +120,8 @@ pub fn format_duration(duration: Duration) -> String {
     format_quantity(duration.as_nanos(), TIME_UNITS)
 }
 
-/// A size as [`Limits::parse_max_output`] reads it, in the largest unit that is exact: `1G`, `1000B`.
+/// A size as [`Limits::parse_max_output`] reads it, in the largest unit that is exact: `1G`,
+/// `1000B`.
 pub fn format_size(bytes: u64) -> String {
     format_quantity(bytes.into(), SIZE_UNITS)
 }
@@ -130,7 +133,8 @@ fn format_quantity(amount: u128, units: &Units) -> String {
     }
 }
 
-/// What all limits share. The error of `bound` finishes the sentence "the limit ...".
+/// Does the parsing that all limits share. An error from `bound` completes the sentence "the limit
+/// ...".
 fn parse<T: Default + PartialEq>(
     name: &str,
     examples: &str,
@@ -146,8 +150,8 @@ fn parse<T: Default + PartialEq>(
     };
     match parsed {
         Ok(bound) => Ok(Limit::Max(bound).get().map_or(Limit::None, Limit::Max)),
-        Err(fault) => Err(Error::new(format!(
-            "the {name} {} {fault}; write it like {examples}, or \"none\" for no limit",
+        Err(problem) => Err(Error::new(format!(
+            "the {name} {} {problem}; write it like {examples}, or \"none\" for no limit",
             quoted(text)
         ))),
     }
@@ -161,7 +165,8 @@ fn size(text: &str) -> Result<u64, String> {
     }
 }
 
-/// Reads a decimal number and its unit from the start of `text`, and returns what follows too.
+/// Parses a decimal number and its unit at the start of `text`. Returns the amount and the rest of
+/// the text.
 fn quantity<'a>(
     text: &'a str,
     units: &Units,

@@ -1,4 +1,4 @@
-//! A path of the host that appears at another path inside.
+//! A mount, which makes a path of the host appear at another path in the sandbox.
 
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
@@ -10,10 +10,10 @@ use crate::format::field;
 use crate::text::{quoted, unknown};
 use crate::{Error, check};
 
-/// The backend fills these itself; a mount there could pass for the kernel.
+/// The backend mounts these itself, and a mount there could impersonate the kernel's file systems.
 const RESERVED_TARGETS: [&str; 3] = ["/proc", "/sys", "/dev"];
 
-/// A file or folder of the host that appears at another path inside.
+/// A file or directory of the host that appears at another path inside.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -21,11 +21,11 @@ pub struct Mount {
     /// The path on the host.
     #[serde(with = "field::path")]
     pub source: PathBuf,
-    /// The absolute path inside.
+    /// The absolute path in the sandbox.
     #[serde(with = "field::path")]
     pub target: PathBuf,
-    /// True unless a policy says otherwise.
-    #[serde(default = "read_only_by_default", deserialize_with = "field::required_switch")]
+    /// Whether the mount is read-only. The default is true.
+    #[serde(default = "read_only_by_default", deserialize_with = "field::required_bool")]
     pub read_only: bool,
 }
 
@@ -69,21 +69,21 @@ impl Mount {
             return Ok(());
         }
         Err(Error::new(format!(
-            "the mount source {} is outside the workspace and every mount root; add its folder \
+            "the mount source {} is outside the workspace and every mount root; add its directory \
              to filesystem.mount_roots (--mount-root)",
             quoted(&self.source)
         )))
     }
 
     pub(crate) fn check_shape(&self) -> Result<(), Error> {
-        let refuse = |side: &str, path: &Path, fault: &str| {
-            Err(Error::new(format!("the mount {side} {} {fault}", quoted(path))))
+        let refuse = |side: &str, path: &Path, problem: &str| {
+            Err(Error::new(format!("the mount {side} {} {problem}", quoted(path))))
         };
         let Self { source, target, read_only: _ } = self;
         for (side, path) in [("source", source), ("target", target)] {
             check::path(path).map_err(|error| error.about(&format!("the mount {side}")))?;
             if path.components().any(|part| part == Component::ParentDir) {
-                return refuse(side, path, "holds \"..\"; write the path without it");
+                return refuse(side, path, "contains \"..\"; write the path without it");
             }
         }
         if !target.has_root() {

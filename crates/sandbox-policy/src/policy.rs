@@ -13,7 +13,8 @@ use crate::format::{field, read};
 use crate::paths::wildcard;
 use crate::{Guarantee, HostRule, Inherit, Limit, Mount, NetworkMode, OnDenial, OnMaxOutput, Pull};
 
-/// One layer of a policy. What it leaves out, earlier [`Layers`](crate::Layers) decide.
+/// One layer of a policy. A key that it leaves out keeps its value from earlier
+/// [`Layers`](crate::Layers).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -37,9 +38,9 @@ pub struct Policy {
     #[serde(deserialize_with = "field::parsed_list", skip_serializing_if = "unset")]
     pub require: Vec<Guarantee>,
     /// Whether file denials are observed too.
-    #[serde(deserialize_with = "field::switch", skip_serializing_if = "unset")]
+    #[serde(deserialize_with = "field::optional_bool", skip_serializing_if = "unset")]
     pub audit: Option<bool>,
-    /// Files and folders.
+    /// Files and directories.
     #[serde(deserialize_with = "read::table", skip_serializing_if = "unset")]
     pub filesystem: Filesystem,
     /// Hosts and sockets.
@@ -64,13 +65,13 @@ pub struct Filesystem {
     /// The workspace, in place of the current directory.
     #[serde(with = "field::optional_path", skip_serializing_if = "unset")]
     pub workspace: Option<PathBuf>,
-    /// Whether the current directory grants nothing.
-    #[serde(deserialize_with = "field::switch", skip_serializing_if = "unset")]
+    /// Whether the current directory is left without a grant, instead of being the workspace.
+    #[serde(deserialize_with = "field::optional_bool", skip_serializing_if = "unset")]
     pub no_workspace: Option<bool>,
     /// More roots, each treated as the preset treats the workspace.
     #[serde(with = "field::paths", skip_serializing_if = "unset")]
     pub workspace_roots: Vec<PathBuf>,
-    /// Where the command starts. It grants nothing.
+    /// The command's working directory. This grants no access.
     #[serde(with = "field::optional_path", skip_serializing_if = "unset")]
     pub cwd: Option<PathBuf>,
     /// Paths that can be read.
@@ -85,7 +86,7 @@ pub struct Filesystem {
     /// Paths and globs that cannot be changed.
     #[serde(with = "field::patterns", skip_serializing_if = "unset")]
     pub deny_write: Vec<PathBuf>,
-    /// Where mounts may come from, besides the workspace.
+    /// The directories that a mount's source may be in, besides the workspace.
     #[serde(with = "field::paths", skip_serializing_if = "unset")]
     pub mount_roots: Vec<PathBuf>,
     /// Paths that appear at another path.
@@ -98,7 +99,8 @@ pub struct Filesystem {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Network {
-    /// Left out, an allow list implies [`NetworkMode::Allow`].
+    /// How much of the network is reachable. If it is unset, an allow list implies
+    /// [`NetworkMode::Allow`].
     #[serde(skip_serializing_if = "unset")]
     pub mode: Option<NetworkMode>,
     /// Hosts that can be reached.
@@ -113,16 +115,16 @@ pub struct Network {
     /// Names pinned to an address.
     #[serde(deserialize_with = "field::pins", skip_serializing_if = "unset")]
     pub resolve: BTreeMap<String, IpAddr>,
-    /// Ports inside that the host's loopback can reach.
+    /// The ports in the sandbox that can be reached from the host's loopback.
     #[serde(deserialize_with = "field::ports", skip_serializing_if = "unset")]
     pub publish: Vec<u16>,
-    /// The proxy's port inside.
+    /// The port that the proxy listens on in the sandbox.
     #[serde(deserialize_with = "field::port", skip_serializing_if = "unset")]
     pub proxy_port: Option<u16>,
     /// The host's Unix sockets that can be reached.
     #[serde(with = "field::paths", skip_serializing_if = "unset")]
     pub unix_sockets: Vec<PathBuf>,
-    /// What follows a refused connection.
+    /// What happens after a refused connection.
     #[serde(skip_serializing_if = "unset")]
     pub on_denial: Option<OnDenial>,
 }
@@ -132,7 +134,7 @@ pub struct Network {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Env {
-    /// Which of the caller's variables the command starts with.
+    /// Which of the caller's environment variables the command inherits.
     #[serde(skip_serializing_if = "unset")]
     pub inherit: Option<Inherit>,
     /// Names and patterns that are passed on too.
@@ -150,8 +152,8 @@ pub struct Env {
 }
 
 impl Env {
-    /// Whether an entry of `pass` or `remove` covers a name. `*` stands for any text and `?` for
-    /// one character. Case counts, except on Windows and after a leading `(?i)`.
+    /// Whether an entry of `pass` or `remove` matches a name. `*` stands for any text and `?` for
+    /// one character. Matching is case-sensitive, except on Windows and after a leading `(?i)`.
     pub fn name_matches(pattern: impl AsRef<OsStr>, name: impl AsRef<OsStr>) -> bool {
         wildcard::matches_name(pattern.as_ref(), name.as_ref())
     }
@@ -175,13 +177,13 @@ impl fmt::Debug for Env {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Time by the clock.
+    /// Wall-clock time.
     #[serde(with = "field::timeout", skip_serializing_if = "unset")]
     pub timeout: Option<Limit<Duration>>,
     /// Resident memory and swap, in bytes.
     #[serde(with = "field::memory", skip_serializing_if = "unset")]
     pub memory: Option<Limit<u64>>,
-    /// CPU time for each second by the clock.
+    /// CPU seconds for each second of wall-clock time.
     #[serde(with = "field::cpus", skip_serializing_if = "unset")]
     pub cpus: Option<Limit<f64>>,
     /// Processes and threads at one time.
@@ -190,7 +192,7 @@ pub struct Limits {
     /// Bytes of stdout and stderr together.
     #[serde(with = "field::max_output", skip_serializing_if = "unset")]
     pub max_output: Option<Limit<u64>>,
-    /// What follows output beyond `max_output`.
+    /// What happens when the output exceeds `max_output`.
     #[serde(skip_serializing_if = "unset")]
     pub on_max_output: Option<OnMaxOutput>,
 }
@@ -204,7 +206,7 @@ pub struct Container {
     #[serde(deserialize_with = "field::name", skip_serializing_if = "unset")]
     pub image: Option<String>,
     /// Whether the image's own files are read-only.
-    #[serde(deserialize_with = "field::switch", skip_serializing_if = "unset")]
+    #[serde(deserialize_with = "field::optional_bool", skip_serializing_if = "unset")]
     pub read_only_rootfs: Option<bool>,
     /// When the image is fetched.
     #[serde(skip_serializing_if = "unset")]

@@ -1,8 +1,8 @@
-//! Text on its way to a person: safe for a terminal, short, and with the nearest known word.
+//! Formats text for messages: escapes it for a terminal, shortens it, and suggests corrections.
 
 use std::ffi::OsStr;
 
-/// No word of a policy is longer, and no message needs more of a value to identify it.
+/// No keyword of a policy is longer than this, and it is enough to identify any value in a message.
 const LONGEST_QUOTE: usize = 120;
 
 /// Escapes control characters, invisible and direction-changing characters, and bytes that are not
@@ -31,12 +31,12 @@ fn is_invisible(character: char) -> bool {
     )
 }
 
-/// A value as messages show it: printable, in quotes, and cut if it is very long.
+/// Formats a value for a message: escaped, in quotes, and shortened if it is very long.
 pub(crate) fn quoted(text: impl AsRef<OsStr>) -> String {
     format!("\"{}\"", shortened(&printable(text), LONGEST_QUOTE))
 }
 
-/// Keeps both ends of a text of more than `limit` characters.
+/// Cuts the middle out of a text that has more than `limit` characters.
 pub(crate) fn shortened(text: &str, limit: usize) -> String {
     let length = text.chars().count();
     if length <= limit {
@@ -46,7 +46,7 @@ pub(crate) fn shortened(text: &str, limit: usize) -> String {
     head.chain("...".chars()).chain(text.chars().skip(length - limit / 2)).collect()
 }
 
-/// The candidate that `word` is most likely a slip for, if one is close. Case does not count.
+/// Returns the candidate that `word` is most likely a typo of, if one is close. Case is ignored.
 pub(crate) fn nearest<'a>(
     word: &str,
     candidates: impl IntoIterator<Item = &'a str>,
@@ -58,15 +58,15 @@ pub(crate) fn nearest<'a>(
     let close = candidates.into_iter().filter_map(|candidate| {
         let lower = candidate.to_lowercase();
         let distance = strsim::osa_distance(&word, &lower);
-        let is_slip = distance <= (word.len().max(lower.len()) / 3).max(1);
+        let is_typo = distance <= (word.len().max(lower.len()) / 3).max(1);
         let is_part =
             word.len().min(lower.len()) >= 3 && (lower.contains(&word) || word.contains(&lower));
-        (is_slip || is_part).then_some((distance, candidate))
+        (is_typo || is_part).then_some((distance, candidate))
     });
     close.min_by_key(|&(distance, _)| distance).map(|(_, candidate)| candidate)
 }
 
-/// The message for a `word` that is none of the `known` ones.
+/// Builds the message for a `word` that is not among the `known` ones.
 pub(crate) fn unknown(noun: &str, word: &str, known: &[&str]) -> String {
     let all = known.join(", ");
     match nearest(word, known.iter().copied()) {

@@ -2,11 +2,11 @@
 # Shows a grant, a denial and a limit, on files of its own. It needs sandbox-runner on PATH.
 set -eu
 
-folder=$(mktemp -d)
-trap 'rm -r "$folder"' EXIT
-mkdir "$folder/project"
-echo "a secret" >"$folder/secret"
-cd "$folder/project"
+directory=$(mktemp -d)
+trap 'rm -r "$directory"' EXIT
+mkdir "$directory/project"
+echo "a secret" >"$directory/secret"
+cd "$directory/project"
 
 echo "The current directory is writable:"
 sandbox-runner -- sh -c 'echo hello >greeting && cat greeting'
@@ -15,8 +15,8 @@ echo "A file outside it is hidden:"
 sandbox-runner -- cat ../secret || echo "status $?"
 
 echo "Unless it is granted:"
-sandbox-runner --read "$folder/secret" -- cat ../secret
+sandbox-runner --read "$directory/secret" -- cat ../secret
 
 echo "The report says why a run ended:"
-sandbox-runner --timeout 100ms --report "$folder/report.json" -- sleep 60 || echo "status $?"
-cat "$folder/report.json"
+sandbox-runner --timeout 100ms --report "$directory/report.json" -- sleep 60 || echo "status $?"
+cat "$directory/report.json"

@@ -1,4 +1,4 @@
-//! `call`: standard output gets the module's JSON answer, or nothing.
+//! The `call` command. Standard output gets the module's JSON answer, or nothing.
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 
 use crate::options::PolicyOptions;
 use crate::report_file::ReportFile;
-use crate::{run, say};
+use crate::{console, run};
 
 const MAX_INPUT_BYTES: u64 = 256 << 20;
 
@@ -32,20 +32,23 @@ pub fn call(args: &CallArgs) -> Result<i32, Error> {
     let file = args.report.as_deref().map(ReportFile::open).transpose()?;
     let (command, output) = match run_module(args) {
         Ok(finished) => finished,
-        Err(error) => return Ok(run::conclude(&error.into(), file)),
+        Err(error) => return Ok(run::finish(&error.into(), file)),
     };
     drop(io::stderr().write_all(&output.stderr));
-    run::say_how_it_went(&command, &output.report);
-    run::conclude(&output.report, file);
+    run::print_summary(&command, &output.report);
+    run::finish(&output.report, file);
     match answer::<IgnoredAny>(&output) {
-        // As the module wrote it, so that no number is rounded.
-        Ok(_) => say::print(String::from_utf8_lossy(output.stdout.trim_ascii())),
+        // The answer is printed as the module wrote it, so that no number is rounded.
+        Ok(_) => console::print(String::from_utf8_lossy(output.stdout.trim_ascii())),
         Err(error) => {
             match &error {
                 CallError::TimedOut { .. } | CallError::OutputLimit { .. } => {}
-                // Its stderr has been passed on whole.
-                CallError::Failed { .. } => error.to_string().lines().take(1).for_each(say::line),
-                _ => say::line(&error),
+                // The module's stderr has already been printed, so only the message's first line
+                // is.
+                CallError::Failed { .. } => {
+                    error.to_string().lines().take(1).for_each(console::message)
+                }
+                _ => console::message(&error),
             }
             Ok(error.exit_status())
         }
@@ -54,7 +57,7 @@ pub fn call(args: &CallArgs) -> Result<i32, Error> {
 
 fn run_module(args: &CallArgs) -> Result<(Command, Output), Error> {
     let mut command = args.policy.command(&args.command)?.for_call(input()?)?;
-    let output = command.foreground(true).on_notice(|notice| say::line(notice)).output()?;
+    let output = command.foreground(true).on_notice(|notice| console::message(notice)).output()?;
     Ok((command, output))
 }
 

@@ -117,17 +117,18 @@ pub struct ExplainArgs {
     pub policy: PolicyOptions,
 }
 
-/// Describing every command to clap costs a tenth of a run, so a run is tried by itself first.
+/// Parses the command line. Building clap's full parser takes a tenth of the time of a run, so the
+/// arguments are first tried as those of `run` alone.
 pub fn parse(args: &[OsString]) -> Result<Cli, clap::Error> {
-    let words = args.get(1..).unwrap_or_default();
-    let words = words.strip_prefix(&["run".into()]).unwrap_or(words);
-    let run = match words {
+    let argv = args.get(1..).unwrap_or_default();
+    let argv = argv.strip_prefix(&["run".into()]).unwrap_or(argv);
+    let run = match argv {
         [first, command @ ..] if first == "--" && !command.is_empty() => {
             Some(RunArgs { command: command.to_vec(), ..RunArgs::default() })
         }
         [first, ..] if first.as_encoded_bytes().starts_with(b"--") => {
             let parser = clap::Command::new("run").no_binary_name(true).args_override_self(true);
-            let matches = RunArgs::augment_args(parser).try_get_matches_from(words).ok();
+            let matches = RunArgs::augment_args(parser).try_get_matches_from(argv).ok();
             matches.and_then(|mut matches| RunArgs::from_arg_matches_mut(&mut matches).ok())
         }
         _ => None,
@@ -142,7 +143,7 @@ fn parse_endpoint(text: &str) -> Result<(Host, u16), String> {
     Ok((host.clone(), rule.port().unwrap_or(443)))
 }
 
-/// The value of `--report` in a command line that is otherwise wrong.
+/// Finds the value of `--report` in a command line that does not parse.
 pub fn report_path(args: &[OsString]) -> Option<PathBuf> {
     let own = args.split(|arg| arg == "--").next()?;
     let joined = own.iter().find_map(|arg| arg.to_str()?.strip_prefix("--report="));

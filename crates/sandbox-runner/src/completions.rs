@@ -1,4 +1,4 @@
-//! `completions`.
+//! The `completions` command.
 
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, Args, Command, CommandFactory, ValueEnum, ValueHint};
@@ -8,7 +8,7 @@ use sandbox_kit::policy::{Inherit, OnDenial, OnMaxOutput, Pull};
 use sandbox_kit::{Error, Guarantee, Preset};
 
 use crate::cli::Cli;
-use crate::say;
+use crate::console;
 
 #[derive(Debug, Args)]
 pub struct CompletionsArgs {
@@ -35,30 +35,30 @@ pub fn print(args: &CompletionsArgs) -> Result<i32, Error> {
     cli.build();
     let mut script = Vec::new();
     generator.generate(&cli, &mut script);
-    // For bash, clap_complete spells the hyphen of our name in two ways, and so would complete
-    // nothing after a subcommand.
+    // For bash, clap_complete encodes the hyphen in the program's name in two different ways, so
+    // without this nothing would be completed after a subcommand.
     let script = String::from_utf8_lossy(&script);
-    say::print(script.replace("sandbox__subcmd__runner", "sandbox__runner").trim())
+    console::print(script.replace("sandbox__subcmd__runner", "sandbox__runner").trim())
 }
 
-/// The policy crate parses these values, so clap does not know them. Telling it only here costs an
-/// ordinary start nothing.
+/// Tells clap the possible values of flags that the policy crate parses. This is done only here, so
+/// that it does not slow down an ordinary start.
 fn with_values(command: Command) -> Command {
     command.mut_args(offer_values).mut_subcommands(with_values)
 }
 
 fn offer_values(arg: Arg) -> Arg {
-    fn words<T: Copy>(all: &[T], word: fn(T) -> &'static str) -> Vec<&'static str> {
-        all.iter().copied().map(word).collect()
+    fn keywords<T: Copy>(all: &[T], keyword: fn(T) -> &'static str) -> Vec<&'static str> {
+        all.iter().copied().map(keyword).collect()
     }
     let values = match arg.get_long() {
         Some("backend") => BACKEND_NAMES.iter().map(|names| names[0]).chain(["auto"]).collect(),
-        Some("inherit-env") => words(Inherit::ALL, Inherit::as_str),
-        Some("on-denial") => words(OnDenial::ALL, OnDenial::as_str),
-        Some("on-max-output") => words(OnMaxOutput::ALL, OnMaxOutput::as_str),
-        Some("preset") => words(Preset::ALL, Preset::as_str),
-        Some("pull") => words(Pull::ALL, Pull::as_str),
-        Some("require" | "waive") => words(Guarantee::ALL, Guarantee::as_str),
+        Some("inherit-env") => keywords(Inherit::ALL, Inherit::as_str),
+        Some("on-denial") => keywords(OnDenial::ALL, OnDenial::as_str),
+        Some("on-max-output") => keywords(OnMaxOutput::ALL, OnMaxOutput::as_str),
+        Some("preset") => keywords(Preset::ALL, Preset::as_str),
+        Some("pull") => keywords(Pull::ALL, Pull::as_str),
+        Some("require" | "waive") => keywords(Guarantee::ALL, Guarantee::as_str),
         _ if arg.is_last_set() => return arg.value_hint(ValueHint::CommandName),
         _ => return arg,
     };

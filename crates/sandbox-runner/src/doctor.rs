@@ -1,9 +1,9 @@
-//! `doctor`.
+//! The `doctor` command.
 
 use clap::Args;
 use sandbox_kit::{Doctor, Error};
 
-use crate::say;
+use crate::console;
 
 #[derive(Debug, Args)]
 pub struct DoctorArgs {
@@ -31,9 +31,9 @@ pub fn doctor(args: &DoctorArgs) -> Result<i32, Error> {
     }
     let diagnosis = doctor.verify(args.verify).examine()?;
     if args.json {
-        say::json(&diagnosis)?;
+        console::json(&diagnosis)?;
     } else {
-        say::print(diagnosis.to_string().trim_end())?;
+        console::print(diagnosis.to_string().trim_end())?;
     }
     Ok((args.verify && !diagnosis.is_proven()).into())
 }

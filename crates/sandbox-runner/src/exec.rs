@@ -1,4 +1,5 @@
-//! `--exec`, and the command line that the runner has under the name `mandala-sandbox`.
+//! The `--exec` option, and the command line that the runner accepts under the name
+//! `mandala-sandbox`.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -9,7 +10,7 @@ use sandbox_kit::{Command, Error, ErrorKind, Report};
 use crate::report_file::ReportFile;
 use crate::run;
 
-/// `EX_USAGE` of `sysexits.h`, which the protocol's clients know as a bad envelope.
+/// `EX_USAGE` of `sysexits.h`, which the protocol's clients take to mean a bad envelope.
 const BAD_ENVELOPE: i32 = 64;
 const ALIAS: &str = "mandala-sandbox";
 
@@ -21,22 +22,23 @@ pub fn parse(json: &OsStr) -> Result<Envelope, Error> {
 }
 
 pub fn refuse(error: Error, file: Option<ReportFile>) -> i32 {
-    run::conclude(&error.into(), file);
+    run::finish(&error.into(), file);
     BAD_ENVELOPE
 }
 
-/// Runs `mandala-sandbox [--net] CMD...`. Any other command line is not its business.
-pub fn under_alias(args: &[OsString]) -> Option<i32> {
-    let (name, words) = args.split_first()?;
-    let is_usual = |word: &OsString| {
+/// Runs `mandala-sandbox [--net] CMD...` and returns the exit status. Returns `None` for any other
+/// command line.
+pub fn run_as_alias(args: &[OsString]) -> Option<i32> {
+    let (name, argv) = args.split_first()?;
+    let is_runner_flag = |word: &OsString| {
         let flag = word.to_str().and_then(|word| word.split('=').next());
         matches!(flag, Some("--exec" | "--help" | "-h" | "--version" | "-V"))
     };
-    if Path::new(name).file_stem()? != ALIAS || words.first().is_some_and(is_usual) {
+    if Path::new(name).file_stem()? != ALIAS || argv.first().is_some_and(is_runner_flag) {
         return None;
     }
-    let net = words.first().is_some_and(|word| word == "--net");
-    let (program, args) = match &words[usize::from(net)..] {
+    let net = argv.first().is_some_and(|word| word == "--net");
+    let (program, args) = match &argv[usize::from(net)..] {
         [separator, program, args @ ..] if separator == "--" => (program, args),
         [program, args @ ..] if !program.as_encoded_bytes().starts_with(b"-") => (program, args),
         rest => {
@@ -54,7 +56,7 @@ pub fn under_alias(args: &[OsString]) -> Option<i32> {
     envelope.net = net;
     let report = Command::from_envelope(&envelope).and_then(|mut command| {
         command.args(args);
-        run::in_foreground(command)
+        run::run_in_foreground(command)
     });
-    Some(run::conclude(&report.unwrap_or_else(Report::from), None))
+    Some(run::finish(&report.unwrap_or_else(Report::from), None))
 }

@@ -1,4 +1,4 @@
-//! `import`.
+//! The `import` command.
 
 use std::path::PathBuf;
 
@@ -6,13 +6,13 @@ use clap::Args;
 use sandbox_kit::Error;
 use sandbox_kit::policy::ImportFormat;
 
-use crate::say;
+use crate::console;
 
 #[derive(Debug, Args)]
 pub struct ImportArgs {
     /// codex, brainwires or srt
     format: ImportFormat,
-    /// Its settings
+    /// That sandbox's settings file
     file: PathBuf,
     /// Print the policy as JSON, not TOML
     #[arg(long)]
@@ -22,6 +22,6 @@ pub struct ImportArgs {
 pub fn import(args: &ImportArgs) -> Result<i32, Error> {
     let import = sandbox_kit::import(args.format, &args.file)?;
     let text = if args.json { import.policy.to_json() } else { import.policy.to_toml() }?;
-    import.notes.iter().for_each(|note| say::line(format!("note: {note}")));
-    say::print(text.trim_end())
+    import.notes.iter().for_each(|note| console::message(format!("note: {note}")));
+    console::print(text.trim_end())
 }

@@ -1,4 +1,4 @@
-//! `learn`: runs a trusted command, and writes the policy that it needs.
+//! The `learn` command, which runs a trusted command and writes the policy that it needs.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -8,11 +8,11 @@ use sandbox_kit::internal::OutputFile;
 use sandbox_kit::policy::printable;
 use sandbox_kit::{Error, ErrorKind};
 
+use crate::console;
 use crate::options::PolicyOptions;
-use crate::say;
 
-/// The file has them all.
-const MOST_NAMED: usize = 5;
+/// How many undecided entries are listed on stderr. The policy file has them all.
+const MAX_NAMED: usize = 5;
 
 #[derive(Debug, Args)]
 pub struct LearnArgs {
@@ -33,35 +33,37 @@ pub fn learn(args: &LearnArgs) -> Result<i32, Error> {
     let name = printable(&args.output);
     let file = OutputFile::prepare(&args.output)?;
     let may_exist = args.force || file.is_stream();
-    let check_free = || match !may_exist && args.output.symlink_metadata().is_ok() {
+    let check_absent = || match !may_exist && args.output.symlink_metadata().is_ok() {
         true => Err(format!("{name} exists; --force replaces it")),
         false => Ok(()),
     };
     let refusal = |message| Error::new(ErrorKind::InvalidArgument, message);
-    check_free().map_err(refusal)?;
+    check_absent().map_err(refusal)?;
     let mut command = args.policy.command(&args.command)?;
     let learnt =
-        command.foreground(true).on_notice(|notice| say::line(notice)).learn_unconfined()?;
+        command.foreground(true).on_notice(|notice| console::message(notice)).learn_unconfined()?;
     let (draft, report) = (&learnt.draft, &learnt.output.report);
-    report.denial_summary().into_iter().for_each(say::line);
+    report.denial_summary().into_iter().for_each(console::message);
 
-    let written = check_free().and_then(|()| {
+    let written = check_absent().and_then(|()| {
         let written = file.write(draft.to_string().as_bytes(), 0o666);
         written.map_err(|error| format!("cannot write {name}: {error}"))
     });
-    // The run may have taken long, so what it taught is not lost.
+    // The run may have taken a long time, so the error includes the policy rather than losing it.
     written.map_err(|why| refusal(format!("{why}. The policy was to be:\n{draft}")))?;
-    say::line(format!("wrote {name}; read it, then add it to these options with --policy"));
-    for (entry, why) in draft.undecided().take(MOST_NAMED) {
-        say::line(format!("left as a comment for you to decide: {entry} ({why})"));
+    console::message(format!("wrote {name}; read it, then add it to these options with --policy"));
+    for (entry, why) in draft.undecided().take(MAX_NAMED) {
+        console::message(format!("left as a comment for you to decide: {entry} ({why})"));
     }
-    if let more @ 1.. = draft.undecided().skip(MOST_NAMED).count() {
-        say::line(format!("{more} more are left as comments"));
+    if let more @ 1.. = draft.undecided().skip(MAX_NAMED).count() {
+        console::message(format!("{more} more are left as comments"));
     }
     if !report.success() {
-        say::line("the command failed, so it may need more than it was seen to use");
+        console::message("the command failed, so it may need more than it was seen to use");
     } else if !draft.is_complete() {
-        say::line("the command used more than could be recorded, so the policy lacks some of it");
+        console::message(
+            "the command used more than could be recorded, so the policy lacks some of it",
+        );
     }
     Ok(report.exit_status())
 }

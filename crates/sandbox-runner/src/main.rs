@@ -1,20 +1,22 @@
-//! `sandbox-runner`: arguments in, words out. What it does is in `sandbox-kit`.
+//! The `sandbox-runner` command line. It parses arguments and prints results; `sandbox-kit` does
+//! the work.
 
 #![forbid(unsafe_code)]
 
 mod call;
+mod check;
 mod cli;
 mod completions;
-mod describe;
+mod console;
 mod doctor;
 mod exec;
+mod explain;
 mod import;
 #[cfg(feature = "learn")]
 mod learn;
 mod options;
 mod report_file;
 mod run;
-mod say;
 mod snapshot;
 
 use std::ffi::OsString;
@@ -27,35 +29,35 @@ use cli::{Action, Cli};
 
 fn main() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().collect();
-    let status = exec::under_alias(&args).unwrap_or_else(|| match cli::parse(&args) {
+    let status = exec::run_as_alias(&args).unwrap_or_else(|| match cli::parse(&args) {
         Ok(cli) => dispatch(cli).unwrap_or_else(|error| {
-            say::line(&error);
+            console::message(&error);
             error.exit_status()
         }),
         Err(help) if !help.use_stderr() => i32::from(help.print().is_err()),
-        Err(error) => refuse_arguments(&error, &args),
+        Err(error) => usage_error(&error, &args),
     });
-    // Only on Windows is a status wider than a byte.
+    // An exit status exceeds one byte only on Windows.
     u8::try_from(status).map_or_else(|_| std::process::exit(status), ExitCode::from)
 }
 
 fn dispatch(cli: Cli) -> Result<i32, Error> {
     match cli.action.unwrap_or(Action::Run(cli.run)) {
         Action::Run(args) => run::run(&args),
-        Action::Check(args) => describe::check(&args),
-        Action::Explain(args) => describe::explain(&args),
+        Action::Check(args) => check::check(&args),
+        Action::Explain(args) => explain::explain(&args),
         Action::Doctor(args) => doctor::doctor(&args),
         #[cfg(feature = "learn")]
         Action::Learn(args) => learn::learn(&args),
         Action::Call(args) => call::call(&args),
         Action::Snapshot(args) => snapshot::take(&args),
         Action::Import(args) => import::import(&args),
-        Action::Schema => say::print(sandbox_kit::policy::json_schema().trim_end()),
+        Action::Schema => console::print(sandbox_kit::policy::json_schema().trim_end()),
         Action::Completions(args) => completions::print(&args),
     }
 }
 
-fn refuse_arguments(error: &clap::Error, args: &[OsString]) -> i32 {
+fn usage_error(error: &clap::Error, args: &[OsString]) -> i32 {
     let text = error.to_string();
     let lines: Vec<_> = text.trim_end().lines().map(sandbox_kit::policy::printable).collect();
     let mut text = lines.join("\n");
@@ -65,7 +67,7 @@ fn refuse_arguments(error: &clap::Error, args: &[OsString]) -> i32 {
         text = text.replacen('\n', "; a program goes after `--`\n", 1);
     }
     let error = Error::new(ErrorKind::InvalidArgument, text.trim_start_matches("error: "));
-    say::line(&error);
+    console::message(&error);
     if let Some(Ok(file)) = cli::report_path(args).map(|it| report_file::ReportFile::open(&it)) {
         file.write(&error.clone().into());
     }

@@ -1,4 +1,4 @@
-//! The flags that shape a policy. Each stands for a key.
+//! The flags that shape a policy. Each corresponds to a policy key.
 
 use std::ffi::{OsStr, OsString};
 use std::net::IpAddr;
@@ -22,7 +22,7 @@ pub struct PolicyOptions {
     /// auto (default), namespaces, landlock, bubblewrap, seatbelt, docker, podman or host
     #[arg(long, value_name = "NAME", help_heading = "Policy")]
     backend: Option<String>,
-    /// Run even if the backend cannot keep this guarantee
+    /// Run even if the backend cannot enforce this guarantee
     #[arg(long, value_name = "GUARANTEE", value_delimiter = ',', help_heading = "Policy")]
     waive: Vec<Guarantee>,
     /// Refuse to run unless this guarantee is enforced in full
@@ -38,22 +38,22 @@ pub struct PolicyOptions {
     #[arg(long, help_heading = "Policy")]
     audit: bool,
 
-    /// The project's folder, where relative paths start [default: the current directory]
+    /// The project's directory, where relative paths start [default: the current directory]
     #[arg(long, value_name = "DIR", help_heading = "Files")]
     workspace: Option<PathBuf>,
-    /// One more folder that is treated as the workspace is
+    /// One more directory that is treated as the workspace is
     #[arg(long, value_name = "DIR", help_heading = "Files")]
     workspace_root: Vec<PathBuf>,
     /// Grant nothing for the current directory
     #[arg(long, conflicts_with = "workspace", help_heading = "Files")]
     no_workspace: bool,
-    /// Start the command there; this grants nothing
+    /// The command's working directory; this grants nothing
     #[arg(long, value_name = "DIR", help_heading = "Files")]
     cwd: Option<PathBuf>,
-    /// Grant reading
+    /// Grant read access
     #[arg(long, value_name = "PATH", help_heading = "Files")]
     read: Vec<PathBuf>,
-    /// Grant reading and writing
+    /// Grant read and write access
     #[arg(long, value_name = "PATH", help_heading = "Files")]
     write: Vec<PathBuf>,
     /// Hide a path, or what a glob matches
@@ -62,10 +62,10 @@ pub struct PolicyOptions {
     /// Keep a path, or what a glob matches, from being changed
     #[arg(long, value_name = "PATH_OR_GLOB", help_heading = "Files")]
     deny_write: Vec<PathBuf>,
-    /// Show SRC at DST, read-only unless rw
+    /// Mount SRC at DST, read-only unless rw
     #[arg(long, value_name = "SRC:DST[:ro|rw]", help_heading = "Files")]
     mount: Vec<OsString>,
-    /// A folder that mounts may come from, besides the workspace
+    /// A directory that mounts may come from, besides the workspace
     #[arg(long, value_name = "DIR", help_heading = "Files")]
     mount_root: Vec<PathBuf>,
     /// Let the command reach one Unix socket of the host
@@ -87,27 +87,28 @@ pub struct PolicyOptions {
     /// Pin a name to an address
     #[arg(long, value_name = "NAME=IP", value_parser = parse_pin, help_heading = "Network")]
     resolve: Vec<(String, IpAddr)>,
-    /// Show a server inside on the same port of the host's loopback
+    /// Expose a server in the sandbox on the same port of the host's loopback
     #[arg(long, value_name = "PORT", help_heading = "Network")]
     publish: Vec<u16>,
-    /// What follows a refused connection: refuse (default) or kill
+    /// What to do after a refused connection: refuse (default) or kill
     #[arg(long, value_name = "ACTION", help_heading = "Network")]
     on_denial: Option<OnDenial>,
 
-    /// Set a variable, or pass on yours of this name or pattern
+    /// Set an environment variable, or pass on those of yours that match this name or pattern
     #[arg(long, value_name = "NAME[=VALUE]", help_heading = "Environment")]
     env: Vec<OsString>,
-    /// Which of your variables pass, less secrets: none, core (default) or all
+    /// Which of your environment variables are inherited, except secrets: none, core (default) or
+    /// all
     #[arg(long, value_name = "WHICH", help_heading = "Environment")]
     inherit_env: Option<Inherit>,
 
     /// End the run after this long, as in 30s or 5m; 0 or none lifts any limit
     #[arg(long, value_name = "T", value_parser = Limits::parse_timeout, allow_hyphen_values = true, help_heading = "Limits")]
     timeout: Option<Limit<Duration>>,
-    /// Resident memory of the whole tree, as in 512M
+    /// Resident memory of the whole process tree, as in 512M
     #[arg(long, value_name = "SIZE", value_parser = Limits::parse_memory, allow_hyphen_values = true, help_heading = "Limits")]
     memory: Option<Limit<u64>>,
-    /// CPUs' worth of time, as in 2 or 0.5
+    /// CPU time, as a number of CPUs such as 2 or 0.5
     #[arg(long, value_name = "N", value_parser = Limits::parse_cpus, allow_hyphen_values = true, help_heading = "Limits")]
     cpus: Option<Limit<f64>>,
     /// Processes and threads at one time
@@ -116,29 +117,29 @@ pub struct PolicyOptions {
     /// Standard output and error together, as in 64M
     #[arg(long, value_name = "SIZE", value_parser = Limits::parse_max_output, allow_hyphen_values = true, help_heading = "Limits")]
     max_output: Option<Limit<u64>>,
-    /// What follows more output than that: truncate (default) or kill
+    /// What to do when the output exceeds that: truncate (default) or kill
     #[arg(long, value_name = "ACTION", help_heading = "Limits")]
     on_max_output: Option<OnMaxOutput>,
 }
 
 impl PolicyOptions {
-    /// The command for `words`, a program and its arguments, under these options.
-    pub fn command(&self, words: &[OsString]) -> Result<Command, Error> {
-        self.command_with(None, words)
+    /// Builds the command for `argv`, a program and its arguments, under these options.
+    pub fn command(&self, argv: &[OsString]) -> Result<Command, Error> {
+        self.command_with(None, argv)
     }
 
-    /// The same, with one more policy file beneath the others.
+    /// Like [`command`](Self::command), with one more policy file that applies before the others.
     pub fn command_with(
         &self,
         file: Option<&PathBuf>,
-        words: &[OsString],
+        argv: &[OsString],
     ) -> Result<Command, Error> {
-        let mut command = Command::new(words.first().map_or(OsStr::new("true"), |it| it));
-        command.args(words.iter().skip(1));
+        let mut command = Command::new(argv.first().map_or(OsStr::new("true"), |it| it));
+        command.args(argv.iter().skip(1));
         self.apply(command, file)
     }
 
-    /// Puts these options, and beneath them `file`, on top of the layers that `command` has.
+    /// Adds `file` and then these options to the policy layers of `command`.
     pub fn apply(&self, mut command: Command, file: Option<&PathBuf>) -> Result<Command, Error> {
         if let Some(preset) = self.preset {
             command.preset(preset);

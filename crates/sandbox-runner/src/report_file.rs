@@ -1,4 +1,4 @@
-//! The file of `--report`.
+//! Writes the file that `--report` names.
 
 use std::path::Path;
 
@@ -6,7 +6,7 @@ use sandbox_kit::internal::OutputFile;
 use sandbox_kit::policy::printable;
 use sandbox_kit::{Error, Report};
 
-use crate::say;
+use crate::console;
 
 pub struct ReportFile {
     file: OutputFile,
@@ -14,7 +14,7 @@ pub struct ReportFile {
 }
 
 impl ReportFile {
-    /// Before the run, so that nothing runs whose report would be lost.
+    /// Call this before the run, so that no command runs whose report cannot be written.
     pub fn open(path: &Path) -> Result<Self, Error> {
         Ok(Self { file: OutputFile::prepare(path)?, name: printable(path) })
     }
@@ -22,7 +22,7 @@ impl ReportFile {
     pub fn write(self, report: &Report) {
         let json = serde_json::to_string_pretty(report).map_err(std::io::Error::from);
         if let Err(error) = json.and_then(|json| self.file.write((json + "\n").as_bytes(), 0o666)) {
-            say::line(format!("cannot write the report {}: {error}", self.name));
+            console::message(format!("cannot write the report {}: {error}", self.name));
         }
     }
 }

@@ -1,4 +1,5 @@
-//! `run`: the command in the foreground, and then a line about anything that cut it short.
+//! The `run` command. It runs the program in the foreground, and then prints what was denied and
+//! which limit was reached.
 
 use std::io::IsTerminal;
 
@@ -8,7 +9,7 @@ use sandbox_kit::{Command, DenialKind, Error, Report, Termination};
 
 use crate::cli::RunArgs;
 use crate::report_file::ReportFile;
-use crate::{exec, say, snapshot};
+use crate::{console, exec, snapshot};
 
 pub fn run(args: &RunArgs) -> Result<i32, Error> {
     let file = args.report.as_deref().map(ReportFile::open).transpose()?;
@@ -21,42 +22,43 @@ pub fn run(args: &RunArgs) -> Result<i32, Error> {
             .and_then(|shell| snapshot::replay(&shell, snapshot, &args.command)),
         (None, None) => args.policy.command(&args.command),
     };
-    let report = command.and_then(in_foreground);
-    Ok(conclude(&report.unwrap_or_else(Report::from), file))
+    let report = command.and_then(run_in_foreground);
+    Ok(finish(&report.unwrap_or_else(Report::from), file))
 }
 
-pub fn in_foreground(mut command: Command) -> Result<Report, Error> {
-    // The line about a limit looks at the policy again.
+pub fn run_in_foreground(mut command: Command) -> Result<Report, Error> {
+    // `print_summary` reads the policy again, and a policy file may be a pipe.
     command.read_files_once();
-    let report = command.foreground(true).on_notice(|notice| say::line(notice)).status()?;
-    say_how_it_went(&command, &report);
+    let report = command.foreground(true).on_notice(|notice| console::message(notice)).status()?;
+    print_summary(&command, &report);
     Ok(report)
 }
 
-/// Sums up what was denied, and what cut the run short.
-pub fn say_how_it_went(command: &Command, report: &Report) {
-    report.denial_summary().into_iter().for_each(say::line);
+/// Prints what was denied, and which limit ended the run or truncated its output.
+pub fn print_summary(command: &Command, report: &Report) {
+    report.denial_summary().into_iter().for_each(console::message);
     if audit_could_explain(report) && std::io::stderr().is_terminal() {
-        say::line("if the sandbox was in the way, --audit shows what it denied");
+        console::message("if the sandbox was in the way, --audit shows what it denied");
     }
     let cut_short = !matches!(report.termination, Termination::Exited | Termination::Signaled);
     if (cut_short || report.output_truncated)
         && let Ok(policy) = command.effective_policy()
     {
-        limit_reached(report, &policy).into_iter().for_each(say::line);
+        limit_reached(report, &policy).into_iter().for_each(console::message);
     }
 }
 
-/// Says why nothing ran, if so, writes the report, and gives the exit status.
-pub fn conclude(report: &Report, file: Option<ReportFile>) -> i32 {
-    report.error.iter().for_each(say::line);
+/// Prints the error if the command did not start, writes the report, and returns the exit status.
+pub fn finish(report: &Report, file: Option<ReportFile>) -> i32 {
+    report.error.iter().for_each(console::message);
     if let Some(file) = file {
         file.write(report);
     }
     report.exit_status()
 }
 
-/// A status above 128 is a shell's word for a signal, such as the user's own Ctrl-C.
+/// Whether to suggest `--audit`. A status above 128 is how a shell reports a signal, such as the
+/// user's own Ctrl-C, so it does not count.
 fn audit_could_explain(report: &Report) -> bool {
     report.termination == Termination::Exited
         && matches!(report.exit_code, Some(1..=128))

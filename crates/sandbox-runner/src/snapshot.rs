@@ -1,4 +1,4 @@
-//! `snapshot` and `--snapshot`.
+//! The `snapshot` command, and the `--snapshot` option.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -14,10 +14,11 @@ pub struct SnapshotArgs {
     /// bash, zsh or sh, or the path of one
     #[arg(long)]
     shell: OsString,
-    /// Write the snapshot there
+    /// Write the snapshot to this file
     #[arg(long, value_name = "FILE", group = "destination")]
     output: Option<PathBuf>,
-    /// Keep it in this folder, take it only if what shapes it has changed, and print its path
+    /// Cache the snapshot in this directory, take it only if its inputs have changed, and print its
+    /// path
     #[arg(long, value_name = "DIR", group = "destination")]
     cache: Option<PathBuf>,
     /// Text of your choosing that keeps cached snapshots apart
@@ -32,15 +33,15 @@ pub struct SnapshotArgs {
 
 #[cfg(unix)]
 pub fn take(args: &SnapshotArgs) -> Result<i32, Error> {
+    use crate::console;
     use crate::report_file::ReportFile;
-    use crate::say;
 
     let report = args.report.as_deref().map(ReportFile::open).transpose()?;
     let shell = args.policy.command(std::slice::from_ref(&args.shell)).map_err(Into::into);
-    let failure = if let Some(folder) = &args.cache {
+    let failure = if let Some(directory) = &args.cache {
         let id = args.environment_id.as_deref().unwrap_or_default();
-        match shell.and_then(|shell| shell.cached_snapshot(folder, id)) {
-            Ok(file) => return say::print(file.display()),
+        match shell.and_then(|shell| shell.cached_snapshot(directory, id)) {
+            Ok(file) => return console::print(file.display()),
             Err(failure) => Some(failure),
         }
     } else {
@@ -50,12 +51,14 @@ pub fn take(args: &SnapshotArgs) -> Result<i32, Error> {
         }
         taken.err()
     };
-    Ok(failure.inspect(|failure| say::line(failure)).map_or(0, |failure| failure.exit_status()))
+    Ok(failure
+        .inspect(|failure| console::message(failure))
+        .map_or(0, |failure| failure.exit_status()))
 }
 
 #[cfg(unix)]
-pub fn replay(shell: &Command, file: &Path, words: &[OsString]) -> Result<Command, Error> {
-    let [script] = words else {
+pub fn replay(shell: &Command, file: &Path, argv: &[OsString]) -> Result<Command, Error> {
+    let [script] = argv else {
         let message = "with --snapshot, give the script as one argument: -- 'ls -l'";
         return Err(Error::new(ErrorKind::InvalidArgument, message));
     };

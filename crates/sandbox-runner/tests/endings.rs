@@ -1,4 +1,5 @@
-//! What the runner says of a run that did not end well. Any backend would do.
+//! The messages that the runner prints when a run fails or reaches a limit. They do not depend on
+//! the backend.
 
 #![cfg(all(unix, feature = "host"))]
 #![allow(clippy::unwrap_used, reason = "the helpers of tests may panic too")]

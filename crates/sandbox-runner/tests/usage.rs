@@ -1,5 +1,5 @@
-//! The binary's first words. Having a test here also makes `cargo test --workspace` build the
-//! binary, which the workspace's suites drive.
+//! The binary's usage, version and completions. Having a test here also makes `cargo test
+//! --workspace` build the binary, which the workspace's suites run.
 
 use std::process::Command;
 

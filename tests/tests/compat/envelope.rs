@@ -44,7 +44,7 @@ fn a_bad_envelope_exits_with_64_and_runs_nothing() {
         (r#"{"program": "echo"} {}"#.into(), "trailing"),
         (with(r#""args": "hunter2""#), "args: invalid type"),
         (with(r#""args": [1]"#), "args: invalid type"),
-        (with(r#""args": ["hunter2\u0000"]"#), "argument 1 holds a NUL"),
+        (with(r#""args": ["hunter2\u0000"]"#), "argument 1 contains a NUL"),
         (with(r#""net": "false""#), "net: invalid type"),
         (with(r#""net": false, "net": true"#), "duplicate field `net`"),
         (with(r#""schema": "wm-sandbox-exec-v2""#), "wm-sandbox-exec-v2"),

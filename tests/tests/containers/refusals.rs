@@ -59,7 +59,7 @@ fn each_mistake_has_its_own_message_and_leaves_no_container() {
         for (flag, words) in [
             (format!("--mount={evil}:/data"), "outside the workspace and every mount root"),
             ("--mount=link:/data".into(), "leads through a link"),
-            ("--mount=../outside:/data".into(), "holds \"..\""),
+            ("--mount=../outside:/data".into(), "contains \"..\""),
             ("--mount=.:/proc".into(), "is reserved"),
         ] {
             refused(fx.sandbox(&[&flag, "--", "true"]), words);

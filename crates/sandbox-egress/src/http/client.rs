@@ -10,15 +10,15 @@ use super::takeover::Takeover;
 use crate::context::Context;
 use crate::endpoint::Credential;
 
-/// What the requests of one connection share.
+/// The state that all requests on one connection share.
 pub(super) struct Client {
     pub context: Arc<Context>,
     pub credential: Option<Credential>,
-    /// The connection that the last request used.
+    /// The connection to the server that the previous request used.
     pub origin: Mutex<Option<Origin>>,
-    /// What happens to the socket when hyper is done with it.
+    /// What to do with the socket once hyper has released it.
     pub takeover: Mutex<Option<Takeover>>,
-    /// Takes the socket from hyper in the middle of a request.
+    /// Notifying this takes the socket from hyper in the middle of a request.
     pub interrupt: Notify,
     pub has_unsent_output: Arc<AtomicBool>,
 }

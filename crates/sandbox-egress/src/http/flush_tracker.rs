@@ -1,4 +1,4 @@
-//! A socket that tells whether hyper still has output for it, which hyper itself does not.
+//! A socket wrapper that tracks whether hyper has unsent output, which hyper's API does not expose.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -11,7 +11,8 @@ use tokio::net::TcpStream;
 
 pub(super) struct FlushTracker {
     pub stream: TcpStream,
-    /// Set by a write and cleared by a flush: hyper flushes a socket once its own buffer is empty.
+    /// A write sets this and a flush clears it. hyper flushes a socket once its own buffer is
+    /// empty.
     pub has_unsent_output: Arc<AtomicBool>,
 }
 

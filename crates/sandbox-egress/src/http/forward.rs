@@ -1,4 +1,4 @@
-//! Passes one plain HTTP request on, and its response back.
+//! Forwards one plain HTTP request to its server, and the response to the client.
 
 use std::io;
 use std::sync::atomic::Ordering;
@@ -18,9 +18,10 @@ use crate::connector::Failure;
 use crate::sync::lock;
 use crate::upstream::UpstreamProxy;
 
-/// From this length on, relaying a body past hyper saves more than the server's next connection costs.
+/// For a body of at least this size, bypassing hyper saves more time than reconnecting to the
+/// server costs.
 const LARGE_BODY: u64 = 1 << 20;
-/// Headers that concern one connection (RFC 9110, section 7.6.1). hyper looks after `Transfer-Encoding`.
+/// The hop-by-hop headers (RFC 9110, section 7.6.1). hyper handles `Transfer-Encoding` itself.
 const HOP_BY_HOP: [&str; 6] = [
     "connection",
     "keep-alive",
@@ -50,7 +51,8 @@ impl Client {
 
         let mut response = match origin.sender.send_request(request).await {
             Ok(response) => response,
-            // The server closed an idle connection just then. Clients know to try again when theirs closes.
+            // The server has just closed an idle connection. Closing the client's too makes it
+            // retry.
             Err(error) if is_reused => return Err(io::Error::other(error)),
             Err(error) => return Ok(reply::failure(host, port, &io::Error::other(error).into())),
         };
@@ -80,7 +82,8 @@ impl Client {
         Ok(response.map(Either::Left))
     }
 
-    /// A connection is reused only for the very host and port that were checked when it was opened.
+    /// Returns a connection, and whether it is reused. A connection is reused only for the host and
+    /// port that were checked when it was opened.
     async fn origin_for(&self, host: &Host, port: u16) -> Result<(Origin, bool), Failure> {
         let last = lock(&self.origin).take();
         if let Some(mut origin) = last.filter(|last| last.host == *host && last.port == port)
@@ -92,7 +95,8 @@ impl Client {
     }
 }
 
-/// Replaces `Host`, with which a request could otherwise ask a shared server for a site that was not checked.
+/// Rewrites the request for its server. The `Host` header is replaced, since it could otherwise
+/// select a virtual host that was not checked.
 fn address_to_origin(request: &mut Request<Incoming>, origin: &Origin) -> io::Result<()> {
     let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
     let slash = if path.starts_with('/') { "" } else { "/" };
@@ -103,7 +107,8 @@ fn address_to_origin(request: &mut Request<Incoming>, origin: &Origin) -> io::Re
     let prefix =
         if origin.forwarder.is_some() { format!("http://{checked}") } else { String::new() };
     let uri: Uri = format!("{prefix}{slash}{path}").parse().map_err(io::Error::other)?;
-    // The client's spelling is kept where it can be, since a signed request covers it.
+    // The client's spelling of the host is kept if possible, since a request's signature may cover
+    // it.
     let as_sent =
         request.uri().authority().filter(|it| it.host().parse().as_ref() == Ok(&origin.host));
     let host =
@@ -135,7 +140,7 @@ fn strip_hop_by_hop(headers: &mut HeaderMap, keep_upgrade: bool) {
     for name in named.iter().map(HeaderName::as_str).chain(HOP_BY_HOP) {
         headers.remove(name);
     }
-    // The two sides must not be able to disagree about where a message ends.
+    // With both headers, the client and the server could disagree about where the message ends.
     if headers.contains_key(header::TRANSFER_ENCODING) {
         headers.remove(header::CONTENT_LENGTH);
     }

@@ -1,4 +1,4 @@
-//! An HTTP connection to a server, kept from one request of a client to the next.
+//! An HTTP connection to an origin server, which a client's next request can reuse.
 
 use std::future::poll_fn;
 use std::io;
@@ -14,10 +14,11 @@ use crate::connector::Failure;
 use crate::context::Context;
 use crate::upstream::{Purpose, UpstreamProxy};
 
-/// The most that hyper buffers for one side of a connection, and so the longest head.
+/// The most that hyper buffers for one side of a connection. It also limits the size of the
+/// headers.
 pub(super) const BUFFER_LIMIT: usize = 128 * 1024;
 
-/// Dropping it closes the connection.
+/// Dropping an `Origin` closes the connection.
 pub(super) struct Origin {
     pub host: Host,
     pub port: u16,

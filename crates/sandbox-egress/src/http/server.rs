@@ -1,4 +1,4 @@
-//! The HTTP proxy: one client's connection, from request to request.
+//! Serves the HTTP requests on one client's connection.
 
 use std::future::poll_fn;
 use std::io;
@@ -29,7 +29,8 @@ use crate::sync::lock;
 use crate::tunnel::Tunnel;
 use crate::upstream::Purpose;
 
-/// After the program has ended nobody reads a response, so a request gets only the time to go out.
+/// Once the program has exited nobody reads a response, so a pending request only gets time to be
+/// sent.
 const LAST_REQUEST_GRACE: Duration = Duration::from_millis(100);
 
 pub(crate) async fn serve(
@@ -60,7 +61,8 @@ pub(crate) async fn serve(
 }
 
 impl Client {
-    /// Lets hyper have the socket for as long as it carries HTTP. Returns it with the bytes read ahead.
+    /// Runs hyper on the socket for as long as it carries HTTP. Returns the socket, and the bytes
+    /// that hyper had read ahead.
     async fn serve_requests(
         self: &Arc<Self>,
         stream: TcpStream,
@@ -83,7 +85,7 @@ impl Client {
         };
         tokio::select! {
             served = poll_fn(|task| connection.poll_without_shutdown(task)) => match served {
-                // hyper has answered it with a 400 or a 431.
+                // hyper has already answered the malformed request with status 400 or 431.
                 Err(error) if error.is_parse() => drop(lock(&self.takeover).take()),
                 served => served.map_err(io::Error::other)?,
             },
@@ -94,7 +96,7 @@ impl Client {
         Ok((parts.io.into_inner().stream, parts.read_buf.to_vec()))
     }
 
-    /// An error closes the connection with no response.
+    /// Answers one request. An error closes the connection without a response.
     async fn answer(&self, request: Request<Incoming>) -> io::Result<Reply> {
         if !self.is_authorized(&request) {
             return Ok(reply::unauthorized());
@@ -133,7 +135,7 @@ impl Client {
     }
 }
 
-/// Only the request line says where a request goes. The `Host` header has no say.
+/// Returns the host and port in the request line. The `Host` header is ignored.
 fn target(request: &Request<Incoming>) -> Result<(Host, u16), String> {
     let uri = request.uri();
     match (request.method() == Method::CONNECT, uri.scheme_str(), uri.authority()) {

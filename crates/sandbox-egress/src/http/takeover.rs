@@ -1,4 +1,4 @@
-//! What becomes of a client's socket when its bytes need no more parsing.
+//! Takes a client's socket over from hyper once its bytes need no more parsing.
 
 use std::io;
 
@@ -16,14 +16,16 @@ use crate::tunnel::Tunnel;
 pub(super) enum Takeover {
     /// CONNECT has been answered.
     Tunnel(Tunnel),
-    /// The server has switched protocols, to a WebSocket for one.
+    /// The server has switched protocols, for example to WebSocket.
     Upgrade(Origin),
-    /// A response with a large body of known length has yet to be sent. hyper would copy each byte twice.
+    /// The response has a large body of known length. It bypasses hyper, which would copy each byte
+    /// twice.
     Download { origin: Origin, response: Box<Response<Incoming>>, length: u64, keeps_alive: bool },
 }
 
 impl Takeover {
-    /// `unread` is what the client sent after its request. Returns the socket if more requests may follow.
+    /// `unread` is what the client sent after its request. Returns the socket if more requests may
+    /// follow.
     pub(super) async fn run(
         self,
         context: &Context,
@@ -40,7 +42,8 @@ impl Takeover {
                     .map(|()| None)
             }
             Self::Download { origin, response, length, keeps_alive } => {
-                // hyper cannot be given pipelined requests back, so their sender is told to repeat them.
+                // Pipelined requests cannot be returned to hyper, so the connection is closed and
+                // the client sends them again.
                 let keeps_alive = keeps_alive && unread.is_empty();
                 tokio::select! {
                     sent = download(origin, *response, length, keeps_alive, &client) => sent?,
@@ -64,7 +67,8 @@ async fn download(
     client: &TcpStream,
 ) -> io::Result<()> {
     let (server, read_ahead) = origin.into_socket().await?;
-    // The body starts with what hyper has decoded, which now ends in an error, and goes on with what it has not.
+    // The body starts with the frames that hyper has decoded, which end in an error now that it has
+    // lost the socket. The bytes that it had read ahead come next.
     let mut start = Vec::new();
     while let Some(Ok(frame)) = response.body_mut().frame().await {
         start.extend_from_slice(&frame.into_data().unwrap_or_default());

@@ -2,7 +2,7 @@
 
 use std::io;
 
-/// Which end of a copy failed.
+/// The side on which a copy failed.
 pub(crate) enum CopyError {
     /// The source failed, or what it sent was refused.
     Source(io::Error),

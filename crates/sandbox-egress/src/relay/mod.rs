@@ -1,4 +1,4 @@
-//! Moves bytes between two sockets. An idle connection holds no buffer.
+//! Copies bytes between two sockets. An idle connection holds no buffer.
 
 mod error;
 #[cfg(target_os = "linux")]
@@ -28,14 +28,16 @@ pub(crate) fn into_tokio(stream: std::net::TcpStream) -> io::Result<TcpStream> {
 /// Closes `stream` so that its peer can still read what was sent.
 pub(crate) async fn close_gracefully(mut stream: TcpStream) -> io::Result<()> {
     stream.shutdown().await?;
-    // Closing with unread input is a reset, which would discard a refusal that the client has yet to read.
+    // Closing a socket with unread input sends a TCP reset, which could discard a refusal that the
+    // client has not read yet.
     let mut sink = tokio::io::sink();
     tokio::time::timeout(Duration::from_secs(2), Box::pin(tokio::io::copy(&mut stream, &mut sink)))
         .await?
         .map(drop)
 }
 
-/// Makes closing `stream` an error for its peer, which must not take a cut stream for a whole one.
+/// Makes closing `stream` send a TCP reset, so that its peer cannot mistake a truncated stream for
+/// a complete one.
 pub(crate) fn reset(stream: &TcpStream) {
     let _ = SockRef::from(stream).set_linger(Some(Duration::ZERO));
 }
@@ -62,7 +64,8 @@ pub(crate) async fn join(
             end = &mut inbound, if inbound_end.is_none() => inbound_end = Some(end),
             () = tasks.draining(), if outbound_end.is_some() => break,
         }
-        // A side that has stopped reading may have sent its reason first, so that direction runs on.
+        // After a write error the other direction continues, because a peer that has stopped
+        // reading may have sent the reason first.
         if [&outbound_end, &inbound_end]
             .iter()
             .any(|end| matches!(end, Some(Err(CopyError::Source(_)))))
@@ -80,11 +83,12 @@ async fn copy_to_end(from: &TcpStream, to: &TcpStream) -> Result<(), CopyError> 
     SockRef::from(to).shutdown(Shutdown::Write).map_err(CopyError::Sink)
 }
 
-/// Copies until `from` ends or `limit` bytes have passed, and tells how many did.
+/// Copies until `from` reaches EOF or `limit` bytes are copied, and returns the number of bytes.
 pub(crate) async fn copy(from: &TcpStream, to: &TcpStream, limit: u64) -> Result<u64, CopyError> {
     let mut copied = 0;
     while copied < limit {
-        // Waiting for readiness never yields while data keeps coming, and other connections need turns.
+        // Waiting for readiness never yields while data keeps arriving, which would starve other
+        // connections.
         consume_budget().await;
         from.readable().await.map_err(CopyError::Source)?;
         to.writable().await.map_err(CopyError::Sink)?;

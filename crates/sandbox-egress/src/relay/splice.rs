@@ -1,4 +1,5 @@
-//! Relaying without copying: the kernel passes pages from one socket through a pipe to the other.
+//! Zero-copy relaying with splice(2), which moves pages from one socket to the other through a
+//! pipe.
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -11,8 +12,9 @@ use tokio::net::TcpStream;
 use super::error::CopyError;
 
 const PIPE_SIZE: usize = 1 << 20;
-/// A pipe is held only while it has data. When slow readers hold them all, the rest copy through memory.
-const MOST_PIPES: usize = 8;
+/// A connection holds a pipe only while the pipe has data. If slow readers hold all pipes, other
+/// connections copy through a buffer.
+const MAX_PIPES: usize = 8;
 
 thread_local! {
     static IDLE: RefCell<Vec<PipeFds>> = const { RefCell::new(Vec::new()) };
@@ -39,12 +41,12 @@ impl Drop for BorrowGuard {
 
 impl Pipe {
     pub(super) fn borrow() -> Option<Self> {
-        if BORROWED.get() == MOST_PIPES {
+        if BORROWED.get() == MAX_PIPES {
             return None;
         }
         let ends = IDLE.with_borrow_mut(Vec::pop).or_else(|| {
             let (read, write) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).ok()?;
-            // A user who is over the quota for pipes keeps the default size, which only costs speed.
+            // This fails for a user who is over the pipe quota. The default size is only slower.
             let _ = fcntl_setpipe_size(&write, PIPE_SIZE);
             Some(PipeFds { read, write })
         })?;
@@ -52,7 +54,8 @@ impl Pipe {
         Some(Self { ends, _guard: BorrowGuard })
     }
 
-    /// The pipe goes back only when it is empty, so one connection's bytes never reach another.
+    /// The pipe returns to the pool only when it is empty, so one connection's bytes never reach
+    /// another.
     pub(super) async fn copy_once(
         self,
         from: &TcpStream,

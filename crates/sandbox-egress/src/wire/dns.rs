@@ -26,9 +26,10 @@ const TTL_SECONDS: u32 = 60;
 pub(crate) struct Query<'a> {
     id: u16,
     flags: u16,
-    /// The question as it was sent: some resolvers expect their own mix of upper and lower case back.
+    /// The question exactly as it was sent, because some resolvers expect its letter case to be
+    /// echoed.
     question: &'a [u8],
-    /// `None` where the name is no valid host.
+    /// The name, or `None` if it is not a valid host.
     pub host: Option<Host>,
     pub record_type: u16,
 }
@@ -53,7 +54,7 @@ impl<'a> Query<'a> {
         }
         let (mut name, mut is_ambiguous) = (Vec::new(), false);
         while let label @ [_, ..] = reader.length_prefixed(1)? {
-            // This refuses compression pointers too, which the only name of a packet cannot need.
+            // This also rejects compression pointers, which the first name in a packet never needs.
             if label.len() > LONGEST_LABEL || name.len() + label.len() + 2 > LONGEST_NAME {
                 return Err(ParseError::Malformed);
             }

@@ -1,5 +1,5 @@
-//! Parsers for bytes that a confined program chose. They are pure, and use nothing else of this crate, so
-//! that the fuzz targets can include them as they are.
+//! Parsers for bytes that a confined program controls. They do no I/O and use nothing else in this
+//! crate, so that the fuzz targets can include them by path.
 
 pub(crate) mod dns;
 mod reader;

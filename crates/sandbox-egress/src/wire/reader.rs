@@ -28,7 +28,7 @@ impl<'a> Reader<'a> {
         self.array().map(u16::from_be_bytes)
     }
 
-    /// A field that follows its own length, which is `width` bytes long.
+    /// Reads a field that is preceded by its length, a big-endian number of `width` bytes.
     pub(super) fn length_prefixed(&mut self, width: usize) -> Result<&'a [u8], ParseError> {
         let length =
             self.bytes(width)?.iter().fold(0, |length, &byte| length << 8 | usize::from(byte));

@@ -17,7 +17,7 @@ const IPV4: u8 = 1;
 const NAME: u8 = 3;
 const IPV6: u8 = 4;
 
-/// A message, and how many bytes it took.
+/// A parsed message and its length in bytes.
 pub(crate) type Parsed<T> = Result<(T, usize), ParseError>;
 
 /// A request, or a reply, which has the same form with a status in place of the command.
@@ -28,12 +28,12 @@ pub(crate) struct Request {
     pub port: u16,
 }
 
-/// The methods of authentication that a client offers.
+/// Parses a client's greeting, and returns the authentication methods that it offers.
 pub(crate) fn greeting(bytes: &[u8]) -> Parsed<Vec<u8>> {
     parse(bytes, VERSION, |reader| reader.length_prefixed(1).map(Vec::from))
 }
 
-/// A name and a password, joined by a colon as in HTTP.
+/// Parses a user name and a password, and joins them with a colon as HTTP does.
 pub(crate) fn login(bytes: &[u8]) -> Parsed<Vec<u8>> {
     parse(bytes, LOGIN_VERSION, |reader| {
         Ok([reader.length_prefixed(1)?, b":", reader.length_prefixed(1)?].concat())

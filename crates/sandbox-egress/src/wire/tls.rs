@@ -10,10 +10,12 @@ const IMPLAUSIBLE_VERSION: u16 = 0x1000;
 const CLIENT_HELLO: u8 = 1;
 const SERVER_NAME_EXTENSION: u16 = 0;
 const HOST_NAME: u8 = 0;
-/// Real hellos, with post-quantum key shares and a session ticket, stay under a quarter of this.
+/// A real ClientHello, even with post-quantum key shares and a session ticket, is under a quarter
+/// of this.
 const MAX_HELLO_BYTES: usize = 32 * 1024;
 
-/// The name that the first bytes of a stream ask for: `None` if they are not TLS, or name no server.
+/// Returns the server name in the first bytes of a stream, or `None` if they are not TLS or name no
+/// server.
 pub(crate) fn server_name(first_bytes: &[u8]) -> Result<Option<Host>, ParseError> {
     match skip_to_hello(first_bytes).and_then(|records| records.map(reassemble_hello).transpose()) {
         Ok(Some(hello)) => name_in_hello(&hello).map_err(|_| ParseError::Malformed),
@@ -23,8 +25,9 @@ pub(crate) fn server_name(first_bytes: &[u8]) -> Result<Option<Host>, ParseError
     }
 }
 
-/// The records from the start of a hello on, if a lenient server would find one: some pass over
-/// warnings and empty records, and take any low version. Other protocols must not be taken for TLS.
+/// Returns the records from the start of the ClientHello, if a lenient server would find one. Some
+/// servers skip warning alerts and empty records, and accept any low version number. Other
+/// protocols must not be mistaken for TLS.
 fn skip_to_hello(first_bytes: &[u8]) -> Result<Option<&[u8]>, ParseError> {
     let mut records = Reader(first_bytes);
     loop {
@@ -40,7 +43,7 @@ fn skip_to_hello(first_bytes: &[u8]) -> Result<Option<&[u8]>, ParseError> {
     }
 }
 
-/// A hello may be split over records at any byte, in the middle of the name too.
+/// A ClientHello may be split across records at any byte, even in the middle of the name.
 fn reassemble_hello(first_bytes: &[u8]) -> Result<Vec<u8>, ParseError> {
     let mut records = Reader(first_bytes);
     let mut handshake = Vec::new();
@@ -75,7 +78,7 @@ fn name_in_hello(hello: &[u8]) -> Result<Option<Host>, ParseError> {
         let mut names = Reader(body.length_prefixed(2)?);
         names.expect(HOST_NAME)?;
         let name = parse_host(names.length_prefixed(2)?).ok_or(ParseError::Malformed)?;
-        // Of two names, the server might read the one that was not checked.
+        // If there are two names, the server might use the one that was not checked.
         if found.replace(name).is_some() || !names.is_empty() || !body.is_empty() {
             return Err(ParseError::Malformed);
         }

@@ -34,7 +34,8 @@ pub fn rules(texts: &[&str]) -> Vec<HostRule> {
     texts.iter().map(|text| text.parse().unwrap()).collect()
 }
 
-/// Allows `texts`. Every name resolves to loopback, which only those beneath `.test` may.
+/// Allows `texts`. Every name resolves to the loopback, but only names under `.test` are marked as
+/// private.
 pub fn allowing(texts: &[&str]) -> HostRules {
     HostRules::default().allow(rules(texts)).private(rules(&["*.test"]))
 }
@@ -151,7 +152,7 @@ pub fn read_bytes(stream: &mut TcpStream, count: usize) -> Vec<u8> {
     bytes
 }
 
-/// What arrives until the peer closes or resets the connection, which it must.
+/// Reads until the peer closes or resets the connection, and fails if it does neither.
 pub fn read_rest(stream: &mut TcpStream) -> Vec<u8> {
     let mut bytes = Vec::new();
     if let Err(error) = stream.read_to_end(&mut bytes) {
@@ -174,7 +175,7 @@ pub fn assert_status(response: &str, status: u16) {
     assert!(response.starts_with(&format!("HTTP/1.1 {status} ")), "{response}");
 }
 
-/// Text in which a lost, repeated or moved block shows.
+/// Text in which a lost, repeated or reordered block is detectable.
 pub fn pattern(length: usize) -> String {
     let mut text: String =
         (0..length.div_ceil(1000)).map(|block| format!("{block:.<1000}")).collect();

@@ -85,7 +85,7 @@ fn udp_and_tcp_are_served_after_rubbish() {
     assert_eq!(read_bytes(&mut stream, length + 2)[2..], reply[..length]);
 }
 
-/// Other systems have no loopback addresses but the first.
+/// Only Linux routes all of 127.0.0.0/8 to the loopback.
 #[cfg(target_os = "linux")]
 #[test]
 fn the_address_of_a_name_leads_to_that_name() {

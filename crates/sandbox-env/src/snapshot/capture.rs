@@ -1,7 +1,8 @@
-//! Reads what a capture prints.
+//! Parses the output of the capture command.
 //!
-//! Its fields each end in NUL: the variables from before the start-up files, an empty field, the
-//! options, the aliases, the functions, the variables from after, an empty field, and `end`.
+//! The output is a list of NUL-terminated fields: the environment before the start-up files ran, an
+//! empty field, the options, the aliases, the functions, the environment afterwards, an empty
+//! field, and `end`.
 
 use std::collections::BTreeMap;
 
@@ -10,10 +11,11 @@ use sandbox_policy::Env;
 use super::file::split_at;
 use super::{Malformed, Shell, Snapshot, permitted, variable_name};
 
-/// These describe one shell process, and the next sets its own.
-const OF_THE_MOMENT: &[&str] = &["PWD", "OLDPWD", "SHLVL", "_"];
+/// Each shell process sets these for itself, so they are not stored.
+const PER_PROCESS: &[&str] = &["PWD", "OLDPWD", "SHLVL", "_"];
 
-/// bash sets these itself and refuses an assignment. Start-up files export them for Docker.
+/// bash sets these itself and refuses an assignment to them. Start-up files often export them for
+/// Docker.
 const READ_ONLY_IN_BASH: &[&str] = &["UID", "EUID"];
 
 /// Options that say how the shell was started, need a terminal, or would print the snapshot.
@@ -48,8 +50,8 @@ const NOT_REPLAYED: &[&str] = &[
 impl Snapshot {
     /// Reads what [`Shell::capture_command`] printed, and filters its exports by `policy`.
     ///
-    /// Only what the start-up files changed is kept. So a variable that was handed to the shell is
-    /// not stored, and a replay gets that of its own run.
+    /// Only the changes that the start-up files made are kept. A variable that the shell inherited
+    /// is not stored, so a replay gets its value from its own run.
     pub fn from_capture(shell: Shell, printed: &[u8], policy: &Env) -> Result<Self, Malformed> {
         let mut fields = printed.split(|&byte| byte == 0);
         let before = variables(&mut fields);
@@ -66,7 +68,7 @@ impl Snapshot {
             .collect();
 
         // Functions come before the options and aliases that would change how they are parsed. The
-        // braces have all aliases parsed before one is defined.
+        // braces make the shell parse all alias commands before it defines the first alias.
         let (first, last): (&[u8], &[u8]) = match shell {
             Shell::Bash => (b"shopt -s extglob\n", b"shopt -s expand_aliases\n}"),
             // zsh starts with aliases of its own, which may be the names of functions.
@@ -89,11 +91,12 @@ fn variables<'a>(fields: &mut impl Iterator<Item = &'a [u8]>) -> BTreeMap<String
     entries
         .filter_map(|entry| split_at(entry, b'='))
         .filter_map(|(name, value)| Some((variable_name(name)?, value)))
-        .filter(|(name, _)| !OF_THE_MOMENT.contains(&name.as_str()))
+        .filter(|(name, _)| !PER_PROCESS.contains(&name.as_str()))
         .collect()
 }
 
-/// Each line ends in the name of an option. zsh lists bare names, with `no` before those unset.
+/// Turns a listing of options into commands. Each line ends in an option's name. zsh lists bare
+/// names, with the prefix `no` for those that are unset.
 fn option_commands(shell: Shell, listing: &[u8]) -> String {
     let is_replayed = |line: &&str| {
         let name = line.rsplit(' ').next().unwrap_or(line);
@@ -104,7 +107,8 @@ fn option_commands(shell: Shell, listing: &[u8]) -> String {
     listing.lines().filter(is_replayed).map(|line| format!("{command}{line}\n")).collect()
 }
 
-/// A POSIX shell lists `name='value'`, where the value may span lines.
+/// Turns a listing of aliases into commands. A POSIX shell lists `name='value'`, and a value may
+/// span lines.
 fn alias_commands(listing: &[u8]) -> Vec<u8> {
     let mut commands = Vec::new();
     let (mut at_start, mut escaped, mut quote) = (true, false, None);

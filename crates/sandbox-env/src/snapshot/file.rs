@@ -1,4 +1,5 @@
-//! The stored form: a version line, the exports, the shell's own text, and an end line.
+//! The snapshot's file format: a version line, the exports, the shell's definitions, and an end
+//! line.
 
 use std::collections::BTreeMap;
 
@@ -7,11 +8,11 @@ use super::{MAX_SNAPSHOT_BYTES, Malformed, Shell, Snapshot, quoted, variable_nam
 const START: &str = "# sandbox-snapshot-v";
 const VERSION: &str = "1 ";
 const DEFINITIONS: &[u8] = b"# definitions\n";
-/// A command, so that sourcing succeeds if it gets this far.
+/// The end line is a command, so that sourcing the file succeeds if it gets this far.
 const END: &[u8] = b"\n\\: end of the snapshot\n";
 
 impl Snapshot {
-    /// The file's contents.
+    /// Returns the contents of the snapshot's file.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = format!("{START}{VERSION}{}\n", self.shell).into_bytes();
         for (name, value) in &self.exports {
@@ -23,7 +24,7 @@ impl Snapshot {
         [&bytes, DEFINITIONS, &self.definitions, END].concat()
     }
 
-    /// Reads a file's contents.
+    /// Parses the contents of a snapshot's file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Malformed> {
         let rest = bytes.strip_prefix(START.as_bytes()).ok_or(Malformed::NotASnapshot)?;
         let rest = rest.strip_prefix(VERSION.as_bytes()).ok_or(Malformed::OtherVersion)?;

@@ -18,39 +18,40 @@ pub use self::shell::Shell;
 /// The largest snapshot that is captured or read.
 pub const MAX_SNAPSHOT_BYTES: usize = 16 << 20;
 
-/// What start-up files made of a shell: its functions, aliases, options and exports.
+/// The state of a shell after its start-up files have run: its functions, aliases, options and
+/// exports.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Snapshot {
     shell: Shell,
-    /// The variables that they exported, changed or (with no value) unset.
+    /// The environment variables that the start-up files exported or changed. `None` means unset.
     exports: BTreeMap<String, Option<Vec<u8>>>,
-    /// The shell's own text for the rest.
+    /// The shell commands that restore the functions, options and aliases.
     definitions: Vec<u8>,
 }
 
-/// Why bytes are no snapshot. It never holds any of them.
+/// The reason why some bytes are not a valid snapshot. It never contains any of the bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Malformed {
-    /// They do not start as a snapshot does.
+    /// The snapshot header is missing.
     #[error("it is not a shell snapshot")]
     NotASnapshot,
-    /// Another release wrote them.
+    /// The file has a format version that this release does not read.
     #[error("it is in a format that this release does not read")]
     OtherVersion,
-    /// They are cut short or damaged.
+    /// The file is truncated or damaged.
     #[error("it is cut short or damaged")]
     Incomplete,
 }
 
 impl Snapshot {
-    /// The shell that it was taken from.
+    /// The shell that the snapshot was taken from.
     pub fn shell(&self) -> Shell {
         self.shell
     }
 
-    /// The arguments that make the shell source `file`, which holds this snapshot, and run `script`.
-    /// What `policy` sets or withholds beats the snapshot's exports.
+    /// The arguments that make the shell source `file`, which holds this snapshot, and run
+    /// `script`. What `policy` sets or withholds beats the snapshot's exports.
     #[cfg(unix)]
     pub fn replay_args(
         &self,
@@ -64,7 +65,8 @@ impl Snapshot {
         let (mut before, mut after) = (String::new(), String::new());
         let permitted = permitted(&self.exports, policy);
         for name in self.exports.keys().filter(|name| !permitted.contains_key(*name)) {
-            // Put back as it was, without its value passing through an argument.
+            // The variable is saved and restored inside the shell, so that its value never appears
+            // in an argument list.
             let kept = format!("__sandbox_{name}");
             before += &format!("{kept}=\"${{{name}+=${name}}}\"; ");
             after += &format!("unset {name}; [ -z \"${kept}\" ] || export \"{name}${kept}\"; ");
@@ -90,8 +92,8 @@ impl Snapshot {
     }
 }
 
-/// The exports that the environment filter lets stand. `core` is about what the caller hands down,
-/// so under it the shell's own exports are judged as under `all`.
+/// Returns the exports that the environment filter keeps. `core` restricts only what the caller
+/// passes down, so the shell's own exports are filtered as under `all`.
 fn permitted(
     exports: &BTreeMap<String, Option<Vec<u8>>>,
     policy: &Env,
@@ -111,8 +113,8 @@ fn permitted(
     permitted
 }
 
-/// `text` as one word, in any of the shells and under any of their options. No two quotes touch,
-/// which zsh's `rc_quotes` would read otherwise.
+/// Quotes `text` as one word, for any of the shells and under any of their options. No two quotes
+/// are adjacent, because zsh's `rc_quotes` option gives that another meaning.
 fn quoted(text: &[u8]) -> Vec<u8> {
     let piece = |it: &[u8]| if it.is_empty() { Vec::new() } else { [b"'", it, b"'"].concat() };
     text.split(|&byte| byte == b'\'').map(piece).collect::<Vec<_>>().join(&b"\\'"[..])

@@ -1,4 +1,4 @@
-//! What differs from shell to shell.
+//! The supported shells, and the commands that differ between them.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -19,7 +19,7 @@ pub enum Shell {
 impl Shell {
     pub(super) const ALL: &[Self] = &[Self::Bash, Self::Zsh, Self::Sh];
 
-    /// The family of a program, going by its name: `zsh`, `/bin/bash`, `dash`.
+    /// Returns the family of a program from its file name, such as `zsh`, `/bin/bash` or `dash`.
     pub fn of_program(program: impl AsRef<OsStr>) -> Option<Self> {
         match Path::new(&program).file_name()?.to_str()? {
             "bash" => Some(Self::Bash),
@@ -29,7 +29,7 @@ impl Shell {
         }
     }
 
-    /// Its usual program.
+    /// The usual name of the shell's program.
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::Bash => "bash",
@@ -38,9 +38,9 @@ impl Shell {
         }
     }
 
-    /// A program and its arguments, which run `program` as an interactive login shell and print its
-    /// state. What the start-up files print goes nowhere. If `program` is not found, the command
-    /// prints nothing and exits with 127.
+    /// Returns a program and its arguments, which run `program` as an interactive login shell and
+    /// print its state. The output of the start-up files is discarded. If `program` is not found,
+    /// the command prints nothing and exits with 127.
     pub fn capture_command(self, program: impl AsRef<OsStr>) -> Vec<OsString> {
         let dump = match self {
             Self::Bash => include_str!("scripts/dump.bash"),

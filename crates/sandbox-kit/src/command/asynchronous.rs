@@ -1,4 +1,4 @@
-//! [`Command`] for tokio.
+//! The async methods of [`Command`], for tokio.
 
 use std::fmt;
 use std::io::{self, PipeReader, PipeWriter};
@@ -12,17 +12,17 @@ use crate::{Child, Command, Error, ErrorKind, Handle, Output, Report, Signal, St
 type Reader = Box<dyn AsyncRead + Send + Sync + Unpin>;
 type Writer = Box<dyn AsyncWrite + Send + Sync + Unpin>;
 
-/// These need a tokio runtime, with I/O enabled if a stream is piped. Dropping one of their futures
-/// kills the command's whole tree and cleans up after it.
+/// These methods need a tokio runtime, with I/O enabled if a stream is piped. Dropping one of their
+/// futures kills the command's process tree and cleans up after it.
 impl Command {
-    /// Has the async methods end the run as [`Cancelled`](crate::Termination::Cancelled) when this
-    /// token is. If it is before the start, nothing runs.
+    /// Makes the async methods end the run as [`Cancelled`](crate::Termination::Cancelled) when
+    /// `token` is cancelled. If the token is cancelled before the start, nothing runs.
     pub fn cancel_on(&mut self, token: CancellationToken) -> &mut Self {
         self.cancellation = Some(token);
         self
     }
 
-    /// As [`spawn`](Self::spawn).
+    /// The async form of [`spawn`](Self::spawn).
     ///
     /// # Errors
     /// The command did not start.
@@ -30,7 +30,7 @@ impl Command {
         self.start(inherited_stdio()).await
     }
 
-    /// As [`status`](Self::status).
+    /// The async form of [`status`](Self::status).
     ///
     /// # Errors
     /// The command did not start.
@@ -38,7 +38,7 @@ impl Command {
         Ok(self.start(inherited_stdio()).await?.wait_with_output().await.report)
     }
 
-    /// As [`output`](Self::output).
+    /// The async form of [`output`](Self::output).
     ///
     /// # Errors
     /// The command did not start.
@@ -52,7 +52,7 @@ impl Command {
         };
         let runtime = tokio::runtime::Handle::try_current().map_err(|error| failed(&error))?;
         let command = self.clone();
-        // If this future is dropped meanwhile, the task's result is too, which ends the command.
+        // If this future is dropped first, tokio drops the task's `Child`, which kills the command.
         let starting = runtime.spawn_blocking(move || {
             let request = command.request(defaults)?;
             if command.cancellation.as_ref().is_some_and(CancellationToken::is_cancelled) {
@@ -83,52 +83,52 @@ async fn kill_when(token: CancellationToken, handle: Handle) {
     }
 }
 
-/// A running command with async streams. Dropping it kills the command's whole tree.
+/// A running command with async streams. Dropping it kills the command's process tree.
 pub struct AsyncChild {
-    /// The command's input, if it is piped. Drop it to close it.
+    /// The command's standard input, if it is piped. Drop it to close the pipe.
     pub stdin: Option<Writer>,
-    /// The command's output, if it is piped.
+    /// The command's standard output, if it is piped.
     pub stdout: Option<Reader>,
-    /// The command's errors, if they are piped.
+    /// The command's standard error, if it is piped.
     pub stderr: Option<Reader>,
     handle: Handle,
     child: Option<Child>,
 }
 
 impl AsyncChild {
-    /// As [`Child::handle`].
+    /// See [`Child::handle`].
     pub fn handle(&self) -> Handle {
         self.handle.clone()
     }
 
-    /// As [`Child::signal`].
+    /// See [`Child::signal`].
     ///
     /// # Errors
-    /// The backend cannot send that one.
+    /// The backend cannot send that signal.
     pub fn signal(&self, signal: Signal) -> io::Result<()> {
         self.handle.signal(signal)
     }
 
-    /// As [`Child::kill`].
+    /// See [`Child::kill`].
     pub fn kill(&self) {
         self.handle.kill();
     }
 
-    /// As [`Child::try_wait`].
+    /// See [`Child::try_wait`].
     pub fn try_wait(&self) -> Option<Report> {
         self.child.as_ref()?.try_wait()
     }
 
-    /// As [`Child::wait`]. Dropping this future leaves the command running.
+    /// The async form of [`Child::wait`]. Dropping the future leaves the command running.
     pub async fn wait(&mut self) -> Report {
         self.stdin = None;
         self.handle.wait_async().await
     }
 
-    /// As [`Child::wait_with_output`].
+    /// The async form of [`Child::wait_with_output`].
     pub async fn wait_with_output(mut self) -> Output {
         self.stdin = None;
-        // Both at once, since a command blocks on whichever pipe is full.
+        // Both pipes are read concurrently, since the command blocks when either is full.
         let (stdout, stderr) =
             tokio::join!(read_all(self.stdout.take()), read_all(self.stderr.take()));
         self.handle.wait_async().await;
@@ -146,7 +146,7 @@ impl Drop for AsyncChild {
             return;
         };
         child.kill();
-        // Waiting for the clean-up would hold up other tasks.
+        // Dropping the child waits for the clean-up, which would block other tasks on this thread.
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn_blocking(move || drop(child));
         }
@@ -161,7 +161,7 @@ impl fmt::Debug for AsyncChild {
 
 async fn read_all(reader: Option<Reader>) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
-    // After an error, what was read until then is still the output.
+    // After a read error, the bytes read so far are still returned.
     drop(reader?.read_to_end(&mut bytes).await);
     Some(bytes)
 }

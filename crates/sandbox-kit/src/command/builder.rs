@@ -17,25 +17,27 @@ type Setting = Arc<dyn Fn(&mut Request) + Send + Sync>;
 
 /// A command to run in a sandbox.
 ///
-/// Its policy is a preset, then each [`policy`](Self::policy) and [`policy_file`](Self::policy_file)
-/// in order, then what the other methods grant, and last the operator's `SANDBOX_POLICY`. Relative
-/// paths start at the workspace. Files are read, and mistakes reported, when the command is started.
+/// Its policy is built in layers: a preset, then each [`policy`](Self::policy) and
+/// [`policy_file`](Self::policy_file) in order, then what the other methods grant, and last the
+/// operator's `SANDBOX_POLICY`. Relative paths start at the workspace. Policy files are read, and
+/// errors reported, when the command is started.
 #[derive(Clone)]
 pub struct Command {
     pub(crate) program: OsString,
     pub(crate) args: Vec<OsString>,
     pub(crate) stack: LayerStack,
     pub(crate) streams: [Option<Stdio>; 3],
-    /// What to change in the request, beyond its policy and its streams.
+    /// The changes to make to the request, apart from its policy and its streams.
     pub(crate) settings: Vec<Setting>,
-    /// Those of the [`Sandbox`](crate::Sandbox) that it came from.
+    /// The tracker of the [`Sandbox`](crate::Sandbox) that the command came from, if any.
     pub(crate) tracker: Option<Arc<RunTracker>>,
     #[cfg(feature = "tokio")]
     pub(crate) cancellation: Option<crate::CancellationToken>,
 }
 
 impl Command {
-    /// Runs `program`, a path or a name on the command's `PATH`, with no shell.
+    /// Creates a command that runs `program` without a shell. `program` is a path, or a name on the
+    /// command's `PATH`.
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         Self {
             program: program.as_ref().into(),
@@ -66,12 +68,12 @@ impl Command {
         self
     }
 
-    /// Adds a layer. It reaches every key, also those that have no method here.
+    /// Adds a policy layer. A layer can set any key, including those that have no method here.
     pub fn policy(&mut self, policy: Policy) -> &mut Self {
         self.named_policy("the policy", policy)
     }
 
-    /// Adds a layer under the name that errors and explanations are to call it by.
+    /// Adds a policy layer, which errors and explanations refer to by `name`.
     pub fn named_policy(&mut self, name: impl Into<String>, policy: Policy) -> &mut Self {
         self.stack.sources.push(Source::Built(name.into(), Box::new(policy)));
         self
@@ -83,25 +85,26 @@ impl Command {
         self
     }
 
-    /// Grants this folder as the workspace, in place of the current directory.
-    pub fn workspace(&mut self, folder: impl AsRef<Path>) -> &mut Self {
-        self.stack.grants.filesystem.workspace = Some(folder.as_ref().into());
+    /// Grants this directory as the workspace, in place of the current directory.
+    pub fn workspace(&mut self, directory: impl AsRef<Path>) -> &mut Self {
+        self.stack.grants.filesystem.workspace = Some(directory.as_ref().into());
         self
     }
 
-    /// Starts the command there. This grants nothing; see [`workspace`](Self::workspace).
-    pub fn current_dir(&mut self, folder: impl AsRef<Path>) -> &mut Self {
-        self.stack.grants.filesystem.cwd = Some(folder.as_ref().into());
+    /// Sets the command's working directory. This grants nothing; see
+    /// [`workspace`](Self::workspace).
+    pub fn current_dir(&mut self, directory: impl AsRef<Path>) -> &mut Self {
+        self.stack.grants.filesystem.cwd = Some(directory.as_ref().into());
         self
     }
 
-    /// Grants reading.
+    /// Grants read access to a path.
     pub fn read(&mut self, path: impl AsRef<Path>) -> &mut Self {
         self.stack.grants.filesystem.read.push(path.as_ref().into());
         self
     }
 
-    /// Grants reading and writing.
+    /// Grants read and write access to a path.
     pub fn write(&mut self, path: impl AsRef<Path>) -> &mut Self {
         self.stack.grants.filesystem.write.push(path.as_ref().into());
         self
@@ -125,19 +128,21 @@ impl Command {
         self
     }
 
-    /// Sets a variable.
+    /// Sets an environment variable.
     pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
         self.stack.grants.env.set.insert(name.as_ref().into(), value.as_ref().into());
         self
     }
 
-    /// Passes on a variable of the caller's, or those that a pattern such as `CARGO_*` matches.
+    /// Passes on one of the caller's environment variables, or those that a pattern such as
+    /// `CARGO_*` matches.
     pub fn env_pass(&mut self, name_or_pattern: impl AsRef<OsStr>) -> &mut Self {
         self.stack.grants.env.pass.push(name_or_pattern.as_ref().into());
         self
     }
 
-    /// Withholds a variable, or those that a pattern matches, also if [`env`](Self::env) has set it.
+    /// Removes an environment variable, or those that a pattern matches, even if [`env`](Self::env)
+    /// has set it.
     pub fn env_remove(&mut self, name_or_pattern: impl AsRef<OsStr>) -> &mut Self {
         let env = &mut self.stack.grants.env;
         // Within one layer `set` beats `remove`.
@@ -146,7 +151,8 @@ impl Command {
         self
     }
 
-    /// Has the policy filter these variables, and find the home by them, in place of this process's.
+    /// Uses these environment variables in place of this process's. The policy filters them, and
+    /// the home directory is taken from them.
     pub fn parent_env(
         &mut self,
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
@@ -162,7 +168,7 @@ impl Command {
         self
     }
 
-    /// Limits the resident memory of the whole tree. Zero means no limit.
+    /// Limits the resident memory of the whole process tree. Zero means no limit.
     pub fn memory(&mut self, bytes: u64) -> &mut Self {
         self.stack.grants.limits.memory = Some(Limit::Max(bytes));
         self
@@ -180,7 +186,8 @@ impl Command {
         self
     }
 
-    /// Uses a backend of the caller's own. It is held to the policy like any other.
+    /// Uses a backend that the caller implements. Its guarantees are checked against the policy
+    /// like any other backend's.
     pub fn custom_backend(&mut self, backend: Arc<dyn Backend>) -> &mut Self {
         self.setting(move |request| request.backend = Some(backend.clone()))
     }
@@ -203,9 +210,10 @@ impl Command {
         self
     }
 
-    /// Runs it as this program's foreground job, as `sandbox-runner` does: signals are passed on to
-    /// it, and it gets a private terminal if this program has one. Signal handlers are replaced for
-    /// as long as it runs, and only one command at a time can be in the foreground.
+    /// Runs the command as this program's foreground job, as `sandbox-runner` does. Signals are
+    /// forwarded to it, and it gets its own PTY if this program has a terminal. This program's
+    /// signal handlers are replaced while it runs, and only one command at a time can be in the
+    /// foreground.
     pub fn foreground(&mut self, foreground: bool) -> &mut Self {
         self.setting(move |request| request.foreground = foreground)
     }
@@ -221,29 +229,32 @@ impl Command {
         self
     }
 
-    /// Calls this the first time that each thing is denied, on a thread of the library's.
+    /// Calls `callback` the first time that each path, socket or host is denied. It runs on one of
+    /// the library's threads.
     pub fn on_denial(&mut self, callback: impl Fn(&Denial) + Send + Sync + 'static) -> &mut Self {
         let callback = Arc::new(callback);
         self.setting(move |request| request.on_denial = Some(callback.clone()))
     }
 
-    /// Calls this with each line that a user should see at once. The library itself prints nothing.
+    /// Calls `callback` with each message that a user should see at once. The library itself prints
+    /// nothing.
     pub fn on_notice(&mut self, callback: impl Fn(&str) + Send + Sync + 'static) -> &mut Self {
         let callback = Arc::new(callback);
         self.setting(move |request| request.on_notice = Some(callback.clone()))
     }
 
-    /// Has each policy file read only once from now on, by this command and its clones together.
-    /// One may be a pipe, or change between two looks at it.
+    /// Makes this command and its later clones read each policy file only once, and reuse its
+    /// contents. Use it if a file may be a pipe, or must not change between a [`plan`](Self::plan)
+    /// and a run.
     pub fn read_files_once(&mut self) -> &mut Self {
         self.stack.file_cache.get_or_insert_default();
         self
     }
 
-    /// The policy that it would be held to, with all layers added up.
+    /// Returns the policy that the command would run under, with all layers merged.
     ///
     /// # Errors
-    /// A layer cannot be read, or is wrong.
+    /// A layer cannot be read, or is invalid.
     pub fn effective_policy(&self) -> Result<sandbox_policy::Effective, Error> {
         self.stack.merge()
     }
@@ -257,7 +268,7 @@ impl Command {
     }
 }
 
-// Arguments, variables and input may be secret.
+// The arguments, environment and input are left out, since they may be secret.
 impl fmt::Debug for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Command").field("program", &self.program).finish_non_exhaustive()

@@ -1,4 +1,4 @@
-//! For compositions that look at a command's policy before they add to it and run it.
+//! Lets a caller inspect a command's policy and environment before adding to the policy.
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use sandbox_policy::Effective;
 use super::start::inherited_stdio;
 use crate::{Command, Error, Policy};
 
-/// A command's policy, and the variables that it filters.
+/// A command's merged policy, and the parent environment that the policy will filter.
 pub(crate) struct Inputs {
     pub policy: Effective,
     pub parent: Vec<(OsString, OsString)>,
@@ -21,14 +21,14 @@ impl Inputs {
 }
 
 impl Command {
-    /// Reads the policy files once and for all.
+    /// Reads the policy files, and caches them so that the run gets the same policy.
     pub(crate) fn read_inputs(&mut self) -> Result<Inputs, Error> {
         let request = self.read_files_once().request(inherited_stdio())?;
         let parent = request.environment.unwrap_or_else(|| std::env::vars_os().collect());
         Ok(Inputs { policy: request.policy, parent })
     }
 
-    /// Grants reading in a layer of its own, so that every deny beats it.
+    /// Grants read access in a separate layer, so that every deny rule beats the grant.
     pub(crate) fn grant_read(&mut self, purpose: &str, paths: Vec<PathBuf>) -> &mut Self {
         let mut layer = Policy::default();
         layer.filesystem.read = paths;

@@ -1,4 +1,4 @@
-//! Reads policy files, and stacks a command's layers under the operator's.
+//! Reads a command's policy files, and merges its layers with the operator's.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -23,7 +23,7 @@ pub(crate) enum Source {
 #[derive(Clone, Default)]
 pub(crate) struct LayerStack {
     pub preset: Option<Preset>,
-    /// The preset where neither `preset` nor a layer names one.
+    /// The preset to use if neither `preset` nor a layer names one.
     pub default_preset: Option<Preset>,
     pub sources: Vec<Source>,
     /// What the builder's own methods add, on top of the sources.
@@ -32,7 +32,7 @@ pub(crate) struct LayerStack {
     pub file_cache: Option<Arc<Mutex<Files>>>,
 }
 
-/// What [`read`] gave for each path.
+/// The result of [`read`] for each path.
 type Files = HashMap<PathBuf, (PathBuf, Vec<u8>)>;
 
 impl LayerStack {
@@ -70,10 +70,11 @@ impl LayerStack {
     }
 }
 
-/// Gives a file's real path and its bytes, stopping just past the size of the largest policy.
+/// Returns a file's canonical path and its contents. It reads at most one byte more than the
+/// largest policy.
 pub(crate) fn read(path: &Path) -> io::Result<(PathBuf, Vec<u8>)> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    // A pipe, as from `--policy <(...)`, has no real path.
+    // A pipe, as from `--policy <(...)`, has no canonical path.
     Ok((path.canonicalize().or_else(|_| std::path::absolute(path))?, bytes))
 }

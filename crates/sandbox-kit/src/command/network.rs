@@ -1,4 +1,4 @@
-//! The managed network's part of the builder.
+//! The builder's methods for the managed network.
 
 use std::sync::Arc;
 
@@ -7,7 +7,8 @@ use sandbox_egress::{Host, HostRule, Proxy};
 use crate::Command;
 
 impl Command {
-    /// Lets the command reach these hosts. Unless a layer sets the network's mode, this makes it `allow`.
+    /// Lets the command reach these hosts. Unless a layer sets the network's mode, this makes it
+    /// `allow`.
     ///
     /// ```no_run
     /// let mut command = sandbox_kit::Command::new("pip");
@@ -28,8 +29,9 @@ impl Command {
     /// Lets `callback` decide about each host and port that no rule names, for instance by asking a
     /// user. The network's mode must be `allow`; its list may be empty.
     ///
-    /// The callback may block: only connections that need an answer wait. It gets one question at a
-    /// time, and each answer lasts for the run. It cannot overrule a deny rule or the operator's policy.
+    /// The callback may block, which delays only the connections that need an answer. It is called
+    /// for one host at a time, and each answer is remembered for the run. It cannot overrule a deny
+    /// rule or the operator's policy.
     pub fn ask_host(
         &mut self,
         callback: impl Fn(&Host, u16) -> bool + Send + Sync + 'static,
@@ -38,8 +40,8 @@ impl Command {
         self.setting(move |request| request.ask_host = Some(callback.clone()))
     }
 
-    /// Serves the run from this proxy, with its resolver and its upstream, in place of one of the run's
-    /// own. Any number of runs can share one, and each is held to its own policy.
+    /// Uses this proxy, with its resolver and its upstream proxy, instead of starting one for the
+    /// run. Any number of runs can share a proxy, each under its own policy.
     pub fn proxy(&mut self, proxy: &Proxy) -> &mut Self {
         let proxy = proxy.clone();
         self.setting(move |request| request.proxy = Some(proxy.clone()))

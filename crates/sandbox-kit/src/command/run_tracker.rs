@@ -26,7 +26,7 @@ impl State {
 }
 
 impl RunTracker {
-    /// Starts a run that a shutdown cannot miss.
+    /// Starts a run with `spawn`, and registers it so that a concurrent shutdown cannot miss it.
     pub(crate) fn track(
         &self,
         spawn: impl FnOnce() -> Result<Child, Error>,
@@ -64,7 +64,8 @@ impl RunTracker {
     }
 }
 
-/// Holds a shutdown up for as long as it lives, which a panic in a caller's backend ends too.
+/// Delays a shutdown while a run is starting. It is a guard so that a panic in a custom backend
+/// releases it too.
 struct StartGuard<'a>(&'a RunTracker);
 
 impl<'a> StartGuard<'a> {

@@ -1,4 +1,4 @@
-//! Many commands under one base policy, which can be ended together.
+//! A group of commands that share a base policy and can be killed together.
 
 use std::ffi::OsStr;
 use std::sync::Arc;
@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::run_tracker::RunTracker;
 use crate::{Command, Handle, Policy};
 
-/// Hands out [`Command`]s that start from one policy, and keeps track of their runs. It works with
-/// every backend. Clones are the same sandbox; dropping one ends nothing.
+/// Creates [`Command`]s that start from one policy, and tracks their runs. It works with every
+/// backend. Clones refer to the same sandbox, and dropping one kills nothing.
 ///
 /// ```no_run
 /// use sandbox_kit::{Policy, Sandbox, Termination};
@@ -31,8 +31,8 @@ impl Sandbox {
         Self::with(|command| command.policy(policy))
     }
 
-    /// A sandbox whose commands start out as `configure` leaves a new one: with a policy file, a
-    /// backend or a callback, say.
+    /// A sandbox whose commands all have the settings that `configure` makes, such as a policy
+    /// file, a backend or a callback.
     pub fn with(configure: impl FnOnce(&mut Command) -> &mut Command) -> Self {
         let (mut base, tracker) = (Command::new(""), Arc::<RunTracker>::default());
         configure(&mut base);
@@ -40,7 +40,7 @@ impl Sandbox {
         Self { base, tracker }
     }
 
-    /// A command of this sandbox's. What is added to it holds for it alone.
+    /// Creates a command in this sandbox. Changes to the command do not affect the sandbox.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = self.base.clone();
         command.program = program.as_ref().into();
@@ -52,8 +52,8 @@ impl Sandbox {
         self.tracker.running()
     }
 
-    /// Kills every run of this sandbox, those that are just starting too, and waits until nothing of
-    /// them is left. Its commands refuse to start from then on.
+    /// Kills every run of this sandbox, including those that are still starting, and waits until
+    /// they are cleaned up. After this, the sandbox's commands refuse to start.
     pub fn shutdown(&self) {
         self.tracker.shutdown();
     }

@@ -5,10 +5,11 @@ use sandbox_backends::Request;
 use crate::{Child, Command, Error, Output, Plan, Report, Stdio};
 
 impl Command {
-    /// What would be allowed, which rule says so, and how it would be enforced. Nothing is run.
+    /// Describes what would be allowed, by which rule, and how it would be enforced. Nothing is
+    /// run.
     ///
     /// # Errors
-    /// What a run would be refused with.
+    /// The errors with which a run would be refused.
     pub fn plan(&self) -> Result<Plan, Error> {
         self.request(inherited_stdio())?.plan()
     }
@@ -16,23 +17,24 @@ impl Command {
     /// Starts the command. Streams that were not set are inherited.
     ///
     /// # Errors
-    /// It did not start.
+    /// The command did not start.
     pub fn spawn(&self) -> Result<Child, Error> {
         self.spawn_request(&self.request(inherited_stdio())?)
     }
 
-    /// Runs the command to its end. Streams that were not set are inherited.
+    /// Runs the command and waits for it to end. Streams that were not set are inherited.
     ///
     /// # Errors
-    /// It did not start. However it then ends, the report says.
+    /// The command did not start. Any later failure is in the report, and is not an error.
     pub fn status(&self) -> Result<Report, Error> {
         Ok(self.run_request(&self.request(inherited_stdio())?)?.report)
     }
 
-    /// Runs the command to its end. Unless set otherwise, its output is captured and it has no input.
+    /// Runs the command and waits for it to end. By default its output is captured and it has no
+    /// input.
     ///
     /// # Errors
-    /// It did not start. However it then ends, the report says.
+    /// The command did not start. Any later failure is in the report, and is not an error.
     pub fn output(&self) -> Result<Output, Error> {
         self.run_request(&self.request(captured_stdio())?)
     }

@@ -5,8 +5,9 @@ use sandbox_policy::Envelope;
 use crate::{Command, Error};
 
 impl Command {
-    /// The command that an envelope describes, under the policy that it asks for. This process's
-    /// `WM_SANDBOX_WORKSPACE` and `WM_SANDBOX_ENV` count. Further layers go on top.
+    /// Creates the command that an envelope describes, under the policy that it asks for. This
+    /// reads `WM_SANDBOX_WORKSPACE` and `WM_SANDBOX_ENV` from this process's environment. Further
+    /// layers go on top.
     ///
     /// # Errors
     /// `WM_SANDBOX_ENV` holds something other than names.

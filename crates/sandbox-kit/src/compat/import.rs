@@ -6,7 +6,7 @@ use sandbox_policy::{Import, ImportFormat, printable};
 
 use crate::{Error, ErrorKind};
 
-/// The policy that the settings in `file` come to.
+/// Converts the settings in `file` to a policy.
 ///
 /// # Errors
 /// The file cannot be read, or has a restriction that a policy cannot express.

@@ -1,4 +1,4 @@
-//! How each kind of field is read and written.
+//! The serde readers and writers for each kind of field.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -16,11 +16,11 @@ use super::read::{List, Map, Optional, Scalar, Table, Text, Verbatim};
 use crate::text::{quoted, unknown};
 use crate::{Error, Limit, Limits, Mount, check};
 
-/// Starts the written form of text that is not UTF-8. No real path or variable holds it, so two
-/// values never share a form, and a hash of a serialised policy tells them apart.
+/// This prefix marks the serialised form of text that is not UTF-8. No real path or environment
+/// variable contains a NUL, so two values never share a form, and their policies hash differently.
 const NOT_UTF8: char = '\0';
 
-fn written(text: &OsStr) -> Cow<'_, str> {
+fn escape_non_utf8(text: &OsStr) -> Cow<'_, str> {
     match text.to_str() {
         Some(text) => text.into(),
         None => format!("{NOT_UTF8}{}", text.as_encoded_bytes().escape_ascii()).into(),
@@ -47,8 +47,8 @@ readers! {
     version -> Option<u32> = Optional(Scalar(parse_version));
     name -> Option<String> = Optional(Text(parse_name));
     backend -> Option<String> = Optional(Text(parse_backend));
-    switch -> Option<bool> = Optional(Scalar(parse_switch));
-    required_switch -> bool = Scalar(parse_switch);
+    optional_bool -> Option<bool> = Optional(Scalar(parse_bool));
+    required_bool -> bool = Scalar(parse_bool);
     port -> Option<u16> = Optional(Scalar(parse_port));
     ports -> Vec<u16> = List(Scalar(parse_port));
     pins -> BTreeMap<String, IpAddr> = Map(parse_pinned_name, Text(parse_address));
@@ -86,7 +86,7 @@ fn parse_backend(text: &str) -> Result<String, Error> {
     crate::internal::parse_backend(text).map(|_| text.to_owned())
 }
 
-fn parse_switch(text: &str) -> Result<bool, Error> {
+fn parse_bool(text: &str) -> Result<bool, Error> {
     let word = text.trim().to_ascii_lowercase();
     word.parse().map_err(|_| Error::new(unknown("value", text, &["true", "false"])))
 }
@@ -111,12 +111,12 @@ fn parse_variable_value(text: &str) -> Result<OsString, Error> {
     check::variable_value(text).map(|()| text.into())
 }
 
-/// A path as a person wrote it. What a shell would have expanded is a slip here, and in a deny
-/// rule it would quietly protect nothing.
-fn parse_written_text(text: &str) -> Result<PathBuf, Error> {
+/// Parses a path from a policy file. Syntax that a shell would have expanded is an error, because
+/// in a deny rule it would silently protect nothing.
+fn parse_policy_path(text: &str) -> Result<PathBuf, Error> {
     check_utf8(text)?;
     check::path(text)?;
-    let fault = if text.starts_with('$') {
+    let problem = if text.starts_with('$') {
         "starts with a variable, which is not expanded; write ~ for the home, or ./ before a \
          name that starts with $"
     } else if text.trim() != text {
@@ -124,24 +124,24 @@ fn parse_written_text(text: &str) -> Result<PathBuf, Error> {
     } else {
         return Ok(text.into());
     };
-    Err(Error::new(format!("the path {} {fault}", quoted(text))))
+    Err(Error::new(format!("the path {} {problem}", quoted(text))))
 }
 
 fn parse_literal_path(text: &str) -> Result<PathBuf, Error> {
     if text.contains('*') {
         return Err(Error::new(format!(
-            "{} is a glob, which only deny and deny_write take; name the folder itself",
+            "{} is a glob, which only deny and deny_write take; name the directory itself",
             quoted(text)
         )));
     }
-    parse_written_text(text)
+    parse_policy_path(text)
 }
 
 fn parse_pattern(text: &str) -> Result<PathBuf, Error> {
-    parse_written_text(text).and_then(|pattern| check::pattern(&pattern).map(|()| pattern))
+    parse_policy_path(text).and_then(|pattern| check::pattern(&pattern).map(|()| pattern))
 }
 
-/// Defines modules for `with`, each from its reader and what a value is written as.
+/// Defines modules for serde's `with` attribute, each from a reader and a writer.
 macro_rules! fields {
     ($($name:ident: $value:ty = $reader:expr, $writer:expr;)+) => {$(
         pub(crate) mod $name {
@@ -159,50 +159,51 @@ macro_rules! fields {
 }
 
 fields! {
-    path: PathBuf = Text(parse_literal_path), written_text;
+    path: PathBuf = Text(parse_literal_path), serialize_text;
     optional_path: Option<PathBuf> = Optional(Text(parse_literal_path)),
-        |path: &Value| path.as_ref().map(written_text);
-    paths: Vec<PathBuf> = List(Text(parse_literal_path)), written_list;
-    patterns: Vec<PathBuf> = List(Text(parse_pattern)), written_list;
-    variable_names: Vec<OsString> = List(Text(parse_variable_name)), written_list;
+        |path: &Value| path.as_ref().map(serialize_text);
+    paths: Vec<PathBuf> = List(Text(parse_literal_path)), serialize_list;
+    patterns: Vec<PathBuf> = List(Text(parse_pattern)), serialize_list;
+    variable_names: Vec<OsString> = List(Text(parse_variable_name)), serialize_list;
     variables: BTreeMap<OsString, OsString> =
         Map(parse_variable_name, Verbatim(parse_variable_value)),
-        written_variables;
+        serialize_variables;
     timeout: Option<Limit<std::time::Duration>> = Optional(Scalar(Limits::parse_timeout)),
-        |limit| written_limit(limit, crate::internal::format_duration);
+        |limit| serialize_limit(limit, crate::internal::format_duration);
     memory: Option<Limit<u64>> = Optional(Scalar(Limits::parse_memory)),
-        |limit| written_limit(limit, crate::internal::format_size);
+        |limit| serialize_limit(limit, crate::internal::format_size);
     max_output: Option<Limit<u64>> = Optional(Scalar(Limits::parse_max_output)),
-        |limit| written_limit(limit, crate::internal::format_size);
+        |limit| serialize_limit(limit, crate::internal::format_size);
     cpus: Option<Limit<f64>> = Optional(Scalar(Limits::parse_cpus)),
-        |limit| written_limit(limit, |cpus| cpus);
+        |limit| serialize_limit(limit, |cpus| cpus);
     pids: Option<Limit<u32>> = Optional(Scalar(Limits::parse_pids)),
-        |limit| written_limit(limit, |pids| pids);
+        |limit| serialize_limit(limit, |pids| pids);
 }
 
-fn written_text(text: &impl AsRef<OsStr>) -> String {
-    written(text.as_ref()).into_owned()
+fn serialize_text(text: &impl AsRef<OsStr>) -> String {
+    escape_non_utf8(text.as_ref()).into_owned()
 }
 
-fn written_list(texts: &[impl AsRef<OsStr>]) -> Vec<String> {
-    texts.iter().map(written_text).collect()
+fn serialize_list(texts: &[impl AsRef<OsStr>]) -> Vec<String> {
+    texts.iter().map(serialize_text).collect()
 }
 
-fn written_variables(set: &BTreeMap<OsString, OsString>) -> BTreeMap<Cow<'_, str>, Cow<'_, str>> {
-    set.iter().map(|(name, value)| (written(name), written(value))).collect()
+fn serialize_variables(set: &BTreeMap<OsString, OsString>) -> BTreeMap<Cow<'_, str>, Cow<'_, str>> {
+    set.iter().map(|(name, value)| (escape_non_utf8(name), escape_non_utf8(value))).collect()
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum WrittenLimit<T> {
+enum SerializedLimit<T> {
     Bound(T),
     Word(&'static str),
 }
 
-fn written_limit<T: Copy + Default + PartialEq, W>(
+fn serialize_limit<T: Copy + Default + PartialEq, W>(
     limit: &Option<Limit<T>>,
     write: impl Fn(T) -> W,
-) -> Option<WrittenLimit<W>> {
-    limit
-        .map(|limit| limit.get().map(write).map_or(WrittenLimit::Word("none"), WrittenLimit::Bound))
+) -> Option<SerializedLimit<W>> {
+    limit.map(|limit| {
+        limit.get().map(write).map_or(SerializedLimit::Word("none"), SerializedLimit::Bound)
+    })
 }

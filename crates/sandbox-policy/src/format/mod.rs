@@ -1,10 +1,10 @@
 //! Policies as TOML and JSON text.
 
 pub(crate) mod field;
-#[cfg(any(feature = "envelope", feature = "import"))]
-pub(crate) mod foreign;
 pub(crate) mod read;
 mod schema;
+#[cfg(any(feature = "envelope", feature = "import"))]
+pub(crate) mod third_party;
 
 use std::path::Path;
 use std::str::FromStr;
@@ -15,7 +15,8 @@ use crate::internal::decode_text;
 use crate::text::{quoted, shortened};
 use crate::{Error, Policy, check};
 
-/// The largest policy that is read. Whoever reads a file needs no more than one byte beyond it.
+/// The size of the largest policy that is accepted. A reader need not read more than one byte
+/// beyond it.
 pub const MAX_POLICY_BYTES: usize = 1 << 20;
 
 /// A parser's own message may quote a value of any length.
@@ -27,9 +28,9 @@ impl Policy {
         check_size(text.len())?;
         let line = |error: &toml::de::Error| toml_line(error, text);
         let document = toml::Deserializer::parse(text).map_err(|error| {
-            let culprit = error.span().and_then(|span| text.get(span)).filter(|t| !t.is_empty());
-            let place = culprit.map(|text| format!(" at {}", quoted(text))).unwrap_or_default();
-            let cause = pasted(text, line(&error)).unwrap_or(error.message());
+            let offending = error.span().and_then(|span| text.get(span)).filter(|t| !t.is_empty());
+            let place = offending.map(|text| format!(" at {}", quoted(text))).unwrap_or_default();
+            let cause = paste_artifact(text, line(&error)).unwrap_or(error.message());
             Error::new(format!("not valid TOML{place}: {cause}")).at_line(line(&error))
         })?;
         read_policy(document, |error| (error.message().to_owned(), line(error)))
@@ -78,7 +79,7 @@ impl Policy {
         serde_json::to_string_pretty(self).map_err(|error| Error::new(error.to_string()))
     }
 
-    /// The reader is the judge of what a file can hold.
+    /// Checks that a file can hold this policy, by serialising it and reading it back.
     fn check_writable(&self) -> Result<(), Error> {
         check::policy(self)?;
         let value = serde_json::to_value(self).map_err(|error| Error::new(error.to_string()))?;
@@ -100,9 +101,9 @@ fn toml_line(error: &toml::de::Error, text: &str) -> Option<usize> {
     error.span().map(|span| line_at(text.as_bytes(), span.start))
 }
 
-/// What copying from a page or a chat has left on the line of a syntax error. A parser has no words
-/// for it, and the eye may not see it.
-fn pasted(text: &str, line: Option<usize>) -> Option<&'static str> {
+/// Recognises what pasting from a web page or a chat has left on the line of a syntax error. The
+/// parser's message does not explain it, and it may be invisible.
+fn paste_artifact(text: &str, line: Option<usize>) -> Option<&'static str> {
     let line = text.lines().nth(line?.checked_sub(1)?)?;
     // Within quotes or a comment any character is fine.
     let bare = || line.split(['"', '\'']).step_by(2).flat_map(str::chars).take_while(|&c| c != '#');
@@ -123,13 +124,13 @@ fn without_position(error: &serde_json::Error) -> String {
     full.strip_suffix(&position).unwrap_or(&full).to_owned()
 }
 
-/// The parser's message, and for a fault of syntax the text that stands there.
+/// Returns the parser's message. For a syntax error it includes the text at that position.
 fn json_message(error: &serde_json::Error, text: &str) -> String {
     let message = without_position(error);
     if error.is_data() {
         return message;
     }
-    let message = pasted(text, Some(error.line())).unwrap_or(&message);
+    let message = paste_artifact(text, Some(error.line())).unwrap_or(&message);
     let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
     let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
     match rest.split_whitespace().next() {
@@ -141,12 +142,14 @@ fn json_message(error: &serde_json::Error, text: &str) -> String {
 
 fn check_size(bytes: usize) -> Result<(), Error> {
     if bytes > MAX_POLICY_BYTES {
-        return Err(Error::new("the policy is over 1 MiB; name folders or globs, not each file"));
+        return Err(Error::new(
+            "the policy is over 1 MiB; name directories or globs, not each file",
+        ));
     }
     Ok(())
 }
 
-/// `describe` gives the message and the line of the format's own error.
+/// `describe` returns the message and the line of the format's own error.
 fn read_policy<'de, D: serde::Deserializer<'de>>(
     document: D,
     describe: impl Fn(&D::Error) -> (String, Option<usize>),
@@ -156,7 +159,7 @@ fn read_policy<'de, D: serde::Deserializer<'de>>(
         .map_err(|cause| locate(describe(&cause), track))
 }
 
-/// A parser's message, with its line and the keys that lead to the fault.
+/// Builds an error from a parser's message, its line, and the path of keys that leads to it.
 fn locate((message, line): (String, Option<usize>), track: serde_path_to_error::Track) -> Error {
     let error = Error::new(shortened(&message, LONGEST_MESSAGE)).at_line(line);
     let path = track.path();

@@ -1,7 +1,7 @@
 //! Strict readers for tables, lists and single values.
 //!
-//! Each check runs inside a visitor, while the parser still knows the line. None of them recurses,
-//! so nesting beyond the format's own is a type error at once.
+//! Each check runs inside a visitor, while the parser still knows the line. No reader recurses, so
+//! unexpected nesting is a type error at once.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -15,7 +15,8 @@ use super::schema;
 use crate::Error;
 use crate::text::{quoted, unknown};
 
-/// Reads a struct from a table only (serde would take a list too), naming the nearest known key.
+/// Reads a struct from a table only (serde would accept a list too). For an unknown key it suggests
+/// the nearest known one.
 pub(crate) fn table<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<T, D::Error> {
@@ -30,7 +31,7 @@ pub(crate) fn scalar<'de, D: Deserializer<'de>, T>(
     Scalar(parse).deserialize(deserializer)
 }
 
-/// A string, number or boolean, as text for a parser.
+/// Reads a string, number or boolean, and passes it to a parser as text.
 #[derive(Clone, Copy)]
 pub(super) struct Scalar<F>(pub F);
 
@@ -66,7 +67,7 @@ impl<'de, T, E: Display, F: FnOnce(&str) -> Result<T, E>> Visitor<'de> for Scala
     }
 }
 
-/// As [`Scalar`], for a value whose spelling must survive, so not a decimal fraction.
+/// Like [`Scalar`], but rejects a decimal fraction, whose spelling would not be preserved.
 #[derive(Clone, Copy)]
 pub(super) struct Verbatim<F>(pub F);
 
@@ -94,7 +95,7 @@ impl<'de, T, E: Display, F: FnOnce(&str) -> Result<T, E>> Visitor<'de> for Verba
     }
 }
 
-/// A string for a parser. A number will not do: 1.10 would come out as "1.1".
+/// Reads a string and passes it to a parser. A number is rejected, since 1.10 would become "1.1".
 #[derive(Clone, Copy)]
 pub(super) struct Text<F>(pub F);
 
@@ -169,7 +170,7 @@ fn given_twice(key: &str) -> Error {
     Error::new(format!("{} is given twice; keep one", quoted(key)))
 }
 
-/// A struct with a derived reader, and a check of the whole.
+/// Reads a struct with its derived `Deserialize`, and then checks it as a whole.
 #[derive(Clone, Copy)]
 pub(super) struct Table<F, P>(pub F, pub P);
 
@@ -210,11 +211,11 @@ macro_rules! seed {
 seed!(deserialize_any: Scalar<F>, Verbatim<F>, Text<F>, List<S>, Map<K, V>, Table<F, P>);
 seed!(deserialize_option: Optional<S>);
 
-/// Stands between a table and a derived reader, which tells it the keys that exist.
+/// Wraps a table to reject unknown keys. It learns the valid keys from the derived `Deserialize`.
 pub(super) struct KnownKeys<A> {
     pub entries: A,
     pub keys: &'static [&'static str],
-    /// The message for a key that is none of them.
+    /// Builds the message for an unknown key.
     pub unknown_key: fn(&str, &[&str]) -> String,
 }
 
@@ -261,7 +262,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for KnownKeys<A> {
 }
 
 fn unknown_key(key: &str, known: &[&str]) -> String {
-    match schema::places_of(key) {
+    match schema::tables_with_key(key) {
         places if places.is_empty() => unknown("key", key, known),
         places => format!("unknown key {}; it belongs {}", quoted(key), places.join(" or ")),
     }

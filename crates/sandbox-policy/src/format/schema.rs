@@ -14,7 +14,8 @@ macro_rules! table {
     }};
 }
 
-/// The JSON Schema of a policy in its plain spelling, for editors. It describes TOML files too.
+/// Returns the JSON Schema of a policy in its canonical spelling, for editors. It describes TOML
+/// files too.
 pub fn json_schema() -> String {
     let mut schema = policy();
     schema["$schema"] = json!("https://json-schema.org/draft/2020-12/schema");
@@ -22,8 +23,8 @@ pub fn json_schema() -> String {
     format!("{schema:#}")
 }
 
-/// Where a key is known, for the message about one that stands in the wrong table.
-pub(super) fn places_of(key: &str) -> Vec<String> {
+/// Returns the tables in which `key` is valid, for the message about a key in the wrong table.
+pub(super) fn tables_with_key(key: &str) -> Vec<String> {
     let policy = policy();
     let has_key = |table: &Value| table["properties"].get(key).is_some();
     let tables = policy["properties"].as_object().into_iter().flatten();
@@ -36,15 +37,15 @@ pub(super) fn places_of(key: &str) -> Vec<String> {
 }
 
 fn policy() -> Value {
-    let extends = json!({ "type": "string", "minLength": 1, "examples": Preset::WORDS });
+    let extends = json!({ "type": "string", "minLength": 1, "examples": Preset::KEYWORDS });
     table!(Policy {
         schema: text(), "Where an editor finds this schema.";
         version: json!({ "const": 1 }), "The version of the format.";
         extends: extends, "A preset, or a policy file relative to this one.";
         backend: text(), "The backend's name, or auto.";
-        waive: list(word(Guarantee::WORDS)), "Guarantees that may be missing.";
-        require: list(word(Guarantee::WORDS)), "Guarantees that must be enforced in full.";
-        audit: switch(), "Observe file denials too.";
+        waive: list(keyword(Guarantee::KEYWORDS)), "Guarantees that may be missing.";
+        require: list(keyword(Guarantee::KEYWORDS)), "Guarantees that must be enforced in full.";
+        audit: boolean(), "Observe file denials too.";
         filesystem: filesystem(), "Relative paths start at the workspace; ~ is the home.";
         network: network(), "Hosts and sockets.";
         env: env(), "Environment variables.";
@@ -57,12 +58,12 @@ fn filesystem() -> Value {
     let mut mount = table!(Mount {
         source: text(), "A path within the workspace or a mount root.";
         target: text(), "The absolute path inside.";
-        read_only: switch(), "True unless set.";
+        read_only: boolean(), "True unless set.";
     });
     mount["required"] = json!(["source", "target"]);
     table!(Filesystem {
         workspace: text(), "The workspace, in place of the current directory.";
-        no_workspace: switch(), "The current directory grants nothing.";
+        no_workspace: boolean(), "The current directory grants nothing.";
         workspace_roots: list(text()), "More roots, each treated as the workspace is.";
         cwd: text(), "Where the command starts. It grants nothing.";
         read: list(text()), "Paths that can be read.";
@@ -77,7 +78,7 @@ fn filesystem() -> Value {
 fn network() -> Value {
     let port = json!({ "type": "integer", "minimum": 1, "maximum": 65535 });
     table!(Network {
-        mode: word(NetworkMode::WORDS), "Left out, an allow list implies allow.";
+        mode: keyword(NetworkMode::KEYWORDS), "Left out, an allow list implies allow.";
         allow: list(text()), "Hosts that can be reached: example.com, *.example.com:22.";
         deny: list(text()), "Hosts that cannot be reached, in any mode.";
         private: list(text()), "Names that may resolve to addresses which are not public.";
@@ -85,14 +86,14 @@ fn network() -> Value {
         publish: list(port.clone()), "Ports inside that the host's loopback can reach.";
         proxy_port: port, "The proxy's port inside: 3128 unless set.";
         unix_sockets: list(text()), "The host's Unix sockets that can be reached.";
-        on_denial: word(OnDenial::WORDS), "What follows a refused connection.";
+        on_denial: keyword(OnDenial::KEYWORDS), "What follows a refused connection.";
     })
 }
 
 fn env() -> Value {
     let value = json!({ "type": ["string", "integer", "boolean"] });
     table!(Env {
-        inherit: word(Inherit::WORDS), "Which of the caller's variables are passed on.";
+        inherit: keyword(Inherit::KEYWORDS), "Which of the caller's variables are passed on.";
         pass: list(text()), "Names and patterns that are passed on too.";
         remove: list(text()), "Names and patterns that are never passed on.";
         set: map(value), "Variables with a fixed value.";
@@ -108,15 +109,15 @@ fn limits() -> Value {
         cpus: limit("number"), "CPUs, such as 2 or 0.5.";
         pids: limit("integer"), "Processes and threads at one time.";
         max_output: limit("integer"), "Stdout and stderr together: a size such as 64M.";
-        on_max_output: word(OnMaxOutput::WORDS), "What follows output beyond max_output.";
+        on_max_output: keyword(OnMaxOutput::KEYWORDS), "What follows output beyond max_output.";
     })
 }
 
 fn container() -> Value {
     table!(Container {
         image: text(), "The image that supplies the system.";
-        read_only_rootfs: switch(), "The image's own files are read-only. True unless set.";
-        pull: word(Pull::WORDS), "When the image is fetched.";
+        read_only_rootfs: boolean(), "The image's own files are read-only. True unless set.";
+        pull: keyword(Pull::KEYWORDS), "When the image is fetched.";
     })
 }
 
@@ -137,14 +138,14 @@ fn list(items: Value) -> Value {
     json!({ "type": "array", "items": items })
 }
 
-fn word(words: &[&str]) -> Value {
-    json!({ "enum": words })
+fn keyword(keywords: &[&str]) -> Value {
+    json!({ "enum": keywords })
 }
 
 fn text() -> Value {
     json!({ "type": "string", "minLength": 1 })
 }
 
-fn switch() -> Value {
+fn boolean() -> Value {
     json!({ "type": "boolean" })
 }

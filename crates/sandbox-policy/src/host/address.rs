@@ -1,14 +1,15 @@
-//! Which addresses belong to the public internet.
+//! Classifies IP addresses as public, private, loopback and so on.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-/// Where an address leads.
+/// The kind of network that an address belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum AddressClass {
     /// The public internet.
     Public,
-    /// This machine. It includes the unspecified address, which reaches this machine when dialled.
+    /// This machine. It includes the unspecified address, since connecting to that reaches this
+    /// machine.
     Loopback,
     /// A private network: RFC 1918, carrier-grade NAT, unique local and site-local addresses.
     Private,
@@ -31,9 +32,10 @@ const METADATA: [IpAddr; 6] = [
 ];
 
 impl AddressClass {
-    /// Classifies `address`. An IPv6 address that carries an IPv4 address has the class of the latter.
+    /// Classifies `address`. An IPv6 address that carries an IPv4 address has the class of the
+    /// latter.
     pub fn of(address: IpAddr) -> Self {
-        match innermost(address) {
+        match embedded_ipv4(address) {
             address if METADATA.contains(&address) => Self::Metadata,
             IpAddr::V4(address) => Self::of_v4(address),
             IpAddr::V6(address) => Self::of_v6(address),
@@ -68,8 +70,9 @@ impl AddressClass {
     }
 }
 
-/// The IPv4 address that a mapped, compatible, translated, NAT64 or 6to4 address leads to; else `address`.
-pub(super) fn innermost(address: IpAddr) -> IpAddr {
+/// Returns the IPv4 address that is embedded in a mapped, compatible, translated, NAT64 or 6to4
+/// address. Any other address is returned unchanged.
+pub(super) fn embedded_ipv4(address: IpAddr) -> IpAddr {
     let IpAddr::V6(v6) = address else { return address };
     match v6.segments() {
         [0, 0, 0, 0, 0, 0, 0, 0 | 1] => address,

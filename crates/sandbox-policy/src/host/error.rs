@@ -1,4 +1,4 @@
-//! Why a text is not a host or a host rule.
+//! The error of parsing a host or a host rule.
 
 /// The most characters of the offending text that a message repeats.
 const LONGEST_QUOTE: usize = 100;

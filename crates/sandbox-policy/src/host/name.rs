@@ -13,8 +13,8 @@ const LONGEST_LABEL: usize = 63;
 
 /// A DNS name or an IP address, in its one canonical form.
 ///
-/// Names are lower-case ASCII with no trailing dot, and an IPv4-mapped address is its IPv4 address. A text
-/// that some resolver would read as an address (`127.1`, `0x7f000001`) is refused.
+/// Names are lower-case ASCII with no trailing dot, and an IPv4-mapped address is its IPv4 address.
+/// A text that some resolver would read as an address (`127.1`, `0x7f000001`) is refused.
 ///
 /// ```
 /// use sandbox_policy::Host;
@@ -79,14 +79,14 @@ impl FromStr for Host {
             return Ok(address.into());
         }
         let name = text.strip_suffix('.').unwrap_or(text);
-        match flaw_of_name(name) {
+        match name_error(name) {
             Some(cause) => Err(HostError::new(text, "host", cause)),
             None => Ok(Self(Kind::Name(name.to_ascii_lowercase().into()))),
         }
     }
 }
 
-fn flaw_of_name(name: &str) -> Option<&'static str> {
+fn name_error(name: &str) -> Option<&'static str> {
     let is_name_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
     if name.is_empty() {
         Some("the name is empty")

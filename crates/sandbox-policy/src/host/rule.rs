@@ -7,14 +7,14 @@ use std::str::FromStr;
 use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::address::innermost;
+use super::address::embedded_ipv4;
 use super::{AddressClass, Host, HostError};
 
 /// The ports that an allow rule without a port names.
 pub(super) const WEB_PORTS: [u16; 2] = [443, 80];
 const LOCALHOST: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
-/// Some hosts, on some ports.
+/// A rule that matches a set of hosts on a set of ports.
 ///
 /// | rule | hosts |
 /// | --- | --- |
@@ -47,7 +47,8 @@ enum Ports {
 }
 
 impl HostRule {
-    /// The shortest rule that allows `host` on `port`, to suggest after a denial.
+    /// Returns the shortest rule that allows `host` on `port`. For port 80, port 443 or `None` that
+    /// is a rule without a port, which allows both 80 and 443.
     pub fn allowing(host: Host, port: Option<u16>) -> Self {
         let ports =
             port.filter(|port| !WEB_PORTS.contains(port)).map_or(Ports::Unstated, Ports::One);
@@ -70,7 +71,7 @@ impl HostRule {
         }
     }
 
-    /// This rule, on every port unless it states one.
+    /// Makes this rule match every port, unless it states one.
     #[must_use]
     pub(crate) fn or_any_port(self) -> Self {
         Self { ports: self.port().map_or(Ports::Any, Ports::One), ..self }
@@ -85,10 +86,10 @@ impl HostRule {
         on_port && self.names(host)
     }
 
-    /// Wider than [`Self::allows`]: it also covers the other addresses that lead to the same machine.
+    /// Unlike [`Self::allows`], this also matches the other addresses that reach the same machine.
     pub(super) fn denies(&self, host: &Host, port: u16) -> bool {
         let names_alias = |address: IpAddr| {
-            self.names(&innermost(address).into())
+            self.names(&embedded_ipv4(address).into())
                 || (AddressClass::of(address) == AddressClass::Loopback
                     && self.names(&Host::localhost()))
         };
@@ -120,7 +121,7 @@ impl FromStr for HostRule {
 
     fn from_str(text: &str) -> Result<Self, HostError> {
         parse(text).map_err(|cause| {
-            HostError::new(text, "host rule", cause).suggesting(probably_meant(text))
+            HostError::new(text, "host rule", cause).suggesting(suggestion_for(text))
         })
     }
 }
@@ -176,7 +177,8 @@ fn parse_hosts(text: &str) -> Result<Hosts, &'static str> {
 
 fn parse_range(text: &str) -> Result<IpNet, &'static str> {
     let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
-    // The address goes through the standard parser, which refuses the leading zeros that ipnet accepts.
+    // The address goes through the standard parser, which refuses the leading zeros that ipnet
+    // accepts.
     let range = bare
         .split_once('/')
         .and_then(|(address, length)| IpNet::new(address.parse().ok()?, length.parse().ok()?).ok())
@@ -193,8 +195,9 @@ fn parse_range(text: &str) -> Result<IpNet, &'static str> {
     })
 }
 
-/// The rule within a URL, a `user@host`, a `.suffix` or a range with stray bits.
-fn probably_meant(text: &str) -> Option<String> {
+/// Suggests the rule that was probably meant by a URL, a `user@host`, a `.suffix` or a range with
+/// host bits set.
+fn suggestion_for(text: &str) -> Option<String> {
     let text = text.trim();
     if let Ok(range) = text.parse::<IpNet>() {
         return Some(range.trunc().to_string());

@@ -11,8 +11,8 @@ use super::{AddressClass, Host, HostRule};
 
 /// Everything that decides which hosts a command may reach. The default allows nothing.
 ///
-/// A connection takes two answers: [`check`](Self::check) before any lookup, then
-/// [`check_resolved`](Self::check_resolved) for each address that might be dialled.
+/// A connection needs two checks: [`check`](Self::check) before any lookup, and then
+/// [`check_resolved`](Self::check_resolved) for each address that it might connect to.
 ///
 /// ```
 /// use sandbox_policy::{HostRules, HostVerdict};
@@ -74,7 +74,7 @@ impl fmt::Display for HostVerdict {
 }
 
 impl HostRules {
-    /// Whether every host that no rule denies is allowed, whatever it resolves to.
+    /// Sets whether every host that no rule denies is allowed, whatever it resolves to.
     #[must_use]
     pub fn open(mut self, open: bool) -> Self {
         self.open = open;
@@ -95,8 +95,8 @@ impl HostRules {
         self
     }
 
-    /// Lets these names resolve to addresses that are not public, a cloud's metadata service excepted.
-    /// It allows no name by itself.
+    /// Lets these names resolve to addresses that are not public, a cloud's metadata service
+    /// excepted. It allows no name by itself.
     #[must_use]
     pub fn private(mut self, names: impl IntoIterator<Item = HostRule>) -> Self {
         self.private.extend(names.into_iter().map(HostRule::or_any_port));
@@ -113,8 +113,8 @@ impl HostRules {
 
     /// Adds the operator's own rules, which must permit each host and each address too.
     ///
-    /// A pin that the ceiling lacks holds only if the ceiling allows the pinned address itself: otherwise
-    /// a pin would turn any allowed name into any address.
+    /// A pin that the operator's rules lack holds only if they allow the pinned address itself.
+    /// Otherwise a pin could point any allowed name at any address.
     #[must_use]
     pub(crate) fn ceiling(mut self, ceiling: HostRules) -> Self {
         self.ceiling = Some(Box::new(match self.ceiling {
@@ -129,17 +129,18 @@ impl HostRules {
         self.layers().all(|layer| layer.open && layer.deny.is_empty() && layer.pins.is_empty())
     }
 
-    /// Whether hosts that no rule names are allowed, the ceiling permitting.
+    /// Whether hosts that no rule names are allowed, as far as the operator's rules permit.
     pub fn is_open(&self) -> bool {
         self.open
     }
 
-    /// The allow rules, without those of the ceiling.
+    /// The allow rules, without the operator's separate list, which [`check`](Self::check) also
+    /// applies.
     pub fn allowed(&self) -> &[HostRule] {
         &self.allow
     }
 
-    /// The deny rules, without those of the ceiling.
+    /// The deny rules.
     pub fn denied(&self) -> &[HostRule] {
         &self.deny
     }
@@ -149,7 +150,7 @@ impl HostRules {
         self.layers().filter_map(|layer| layer.pins.get(host)).last().copied()
     }
 
-    /// May `host` be reached on `port`?
+    /// Checks whether `host` may be reached on `port`.
     pub fn check(&self, host: &Host, port: u16) -> HostVerdict {
         if let Some(rule) = self.denying(host, port) {
             HostVerdict::Denied(rule.clone())
@@ -164,11 +165,12 @@ impl HostRules {
         }
     }
 
-    /// May `host` be reached on some port? This is the question that a name lookup asks.
+    /// Checks whether `host` may be reached on at least one port. Use it for a name lookup, which
+    /// has no port.
     pub fn check_any_port(&self, host: &Host) -> HostVerdict {
         let rules = self.layers().flat_map(|layer| layer.allow.iter().chain(&layer.deny));
         let stated: BTreeSet<u16> = rules.filter_map(HostRule::port).chain(WEB_PORTS).collect();
-        // All the ports that no rule states get the same answer, so one stands for them.
+        // All ports that no rule states get the same verdict, so checking one of them is enough.
         let other = (1..=u16::MAX).find(|port| !stated.contains(port));
         let ports = WEB_PORTS.into_iter().chain(stated).chain(other);
         let by_openness =
@@ -179,9 +181,11 @@ impl HostRules {
             .unwrap_or(HostVerdict::NotNamed)
     }
 
-    /// May `address`, which `host` resolved or is pinned to, be dialled on `port`?
+    /// Checks whether `address`, which `host` resolved or is pinned to, may be connected to on
+    /// `port`.
     ///
-    /// [`HostVerdict::NotNamed`] means that the address is no obstacle, and only an allow rule is lacking.
+    /// [`HostVerdict::NotNamed`] means that the address is acceptable, and only an allow rule is
+    /// missing.
     pub fn check_resolved(&self, host: &Host, port: u16, address: IpAddr) -> HostVerdict {
         let verdict = self.check(host, port);
         if !verdict.is_allowed() && verdict != HostVerdict::NotNamed {
@@ -202,7 +206,7 @@ impl HostRules {
         if self.layers().skip(1).all(accepts) { verdict } else { HostVerdict::AboveCeiling }
     }
 
-    /// These rules, then each ceiling.
+    /// Iterates over these rules and then each of the operator's.
     fn layers(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |layer| layer.ceiling.as_deref())
     }
@@ -222,7 +226,8 @@ impl HostRules {
         match AddressClass::of(address) {
             AddressClass::Public => true,
             AddressClass::Metadata => false,
-            // A rule for one loopback address does not stretch to the other through the name.
+            // A rule for 127.0.0.1 must not allow ::1 through the name `localhost`, nor the
+            // reverse.
             AddressClass::Loopback if host.is_localhost() => !self.grants(host, port),
             _ => self.private.iter().any(|rule| rule.allows(host, port)),
         }

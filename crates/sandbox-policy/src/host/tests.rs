@@ -182,7 +182,7 @@ fn nothing_lifts_the_ceiling() {
     assert!(pinned_by_operator.check_resolved(&name, 443, private).is_allowed());
 }
 
-/// From so few parts that rules and hosts often meet.
+/// These are built from few parts, so that rules often match hosts.
 fn some_rules() -> impl Strategy<Value = Vec<HostRule>> {
     let rule =
         r"((\*\.|\*\*\.)?([ab]{1,2}\.)?[ab]|10\.0\.0\.[01]|10\.0\.0\.0/8|localhost)(:22|:80|:\*)?";

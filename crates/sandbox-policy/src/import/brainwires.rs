@@ -4,8 +4,8 @@ use std::path::{Component, PathBuf};
 
 use serde::{Deserialize, Deserializer};
 
-use super::{Import, cannot_carry};
-use crate::format::{field, foreign};
+use super::{Import, cannot_convert};
+use crate::format::{field, third_party};
 use crate::text::quoted;
 use crate::{Error, HostRule, Limit, Limits, NetworkMode, Preset};
 
@@ -17,11 +17,11 @@ struct Settings {
     #[serde(deserialize_with = "field::name")]
     image: Option<String>,
     network: Network,
-    #[serde(deserialize_with = "stated")]
+    #[serde(deserialize_with = "present")]
     cpu_limit: Option<Option<f64>>,
-    #[serde(deserialize_with = "stated")]
+    #[serde(deserialize_with = "present")]
     memory_limit_mb: Option<Option<u64>>,
-    #[serde(deserialize_with = "stated")]
+    #[serde(deserialize_with = "present")]
     pid_limit: Option<Option<u64>>,
     read_only_rootfs: Option<bool>,
     workspace_mount: Option<PathBuf>,
@@ -50,12 +50,12 @@ enum Network {
     Limited(Vec<String>),
 }
 
-fn stated<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Option<T>, D::Error> {
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Option<T>, D::Error> {
     T::deserialize(from).map(Some)
 }
 
 pub(super) fn import(text: &str) -> Result<Import, Error> {
-    let settings: Settings = foreign::from_json(text)?;
+    let settings: Settings = third_party::from_json(text)?;
     let mut import = Import::extending(Preset::Container);
     let policy = &mut import.policy;
     policy.backend = Some(match settings.runtime {
@@ -115,18 +115,19 @@ fn limit<T>(
     value.map(read).transpose().map_err(|error| error.about(key))
 }
 
-/// There `*.x` includes `x`, and every port is allowed.
+/// In brainwires, `*.x` also matches `x`, and every port is allowed.
 fn host_rule(host: &str) -> Result<HostRule, Error> {
     let widened = host.strip_prefix("*.").map(|parent| format!("**.{parent}"));
     let rule = widened.as_deref().unwrap_or(host).parse().map(HostRule::or_any_port);
     rule.map_err(|error| Error::from(error).about("network.limited"))
 }
 
-/// There a root is compared as text, so one that needs resolving admits no absolute source.
+/// brainwires compares a root as text, so one that is relative or contains `..` admits no absolute
+/// source. Resolving it here would allow more.
 fn root(key: &str, path: PathBuf) -> Result<PathBuf, Error> {
     if path.has_root() && path.components().all(|part| part != Component::ParentDir) {
         return Ok(path);
     }
     let why = format!("{} would admit more here; write it from / and without ..", quoted(path));
-    Err(cannot_carry(key, &why))
+    Err(cannot_convert(key, &why))
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Import, cannot_carry};
-use crate::format::{field, foreign};
+use super::{Import, cannot_convert};
+use crate::format::{field, third_party};
 use crate::paths::wildcard::{ANY_CASE, has_wildcard};
 use crate::text::{quoted, unknown};
 use crate::{Env, Error, Inherit, NetworkMode, Preset};
@@ -16,16 +16,16 @@ use crate::{Env, Error, Inherit, NetworkMode, Preset};
 const SANDBOX_KEYS: &[&str] =
     &["sandbox_mode", "sandbox_workspace_write", "shell_environment_policy", "default_permissions"];
 
-/// What `inherit = "core"` means there.
+/// The environment variables that `inherit = "core"` passes on in Codex.
 const CORE: &[&str] = &[
     "HOME", "LOGNAME", "PATH", "SHELL", "USER", "USERNAME", "TMPDIR", "TEMP", "TMP", "LANG",
     "LC_ALL", "LC_CTYPE",
 ];
 
-/// What `ignore_default_excludes = false` drops.
+/// The environment variables that `ignore_default_excludes = false` drops.
 const DEFAULT_EXCLUDES: &[&str] = &["*KEY*", "*SECRET*", "*TOKEN*"];
 
-/// What stays read-only in each writable root, as it does in the workspace.
+/// The paths that stay read-only in each writable root, as they do in the workspace.
 const PROTECTED: &[&str] = &[".git/hooks", ".git/config", ".codex"];
 
 /// The top level of the file, or one of its profiles.
@@ -88,11 +88,11 @@ where
     D: serde::Deserializer<'de>,
     T: Deserialize<'de>,
 {
-    foreign::table(source).map(Some)
+    third_party::table(source).map(Some)
 }
 
 pub(super) fn import(text: &str) -> Result<Import, Error> {
-    let config = foreign::from_toml::<Config>(text)?.with_its_profile()?;
+    let config = third_party::from_toml::<Config>(text)?.with_its_profile()?;
     let mode = config.mode()?;
     let preset = match mode.unwrap_or(Mode::ReadOnly) {
         Mode::ReadOnly => Preset::ReadOnly,
@@ -120,7 +120,7 @@ pub(super) fn import(text: &str) -> Result<Import, Error> {
     let is_open = import.policy.network.mode.is_some() || preset == Preset::Unconfined;
     if is_open && config.features.filters_hosts() {
         let way_out = "take it out, and put its hosts in network.allow of the result";
-        return Err(cannot_carry("features.network_proxy", way_out));
+        return Err(cannot_convert("features.network_proxy", way_out));
     }
     add_environment(&mut import, config.shell_environment_policy.unwrap_or_default());
     Ok(import)
@@ -132,11 +132,11 @@ impl Config {
         let Some(name) = self.profile.take() else { return Ok(self) };
         let key = format!("profiles.{name}");
         let Some(profile) = self.profiles.remove(&name) else {
-            return Err(cannot_carry(&key, "it is chosen but not in this file; copy it here"));
+            return Err(cannot_convert(&key, "it is chosen but not in this file; copy it here"));
         };
         profile.check_keys().map_err(|error| error.about(&key))?;
         if profile.sandbox_workspace_write.is_some() || profile.shell_environment_policy.is_some() {
-            return Err(cannot_carry(&key, "move its sandbox tables to the top level"));
+            return Err(cannot_convert(&key, "move its sandbox tables to the top level"));
         }
         self.sandbox_mode = profile.sandbox_mode.or(self.sandbox_mode);
         self.default_permissions = profile.default_permissions.or(self.default_permissions);
@@ -145,19 +145,20 @@ impl Config {
         Ok(self)
     }
 
-    /// Keys about other things are skipped, but not one that may have been meant for the sandbox.
+    /// Ignores keys that are not about the sandbox, but rejects one that looks like a misspelt
+    /// sandbox key.
     fn check_keys(&self) -> Result<(), Error> {
         if self.permissions.is_some() {
             let way_out =
                 "take it out, and add its rules to [filesystem] and [network] of the result";
-            return Err(cannot_carry("permissions", way_out));
+            return Err(cannot_convert("permissions", way_out));
         }
         let is_meant = |key: &&String| {
             let key = key.to_lowercase();
-            let is_slip = |known: &&str| {
+            let is_typo = |known: &&str| {
                 known.len().abs_diff(key.len()) <= 3 && strsim::osa_distance(&key, known) <= 3
             };
-            key.starts_with("sandbox") || SANDBOX_KEYS.iter().any(is_slip)
+            key.starts_with("sandbox") || SANDBOX_KEYS.iter().any(is_typo)
         };
         let meant = self.others.keys().find(is_meant);
         meant.map_or(Ok(()), |key| Err(Error::new(unknown("sandbox key", key, SANDBOX_KEYS))))
@@ -173,7 +174,7 @@ impl Config {
             (None, Some(":read-only")) => Some(Mode::ReadOnly),
             (None, Some(":workspace")) => Some(Mode::WorkspaceWrite),
             (None, Some(":danger-full-access")) => Some(Mode::DangerFullAccess),
-            _ => return Err(cannot_carry("default_permissions", "use sandbox_mode alone")),
+            _ => return Err(cannot_convert("default_permissions", "use sandbox_mode alone")),
         })
     }
 }
@@ -190,7 +191,7 @@ fn add_writes(import: &mut Import, table: WorkspaceWrite) -> Result<(), Error> {
     for root in table.writable_roots {
         if !root.has_root() && !root.starts_with("~") {
             let why = format!("{} is relative; write it from / or ~/", quoted(root));
-            return Err(cannot_carry("sandbox_workspace_write.writable_roots", &why));
+            return Err(cannot_convert("sandbox_workspace_write.writable_roots", &why));
         }
         files.deny_write.extend(PROTECTED.iter().map(|name| Path::new(&root).join(name)));
         files.write.push(root);
@@ -201,14 +202,14 @@ fn add_writes(import: &mut Import, table: WorkspaceWrite) -> Result<(), Error> {
         ("sandbox_workspace_write.exclude_slash_tmp", table.exclude_slash_tmp),
     ] {
         if value.is_some() {
-            import.note(key, "no effect, since the host's temporary folders are never shared");
+            import.note(key, "no effect, since the host's temporary directories are never shared");
         }
     }
     Ok(())
 }
 
-/// There the order is: inherit, exclude, set, and last `include_only` over all of it. Case counts
-/// in none of its patterns.
+/// Codex applies `inherit`, `exclude` and `set` in that order, and then `include_only` to the
+/// result. All its patterns are case-insensitive.
 fn add_environment(import: &mut Import, table: Environment) {
     let any_case = |pattern: &OsStr| OsString::from_iter([ANY_CASE.as_ref(), pattern]);
     let only: Vec<_> = table.include_only.iter().map(|pattern| any_case(pattern)).collect();

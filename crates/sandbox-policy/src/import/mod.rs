@@ -1,7 +1,7 @@
 //! Turns the settings of other sandboxes into a policy.
 //!
-//! A restriction is carried over or is an error. A grant or a setting that is left behind gets a
-//! note.
+//! Every restriction is either converted or an error. A grant or a setting that is not converted
+//! gets a note.
 
 mod brainwires;
 mod codex;
@@ -13,13 +13,13 @@ use std::path::Path;
 use crate::internal::decode_text;
 use crate::{Error, ImportFormat, MAX_POLICY_BYTES, Policy, Preset, printable};
 
-/// The policy that another sandbox's settings come to.
+/// A policy that was converted from another sandbox's settings.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Import {
-    /// It keeps every restriction of the settings, and can be written as TOML.
+    /// The policy. It keeps every restriction of the settings, and can be written as TOML.
     pub policy: Policy,
-    /// What has no effect here or works otherwise, a sentence each.
+    /// One sentence for each setting that has no effect here or works differently.
     pub notes: Vec<String>,
 }
 
@@ -61,6 +61,6 @@ impl Import {
     }
 }
 
-fn cannot_carry(key: &str, why: &str) -> Error {
+fn cannot_convert(key: &str, why: &str) -> Error {
     Error::new(format!("cannot be carried over: {why}")).about(key)
 }

@@ -5,12 +5,13 @@ use std::path::{Component, Path, PathBuf};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Import, cannot_carry};
-use crate::format::foreign;
+use super::{Import, cannot_convert};
+use crate::format::third_party;
 use crate::text::quoted;
 use crate::{Error, HostRule, Inherit, NetworkMode, Preset};
 
-/// Never writable there, whatever the settings say, and not among the preset's protected names.
+/// sandbox-runtime never lets these be written, and they are not among the preset's protected
+/// names.
 const PROTECTED: &[&str] = &[
     ".bashrc",
     ".bash_profile",
@@ -25,9 +26,9 @@ const PROTECTED: &[&str] = &[
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Settings {
-    #[serde(deserialize_with = "foreign::table")]
+    #[serde(deserialize_with = "third_party::table")]
     network: Network,
-    #[serde(deserialize_with = "foreign::table")]
+    #[serde(deserialize_with = "third_party::table")]
     filesystem: Filesystem,
     #[serde(rename = "$schema")]
     _schema: Option<IgnoredAny>,
@@ -66,7 +67,7 @@ struct Filesystem {
 }
 
 pub(super) fn import(text: &str) -> Result<Import, Error> {
-    let settings: Settings = foreign::from_json(text)?;
+    let settings: Settings = third_party::from_json(text)?;
     let mut import = Import::extending(Preset::ReadOnly);
     import.policy.env.inherit = Some(Inherit::All);
     for (key, value) in [
@@ -98,7 +99,7 @@ fn add_network(import: &mut Import, table: Network) -> Result<(), Error> {
         if value.is_some() {
             let why = "what that proxy refuses is unknown; list the hosts in allowedDomains and \
                        take this key out";
-            return Err(cannot_carry(key, why));
+            return Err(cannot_convert(key, why));
         }
     }
     let rule = |key: &str, host: &String| {
@@ -129,7 +130,7 @@ fn add_network(import: &mut Import, table: Network) -> Result<(), Error> {
 fn add_files(import: &mut Import, table: Filesystem) -> Result<(), Error> {
     let [deny_read, mut allow_read, mut allow_write, deny_write] =
         [table.deny_read, table.allow_read, table.allow_write, table.deny_write]
-            .map(|paths| paths.into_iter().map(plain).collect::<Vec<_>>());
+            .map(|paths| paths.into_iter().map(without_trailing_globstar).collect::<Vec<_>>());
     for (key, grants) in
         [("filesystem.allowRead", &mut allow_read), ("filesystem.allowWrite", &mut allow_write)]
     {
@@ -140,18 +141,18 @@ fn add_files(import: &mut Import, table: Filesystem) -> Result<(), Error> {
     if !allow_read.is_empty() && deny_read.iter().any(|path| is_glob(path)) {
         import.note("filesystem.denyRead", "its globs beat allowRead here");
     }
-    let differs = "credentials such as ~/.ssh, the host's temporary folders and secret variables \
+    let differs = "credentials such as ~/.ssh, the host's temporary directories and secret variables \
                    stay hidden here unless a rule names them";
     import.note("filesystem", differs);
 
-    // Here what is writable is readable, and a deeper grant beats a deny.
+    // In a policy, a writable path is also readable, and a deeper grant beats a deny rule.
     for (written, hidden) in allow_write.iter().flat_map(|w| deny_read.iter().map(move |h| (w, h)))
     {
         let shown_again = |read: &PathBuf| {
-            holds(hidden, read) == Some(true) && holds(read, written) == Some(true)
+            contains_path(hidden, read) == Some(true) && contains_path(read, written) == Some(true)
         };
         if written != hidden
-            && holds(hidden, written) == Some(true)
+            && contains_path(hidden, written) == Some(true)
             && !allow_read.iter().any(shown_again)
         {
             let why = format!(
@@ -159,7 +160,7 @@ fn add_files(import: &mut Import, table: Filesystem) -> Result<(), Error> {
                  it out of allowWrite",
                 quoted(written)
             );
-            return Err(cannot_carry(&format!("filesystem.denyRead {}", quoted(hidden)), &why));
+            return Err(cannot_convert(&format!("filesystem.denyRead {}", quoted(hidden)), &why));
         }
     }
 
@@ -167,8 +168,9 @@ fn add_files(import: &mut Import, table: Filesystem) -> Result<(), Error> {
     files.deny = deny_read.into_iter().filter(|path| !allow_read.contains(path)).collect();
     files.read = [PathBuf::from("/")].into_iter().chain(allow_read).collect();
     for path in deny_write {
-        // There denyWrite beats a deeper allowWrite too, as only a glob does here.
-        let contested = allow_write.iter().any(|grant| holds(&path, grant) != Some(false));
+        // In sandbox-runtime, denyWrite beats a deeper allowWrite. In a policy only a glob does
+        // that.
+        let contested = allow_write.iter().any(|grant| contains_path(&path, grant) != Some(false));
         files.deny_write.push(if contested && !is_glob(&path) { path.join("**") } else { path });
     }
     if !allow_write.is_empty() {
@@ -183,11 +185,11 @@ fn add_files(import: &mut Import, table: Filesystem) -> Result<(), Error> {
     Ok(())
 }
 
-/// There `folder/**` is only another way to write `folder`.
-fn plain(path: PathBuf) -> PathBuf {
+/// In sandbox-runtime, `directory/**` means the same as `directory`.
+fn without_trailing_globstar(path: PathBuf) -> PathBuf {
     match path.parent().filter(|_| path.ends_with("**")) {
-        Some(folder) if folder == Path::new("") => ".".into(),
-        Some(folder) => folder.into(),
+        Some(directory) if directory == Path::new("") => ".".into(),
+        Some(directory) => directory.into(),
         None => path,
     }
 }
@@ -196,8 +198,9 @@ fn is_glob(path: &Path) -> bool {
     path.to_string_lossy().contains(['*', '?', '['])
 }
 
-/// Whether `inner` is at or below `outer`, if that does not depend on the workspace or the home.
-fn holds(outer: &Path, inner: &Path) -> Option<bool> {
+/// Whether `inner` is at or below `outer`, or `None` if that depends on the workspace or the home
+/// directory directory.
+fn contains_path(outer: &Path, inner: &Path) -> Option<bool> {
     let names = |path: &Path| -> PathBuf {
         path.components().filter(|part| *part != Component::CurDir).collect()
     };

@@ -1,4 +1,4 @@
-//! The policy that a run is held to.
+//! The merged policy, which a run must obey.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::{Filesystem, PathRule, PathRules, Places, Policy, Preset, Pull, RuleK
 
 const DEFAULT_PROXY_PORT: u16 = 3128;
 
-/// All layers added up. Paths are still as written; [`Places`] makes them absolute.
+/// The result of merging all layers. Paths are still as written; [`Places`] makes them absolute.
 ///
 /// Two policies that serialise alike mean the same, so the serialised form suits a cache key. It
 /// holds the values of `env.set`, and its shape may change between releases.
@@ -22,7 +22,7 @@ pub struct Effective {
     pub(super) merged: Policy,
     pub(super) hosts: HostRules,
     pub(super) operator_needs: Vec<Guarantee>,
-    /// A path rule's meaning depends on its layer.
+    /// The layers are kept because a path rule's meaning depends on its layer.
     pub(super) layers: Vec<Layer>,
     #[serde(serialize_with = "crate::format::field::paths::serialize")]
     pub(super) files: Vec<PathBuf>,
@@ -42,7 +42,8 @@ impl Effective {
         self.merged.backend.as_deref().unwrap_or("auto")
     }
 
-    /// Whether the guarantee may be missing. Never one that is required or that the operator needs.
+    /// Whether the guarantee may be missing. This is never true of one that is required, or that
+    /// the operator needs.
     pub fn waives(&self, guarantee: Guarantee) -> bool {
         self.merged.waive.contains(&guarantee)
             && !self.requires(guarantee)
@@ -54,12 +55,13 @@ impl Effective {
         self.merged.require.contains(&guarantee)
     }
 
-    /// Whether the operator's policy rests on the guarantee, so that no backend may lack it.
+    /// Whether the operator's policy depends on the guarantee, so that no backend may lack it.
     pub fn operator_needs(&self, guarantee: Guarantee) -> bool {
         self.operator_needs.contains(&guarantee)
     }
 
-    /// What a layer asked for to no effect, such as what the operator withheld, a sentence each.
+    /// One sentence for each setting that has no effect, such as one that the operator's policy
+    /// overrides.
     pub fn notes(&self) -> &[String] {
         &self.notes
     }
@@ -74,7 +76,7 @@ impl Effective {
         self.merged.filesystem.workspace.as_deref()
     }
 
-    /// Whether the current directory grants nothing.
+    /// Whether the current directory is left without a grant, instead of being the workspace.
     pub fn no_workspace(&self) -> bool {
         self.merged.filesystem.no_workspace.unwrap_or(false)
     }
@@ -84,7 +86,7 @@ impl Effective {
         &self.merged.filesystem.workspace_roots
     }
 
-    /// Where the command starts, if a layer says.
+    /// The command's working directory, if a layer sets one.
     pub fn cwd(&self) -> Option<&Path> {
         self.merged.filesystem.cwd.as_deref()
     }
@@ -94,7 +96,7 @@ impl Effective {
         &self.merged.filesystem.mounts
     }
 
-    /// Where mounts may come from, besides the workspace.
+    /// The directories that a mount's source may be in, besides the workspace.
     pub fn mount_roots(&self) -> &[PathBuf] {
         &self.merged.filesystem.mount_roots
     }
@@ -114,22 +116,23 @@ impl Effective {
         &self.merged.network.unix_sockets
     }
 
-    /// The ports inside that the host's loopback can reach, each once.
+    /// The ports in the sandbox that can be reached from the host's loopback, without duplicates.
     pub fn publish(&self) -> &[u16] {
         &self.merged.network.publish
     }
 
-    /// The proxy's port inside; 3128 unless set.
+    /// The port that the proxy listens on in the sandbox. The default is 3128.
     pub fn proxy_port(&self) -> u16 {
         self.merged.network.proxy_port.unwrap_or(DEFAULT_PROXY_PORT)
     }
 
-    /// What follows a refused connection.
+    /// What happens after a refused connection.
     pub fn on_denial(&self) -> OnDenial {
         self.merged.network.on_denial.unwrap_or_default()
     }
 
-    /// The rules for variables. Its `set` holds nothing that a later layer or the operator removes.
+    /// The rules for environment variables. `set` contains nothing that a later layer or the
+    /// operator removes.
     pub fn env(&self) -> &Env {
         &self.merged.env
     }
@@ -159,7 +162,7 @@ impl Effective {
         self.merged.limits.max_output.and_then(Limit::get)
     }
 
-    /// What follows output beyond the cap.
+    /// What happens when the output exceeds its limit.
     pub fn on_max_output(&self) -> OnMaxOutput {
         self.merged.limits.on_max_output.unwrap_or_default()
     }
@@ -184,13 +187,15 @@ impl Effective {
         &self.files
     }
 
-    /// The path by which each policy file was opened. It may be relative, and lead through links.
+    /// The path by which each policy file was opened. Unlike those of [`files`](Self::files), it
+    /// may be relative or contain symlinks.
     pub fn file_names(&self) -> &[PathBuf] {
         &self.file_names
     }
 
-    /// The rules of the preset and of each layer, made absolute by text alone. Of the workspace and
-    /// its further roots, only [`Places::workspaces`] are granted.
+    /// Returns the path rules of the preset and of each layer. Paths are made absolute lexically,
+    /// without following symlinks. Of the workspace and its further roots, only
+    /// [`Places::workspaces`] are granted.
     pub fn path_rules(&self, places: &Places) -> Result<PathRules, Error> {
         self.list_path_rules(places).map(PathRules::from_iter)
     }
@@ -221,7 +226,9 @@ impl Effective {
             ] {
                 for path in paths {
                     let rule = PathRule::new(path, kind, number, Arc::clone(&layer.name));
-                    rules.push(places.place(rule).map_err(|error| error.about(&layer.name))?);
+                    rules.push(
+                        places.make_absolute(rule).map_err(|error| error.about(&layer.name))?,
+                    );
                 }
             }
         }

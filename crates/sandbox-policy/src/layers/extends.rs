@@ -12,11 +12,11 @@ const LONGEST_CHAIN: usize = 16;
 pub(super) struct File {
     pub name: PathBuf,
     pub canonical: PathBuf,
-    /// Its `extends` is a preset or nothing.
+    /// The file's policy, whose `extends` is a preset or `None`.
     pub policy: Policy,
 }
 
-/// The file at `path`, then the one that it extends, and so on.
+/// Reads the file at `path`, then the one that it extends, and so on.
 pub(super) fn chain(
     path: &Path,
     mut read: impl FnMut(&Path) -> io::Result<(PathBuf, Vec<u8>)>,
@@ -31,8 +31,8 @@ pub(super) fn chain(
         chain.push(File { name: name.clone(), canonical: canonical.clone(), policy });
         let Some(base) = base else { return Ok(chain) };
 
-        let refuse = |fault: String| {
-            let message = format!("extends {}: {fault}", quoted(&base));
+        let refuse = |problem: String| {
+            let message = format!("extends {}: {problem}", quoted(&base));
             Error::new(message).in_file(&name).at_line(line_of_extends(&bytes))
         };
         if chain.len() == LONGEST_CHAIN {
@@ -50,10 +50,10 @@ pub(super) fn chain(
 fn unreadable(base: &str, path: &Path, cause: &io::Error) -> String {
     let file = format!("cannot read {}: {cause}", quoted(path));
     let names_a_file = base.contains('/') || base.trim_matches('.').contains('.');
-    match nearest(base, Preset::WORDS.iter().copied()) {
+    match nearest(base, Preset::KEYWORDS.iter().copied()) {
         _ if names_a_file || cause.kind() != io::ErrorKind::NotFound => file,
         Some(near) => format!("no such preset or file; did you mean \"{near}\"?"),
-        None => format!("no such preset ({}), and {file}", Preset::WORDS.join(", ")),
+        None => format!("no such preset ({}), and {file}", Preset::KEYWORDS.join(", ")),
     }
 }
 

@@ -1,6 +1,6 @@
-//! Adds layers up, and holds them to the operator's.
+//! Merges the layers into the effective policy.
 
-use super::operator::{bound_env, needed_guarantees, restrict};
+use super::operator::{needed_guarantees, restrict, restrict_env};
 use super::overlay::overlay;
 use super::{Effective, Layer, Layers};
 use crate::text::quoted;
@@ -33,8 +33,8 @@ pub(super) fn merge(layers: &Layers) -> Result<Effective, Error> {
 
     let mut notes = Vec::new();
     restrict(&mut merged, &operator, &asked, &mut notes);
-    notes.extend(idle_network_keys(&merged.network, &asked.network, others));
-    bound_env(&mut merged.env, &operator.env, &mut notes);
+    notes.extend(ineffective_network_keys(&merged.network, &asked.network, others));
+    restrict_env(&mut merged.env, &operator.env, &mut notes);
     Ok(Effective {
         preset,
         hosts: hosts(&merged.network, &operator.network)?,
@@ -51,8 +51,8 @@ fn named_preset(layers: &[Layer]) -> Result<Option<Preset>, Error> {
     layers.iter().try_fold(None, |earlier, layer| match &layer.policy.extends {
         None => Ok(earlier),
         Some(name) if name.contains(['.', '/', '\\']) => {
-            let fault = "only a policy that is read from a file can extend a file; name a preset";
-            Err(Error::new(format!("extends {}: {fault}", quoted(name))).about(&layer.name))
+            let problem = "only a policy that is read from a file can extend a file; name a preset";
+            Err(Error::new(format!("extends {}: {problem}", quoted(name))).about(&layer.name))
         }
         Some(name) => name.parse().map(Some).map_err(|error: Error| error.about(&layer.name)),
     })
@@ -65,8 +65,12 @@ fn sum(mut total: Policy, layers: &[Layer]) -> Policy {
     total
 }
 
-/// A note on keys that do nothing in the mode that the layers come to.
-fn idle_network_keys(network: &Network, asked: &Network, layers: &[Layer]) -> Option<String> {
+/// Returns a note about network keys that have no effect in the merged mode.
+fn ineffective_network_keys(
+    network: &Network,
+    asked: &Network,
+    layers: &[Layer],
+) -> Option<String> {
     let opens_and_lists = |layer: &Layer| {
         let network = &layer.policy.network;
         network.mode == Some(NetworkMode::Open) && !network.allow.is_empty()
@@ -77,7 +81,8 @@ fn idle_network_keys(network: &Network, asked: &Network, layers: &[Layer]) -> Op
             "the network is open, so its allow list restricts nothing; drop --net or \
              network.mode to reach only those hosts"
         }
-        // Beside an allow list they are only switched off with it, which is no slip.
+        // If there is also an allow list, the network was switched off on purpose, so no note is
+        // needed.
         NetworkMode::Off if qualifies_names && asked.allow.is_empty() => {
             "the network is off, so --resolve and --private-host (network.resolve, \
              network.private) have no effect; allow the name with --allow-host"

@@ -1,4 +1,4 @@
-//! The layers of a policy, and the one policy that they add up to.
+//! The layers of a policy, and the effective policy that they merge into.
 
 mod effective;
 mod extends;
@@ -17,7 +17,7 @@ use crate::{Error, Policy, Preset, printable};
 
 /// A preset and the policies on top of it. Lists append, and a later scalar wins.
 ///
-/// The operator's layers apply first, whenever they are pushed, and then bound all others.
+/// The operator's layers apply first, whenever they are pushed, and no other layer can loosen them.
 #[derive(Clone, Debug, Default)]
 pub struct Layers {
     chosen_preset: Option<Preset>,
@@ -62,8 +62,8 @@ impl Layers {
 
     /// Adds a policy file, after the files that it extends. On an error nothing is added.
     ///
-    /// `read` gives a file's canonical path and its bytes, of which it need not read more than
-    /// one beyond [`MAX_POLICY_BYTES`](crate::MAX_POLICY_BYTES).
+    /// `read` returns a file's canonical path and its contents. It need not read more than
+    /// [`MAX_POLICY_BYTES`](crate::MAX_POLICY_BYTES) plus one byte.
     pub fn push_file(
         &mut self,
         path: impl AsRef<Path>,
@@ -72,7 +72,7 @@ impl Layers {
         Ok(self.push_chain(false, extends::chain(path.as_ref(), read)?))
     }
 
-    /// As [`push_file`](Self::push_file), for the operator's file and all that it extends.
+    /// Like [`push_file`](Self::push_file), for the operator's file and all that it extends.
     pub fn push_operator_file(
         &mut self,
         path: impl AsRef<Path>,
@@ -81,7 +81,7 @@ impl Layers {
         Ok(self.push_chain(true, extends::chain(path.as_ref(), read)?))
     }
 
-    /// Checks every layer and adds them up.
+    /// Validates every layer and merges them.
     pub fn merge(&self) -> Result<Effective, Error> {
         merge::merge(self)
     }

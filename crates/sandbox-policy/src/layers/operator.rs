@@ -1,7 +1,7 @@
 //! Holds the merged layers to the operator's policy.
 //!
-//! Every table is destructured without `..`, so a new key does not compile until someone has decided
-//! whether a caller may loosen it, and which guarantees it depends on.
+//! Every table is destructured without `..`, so a new key does not compile until someone has
+//! decided whether a caller may loosen it, and which guarantees it depends on.
 
 #![deny(unused_variables)]
 
@@ -49,20 +49,25 @@ pub(super) fn restrict(
                 mount_roots: _,
                 mounts: _,
             },
-        // `bound_env` handles this table.
+        // `restrict_env` handles this table.
         env: _,
         network,
         limits,
     } = operator;
-    bound_limits(&mut merged.limits, limits, &asked.limits, notes);
-    bound_network(&mut merged.network, network, &asked.network, notes);
+    restrict_limits(&mut merged.limits, limits, &asked.limits, notes);
+    restrict_network(&mut merged.network, network, &asked.network, notes);
 }
 
 fn kept_at(key: &str, value: impl Display) -> String {
     format!("the operator's policy keeps {key} at {value}")
 }
 
-fn bound_limits(limits: &mut Limits, operator: &Limits, asked: &Limits, notes: &mut Vec<String>) {
+fn restrict_limits(
+    limits: &mut Limits,
+    operator: &Limits,
+    asked: &Limits,
+    notes: &mut Vec<String>,
+) {
     let Limits { timeout, memory, cpus, pids, max_output, on_max_output } = *operator;
     macro_rules! bound {
         ($($key:ident: $show:expr),+) => {$(
@@ -85,7 +90,7 @@ fn bound_limits(limits: &mut Limits, operator: &Limits, asked: &Limits, notes: &
     }
 }
 
-fn bound_network(
+fn restrict_network(
     network: &mut Network,
     operator: &Network,
     asked: &Network,
@@ -105,7 +110,8 @@ fn bound_network(
         unix_sockets: _,
     } = operator;
     if asked.mode == Some(NetworkMode::Allow) {
-        // Who asks for some hosts gets those, not also all that the operator would permit.
+        // A caller who asks for some hosts gets only those, not everything that the operator
+        // permits.
         network.allow.clone_from(&asked.allow);
     }
     if let Some(ceiling) = mode.filter(|&ceiling| network.mode > Some(ceiling)) {
@@ -125,7 +131,7 @@ fn bound_network(
 }
 
 /// Removes from `env.set` what the operator removes.
-pub(super) fn bound_env(env: &mut Env, operator: &Env, notes: &mut Vec<String>) {
+pub(super) fn restrict_env(env: &mut Env, operator: &Env, notes: &mut Vec<String>) {
     // `removes` reads `remove`. The other three only offer variables, and `remove` beats them.
     let Env { set, remove: _, inherit: _, pass: _, paths: _ } = operator;
     env.set.retain(|name, value| {
@@ -135,12 +141,12 @@ pub(super) fn bound_env(env: &mut Env, operator: &Env, notes: &mut Vec<String>) 
         notes.push(format!("the operator's policy removes the variable {}", quoted(name)));
         false
     });
-    // What the operator removes and then sets has the operator's value and no other.
+    // A variable that the operator both removes and sets always has the operator's value.
     let replaced = set.iter().filter(|(name, _)| removes(operator, name));
     env.set.extend(replaced.map(|(name, value)| (name.clone(), value.clone())));
 }
 
-/// The guarantees without which the operator's policy would be empty words.
+/// Returns the guarantees without which the operator's policy would not be enforced.
 pub(super) fn needed_guarantees(operator: &Policy) -> Vec<Guarantee> {
     // A key that is bound to `_` restricts nothing, or is enforced without the backend's help.
     let Policy {

@@ -1,11 +1,11 @@
-//! A learnt policy, and its text.
+//! A learnt policy, and its TOML form.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::Learner;
-use super::fold::Folded;
+use super::reduce::Reduced;
 use crate::internal::is_too_wide;
 use crate::{NetworkMode, Places, Policy, printable};
 
@@ -38,7 +38,7 @@ impl Key {
     }
 }
 
-/// A learnt policy. It displays as a TOML file, in which what is sensitive stands as comments.
+/// A learnt policy. It displays as a TOML file, in which sensitive entries are commented out.
 #[derive(Clone, Debug)]
 pub struct Draft {
     policy: Policy,
@@ -48,12 +48,12 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub(super) fn new(learner: &Learner, folded: Folded) -> Self {
+    pub(super) fn new(learner: &Learner, reduced: Reduced) -> Self {
         let mut policy = Policy { version: Some(1), ..Policy::default() };
         policy.extends = Some(learner.preset.to_string());
         let mut lists = BTreeMap::<_, Vec<_>>::new();
-        for (key, path) in folded.paths {
-            let (files, path) = (&mut policy.filesystem, portable(&path, &learner.places));
+        for (key, path) in reduced.paths {
+            let (files, path) = (&mut policy.filesystem, portable_path(&path, &learner.places));
             lists.entry(key).or_default().push((printable(&path), None));
             match key {
                 Key::Read => files.read.push(path),
@@ -69,8 +69,8 @@ impl Draft {
                 .push(rule.clone());
             network.mode = Some(NetworkMode::Allow);
         }
-        for ((key, path), why) in folded.undecided {
-            let entry = printable(portable(&path, &learner.places));
+        for ((key, path), why) in reduced.undecided {
+            let entry = printable(portable_path(&path, &learner.places));
             lists.entry(key).or_default().push((entry, Some(why)));
         }
         Self { policy, lists, complete: !learner.overflowed }
@@ -86,7 +86,7 @@ impl Draft {
         self.lists.values().flatten().filter_map(|(entry, why)| Some((entry.as_str(), (*why)?)))
     }
 
-    /// Whether all uses could be kept. Beyond 100,000 they are not.
+    /// Whether every use was recorded. At most 100,000 are.
     pub fn is_complete(&self) -> bool {
         self.complete
     }
@@ -126,17 +126,18 @@ impl fmt::Display for Draft {
     }
 }
 
-/// Whether a policy can show the path as it is.
+/// Whether the path can be written in a policy without escaping.
 pub(super) fn is_plain(path: &Path) -> bool {
     path.to_str() == Some(&printable(path))
 }
 
-/// The path from the workspace or the home, so that it holds on another machine.
-fn portable(path: &Path, places: &Places) -> PathBuf {
+/// Makes the path relative to the workspace or the home directory, so that it is valid on another
+/// machine.
+fn portable_path(path: &Path, places: &Places) -> PathBuf {
     let (workspace, home) = (places.workspaces.first().map(|it| &**it), places.home.as_deref());
     let beside = workspace.and_then(Path::parent).filter(|it| !is_too_wide(it, None));
-    let from = |start: &str, folder: Option<&Path>| {
-        let rest = path.strip_prefix(folder?).ok()?;
+    let from = |start: &str, directory: Option<&Path>| {
+        let rest = path.strip_prefix(directory?).ok()?;
         let is_bare = start == "." && rest.to_string_lossy().starts_with(|it| it != '~');
         Some(Path::new(start).iter().filter(|_| !is_bare).chain(rest).collect())
     };

@@ -1,4 +1,4 @@
-//! Folds what a command was seen to use into the smallest readable policy that allows it.
+//! Turns what a command was seen to use into a short, readable policy that allows it.
 //!
 //! ```
 //! use sandbox_policy::learn::{Learner, Usage};
@@ -9,7 +9,7 @@
 //! let mut learner = Learner::new(Preset::Workspace, places, []);
 //! learner.path("/home/user/data/a.csv".as_ref(), Usage::Read);
 //! learner.path("/home/user/data/b.csv".as_ref(), Usage::Read);
-//! let draft = learner.finish(|folder| match folder.ends_with("data") {
+//! let draft = learner.finish(|directory| match directory.ends_with("data") {
 //!     true => Some(vec![("a.csv".into(), false), ("b.csv".into(), false)]),
 //!     false => None,
 //! });
@@ -17,7 +17,7 @@
 //! ```
 
 mod draft;
-mod fold;
+mod reduce;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -30,11 +30,11 @@ use crate::{Host, HostRule, Places, Preset};
 pub use draft::Draft;
 use draft::{Key, Undecided};
 
-/// A command chooses how much it uses.
-const MOST_USES: usize = 100_000;
+/// The command controls how many paths and hosts it uses, so the record needs a limit.
+const MAX_USES: usize = 100_000;
 
-/// What is put in these is run outside the sandbox, sooner or later.
-const RUN_FROM_THE_HOME: &[&str] = &[
+/// Files in these directories of the home are eventually run outside the sandbox.
+const AUTORUN_IN_HOME: &[&str] = &[
     ".config/autostart",
     ".config/environment.d",
     ".config/fish",
@@ -49,15 +49,15 @@ const RUN_FROM_THE_HOME: &[&str] = &[
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Usage {
-    /// It learnt that the path exists.
+    /// It checked that the path exists.
     Look,
-    /// It read, ran, listed or entered it.
+    /// It read, executed, listed or entered the path.
     Read,
-    /// It changed it in place.
+    /// It changed the file in place.
     Write,
-    /// It made it.
+    /// It created the path.
     Create,
-    /// It removed, renamed or replaced it, which changes its folder.
+    /// It removed, renamed or replaced the path, which changes the parent directory.
     Replace,
     /// It connected to this socket.
     Connect,
@@ -86,7 +86,8 @@ pub struct Learner {
 }
 
 impl Learner {
-    /// `granted` is what the policy so far makes readable. No folder above one of those is granted.
+    /// Creates a learner. `granted` lists the paths that the starting policy makes readable; no
+    /// ancestor of one of them is granted.
     pub fn new(preset: Preset, places: Places, granted: impl IntoIterator<Item = PathBuf>) -> Self {
         Self {
             preset,
@@ -104,7 +105,8 @@ impl Learner {
         if let Some(why) = self.sensitivity(path, usage) {
             return self.sensitive_path(path, usage, why);
         }
-        // A name that a policy cannot show is granted by way of its folder.
+        // A name that cannot be written in a policy is granted through its nearest ancestor that
+        // can.
         let plain = path.ancestors().find(|it| draft::is_plain(it)).unwrap_or(path);
         let usage = match usage.key() {
             _ if plain == path => usage,
@@ -116,7 +118,7 @@ impl Learner {
         }
     }
 
-    /// Records a use that the user has to decide about, and why.
+    /// Records a use that is not granted but left for the user to decide, with `why` as the reason.
     pub fn sensitive_path(&mut self, path: &Path, usage: Usage, why: &'static str) {
         if self.has_room() {
             self.undecided.entry((usage.key(), path.into())).or_insert(why);
@@ -140,26 +142,26 @@ impl Learner {
         }
     }
 
-    /// The policy. `list` gives the names in a folder as it is after the run, each with whether it is
-    /// a folder, and `None` for anything else.
+    /// Builds the policy. `list` returns the entries of a directory as it is after the run, each
+    /// with whether it is a directory. It returns `None` for a path that is not a directory.
     pub fn finish(&self, list: impl Fn(&Path) -> Option<Vec<(OsString, bool)>>) -> Draft {
-        Draft::new(self, fold::fold(self, &list))
+        Draft::new(self, reduce::reduce(self, &list))
     }
 
     fn has_room(&mut self) -> bool {
-        self.overflowed |= self.uses.len() + self.hosts.len() + self.undecided.len() >= MOST_USES;
+        self.overflowed |= self.uses.len() + self.hosts.len() + self.undecided.len() >= MAX_USES;
         !self.overflowed
     }
 
     fn sensitivity(&self, path: &Path, usage: Usage) -> Option<&'static str> {
         let in_home = self.places.home.as_ref().and_then(|home| path.strip_prefix(home).ok());
-        let runs = |path: &Path| RUN_FROM_THE_HOME.iter().any(|it| path.starts_with(it));
+        let runs = |path: &Path| AUTORUN_IN_HOME.iter().any(|it| path.starts_with(it));
         let is_protected = |it: &Path| PROTECTED_NAMES.iter().any(|name| it.ends_with(name));
         match usage.key() {
             _ if path.ancestors().any(looks_secret) => Some("credentials"),
             Key::Sockets => Some("a socket: its server acts outside the sandbox"),
             Key::Write if in_home.is_some_and(runs) || path.ancestors().any(is_protected) => {
-                Some(fold::RUNS_OUTSIDE)
+                Some(reduce::RUNS_OUTSIDE)
             }
             _ => None,
         }

@@ -1,4 +1,4 @@
-//! The reference evaluator: what every backend must make the kernel answer.
+//! The reference evaluator for paths. Every backend must make the kernel give the same answers.
 
 use std::ffi::OsStr;
 use std::fmt;
@@ -43,20 +43,22 @@ pub struct Decision<'a> {
     pub rule: Option<&'a PathRule>,
 }
 
-/// A set of rules that answers for any path, by its text alone. Their order does not matter.
+/// A set of rules that decides the access to any path, without looking at the file system. The
+/// order of the rules does not matter.
 ///
 /// A grant holds at a path if every restriction that covers the path yields to it. `deny` and
-/// `deny_write` yield to a deeper grant of their own layer, a guard to any grant at or inside it,
-/// and a glob to nothing.
+/// `deny_write` yield to a deeper grant of their own layer. A guard, which is a preset's
+/// restriction, yields to any grant at or inside its path. A glob yields to nothing.
 #[derive(Clone, Debug, Default)]
 pub struct PathRules {
     rules: Vec<PathRule>,
-    /// Each rule's key and its place in `rules`, sorted. It is cheaper to build than a tree.
+    /// Each rule's key and its index in `rules`, sorted. A sorted list is cheaper to build than a
+    /// tree.
     index: OnceLock<Vec<(Key, usize)>>,
 }
 
-/// A path's names, each followed by NUL. The key of a folder starts the keys of all that is in
-/// it, and so sorts right before them.
+/// A path's components, each followed by a NUL. A directory's key is a prefix of the keys of
+/// everything in it, and so sorts right before them.
 type Key = Vec<u8>;
 
 fn push_name(key: &mut Key, name: &OsStr) {
@@ -85,7 +87,8 @@ impl PathRules {
         &self.rules
     }
 
-    /// Returns the rules in the order given, so that a caller can change them and collect them again.
+    /// Returns the rules in the order given, so that a caller can change them and collect them
+    /// again.
     pub fn into_rules(self) -> Vec<PathRule> {
         self.rules
     }
@@ -102,8 +105,8 @@ impl PathRules {
         })
     }
 
-    /// The access to an absolute path, at the cost of one binary search for each of its names.
-    /// Links are not followed, and `..` is removed as text.
+    /// Decides the access to an absolute path, with one binary search for each component. Symlinks
+    /// are not followed, and `..` is removed lexically.
     pub fn decide(&self, path: &Path) -> Decision<'_> {
         let path = normalized(path);
         let mut covering = Vec::new();
@@ -117,7 +120,7 @@ impl PathRules {
             let rules = here.map(|&(_, place)| &self.rules[place]).filter(applies);
             covering.extend(rules.map(|rule| (key.len(), rule)));
         }
-        judge(&covering)
+        decide_from(&covering)
     }
 
     /// The paths at which access changes, parents first. Any other path has the access of its
@@ -136,7 +139,7 @@ impl PathRules {
             covering.truncate(covering.partition_point(|&(depth, _)| depth <= parent_depth));
             let rules = here.iter().map(|&(_, place)| &self.rules[place]);
             covering.extend(rules.filter(|rule| rule.glob.is_none()).map(|rule| (key.len(), rule)));
-            let access = judge(&covering).access;
+            let access = decide_from(&covering).access;
             if access != inherited {
                 boundaries.push((self.rules[*first].path.clone(), access));
             }
@@ -147,17 +150,19 @@ impl PathRules {
 }
 
 /// Decides from the rules that cover a path, shallowest first.
-fn judge<'a>(covering: &[Covering<'a>]) -> Decision<'a> {
+fn decide_from<'a>(covering: &[Covering<'a>]) -> Decision<'a> {
     let of_kind = |kinds: &'static [RuleKind]| {
         covering.iter().rev().copied().filter(move |(_, rule)| kinds.contains(&rule.kind))
     };
-    // The deepest grant that holds, or else what stops the deepest one.
-    let contest = |grants, restrictions| {
+    // This finds the deepest grant that holds, or else the restriction that blocks the deepest
+    // grant.
+    let find_grant = |grants, restrictions| {
         let mut first_obstacle = None;
         for (grant_depth, grant) in of_kind(grants) {
             let obstacles = of_kind(restrictions)
                 .filter(|(depth, rule)| !rule.yields_to(grant, grant_depth.cmp(depth)));
-            // A guard is named last: lifting it would not help while another rule stands.
+            // A guard is reported last, because lifting it would not help while another rule blocks
+            // the grant.
             match obstacles.min_by_key(|(_, rule)| rule.guard) {
                 None => return Ok(grant),
                 Some((_, obstacle)) => first_obstacle = first_obstacle.or(Some(obstacle)),
@@ -165,11 +170,11 @@ fn judge<'a>(covering: &[Covering<'a>]) -> Decision<'a> {
         }
         Err(first_obstacle)
     };
-    let cap = match contest(&[RuleKind::Write], &[RuleKind::Deny, RuleKind::DenyWrite]) {
+    let cap = match find_grant(&[RuleKind::Write], &[RuleKind::Deny, RuleKind::DenyWrite]) {
         Ok(grant) => return Decision { access: Access::Write, rule: Some(grant) },
         Err(cap) => cap,
     };
-    match contest(&[RuleKind::Read, RuleKind::Write], &[RuleKind::Deny]) {
+    match find_grant(&[RuleKind::Read, RuleKind::Write], &[RuleKind::Deny]) {
         Ok(grant) => Decision { access: Access::Read, rule: cap.or(Some(grant)) },
         Err(cap) => {
             let any_deny = || of_kind(&[RuleKind::Deny]).map(|(_, r)| r).min_by_key(|r| r.guard);

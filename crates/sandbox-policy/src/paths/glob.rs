@@ -1,7 +1,7 @@
 //! Globs of deny rules.
 //!
-//! They are matched name by name rather than compiled to a regular expression, which would cost
-//! each start more than the rest of the policy does.
+//! They are matched component by component. Compiling them to a regular expression would slow each
+//! start more than all the rest of the policy does.
 
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
@@ -11,13 +11,13 @@ use super::wildcard::{self, Unit, units};
 use crate::Error;
 use crate::text::quoted;
 
-const MOST_ALTERNATIVES: usize = 256;
+const MAX_ALTERNATIVES: usize = 256;
 
 /// The part of a deny pattern from its first wildcard on.
 ///
-/// `*` and `?` stay within one name and match a leading dot, `**` is any number of folders,
+/// `*` and `?` stay within one name and match a leading dot, `**` is any number of directories,
 /// `[a-z]` and `[!a-z]` are sets, and `{a,b}` gives alternatives. A name also matches its own
-/// spelling, so `app/[id]` denies a folder that is called `[id]`.
+/// spelling, so `app/[id]` denies a directory that is called `[id]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Glob {
     alternatives: Arc<[Vec<Segment>]>,
@@ -25,7 +25,7 @@ pub struct Glob {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Segment {
-    AnyFolders,
+    AnyDirectories,
     Name { spelling: Vec<Unit>, tokens: Vec<Token> },
 }
 
@@ -38,19 +38,19 @@ enum Token {
 }
 
 impl Glob {
-    /// Whether the glob matches this very path, given relative to its rule's `path`.
+    /// Whether the glob matches exactly this path, which is relative to the rule's `path`.
     pub fn matches(&self, relative: &Path) -> bool {
         self.matches_names(&names(relative))
     }
 
-    /// How many names a match has at most; `None` for a glob with `**`.
+    /// The most components that a match can have, or `None` for a glob with `**`.
     pub fn max_depth(&self) -> Option<usize> {
         self.alternatives.iter().try_fold(0, |deepest, segments| {
-            (!segments.contains(&Segment::AnyFolders)).then_some(segments.len().max(deepest))
+            (!segments.contains(&Segment::AnyDirectories)).then_some(segments.len().max(deepest))
         })
     }
 
-    /// Whether the glob matches the path or a folder above it.
+    /// Whether the glob matches the path or a directory above it.
     pub(super) fn covers(&self, relative: &Path) -> bool {
         let names = names(relative);
         (1..=names.len()).any(|depth| self.matches_names(&names[..depth]))
@@ -58,8 +58,10 @@ impl Glob {
 
     fn matches_names(&self, names: &[Vec<Unit>]) -> bool {
         self.alternatives.iter().any(|segments| {
-            let any_folders = |segment: &Segment| *segment == Segment::AnyFolders;
-            wildcard::matches(segments, names, any_folders, |segment, name| segment.accepts(name))
+            let any_directories = |segment: &Segment| *segment == Segment::AnyDirectories;
+            wildcard::matches(segments, names, any_directories, |segment, name| {
+                segment.accepts(name)
+            })
         })
     }
 }
@@ -88,10 +90,10 @@ impl Token {
     }
 }
 
-/// What a deny entry stands for.
+/// The parsed form of an entry of `deny` or `deny_write`.
 pub(crate) enum Pattern {
     Literal,
-    /// `folder/**`: one rule for the folder does the work of one for each file.
+    /// `directory/**`: one rule for the directory does the work of one for each file.
     Everything(PathBuf),
     Below(PathBuf, Glob),
 }
@@ -100,24 +102,24 @@ pub(crate) fn split(pattern: &Path) -> Result<Pattern, Error> {
     let parts: Vec<Component<'_>> = pattern.components().collect();
     let is_wild = |part: &Component<'_>| matches!(part, Component::Normal(name) if is_wild(name));
     let Some(first_wild) = parts.iter().position(is_wild) else { return Ok(Pattern::Literal) };
-    let (folder, rest) = parts.split_at(first_wild);
-    let folder = folder.iter().collect();
+    let (directory, rest) = parts.split_at(first_wild);
+    let directory = directory.iter().collect();
     if rest.iter().all(|part| part.as_os_str() == "**") {
-        return Ok(Pattern::Everything(folder));
+        return Ok(Pattern::Everything(directory));
     }
     let rest: Vec<Vec<Unit>> = rest.iter().map(|part| units(part.as_os_str())).collect();
     let glob = compile(rest.join(&Unit::from('/')))
-        .map_err(|fault| Error::new(format!("the glob {} {fault}", quoted(pattern))))?;
-    Ok(Pattern::Below(folder, glob))
+        .map_err(|problem| Error::new(format!("the glob {} {problem}", quoted(pattern))))?;
+    Ok(Pattern::Below(directory, glob))
 }
 
 fn is_wild(name: &OsStr) -> bool {
     name.as_encoded_bytes().iter().any(|byte| b"*?[{".contains(byte))
 }
 
-type Fault = &'static str;
+type Problem = &'static str;
 
-fn compile(pattern: Vec<Unit>) -> Result<Glob, Fault> {
+fn compile(pattern: Vec<Unit>) -> Result<Glob, Problem> {
     let mut spellings = expand_braces(pattern.clone())?;
     if spellings.len() > 1 {
         spellings.push(pattern);
@@ -130,14 +132,14 @@ fn is(unit: Unit, character: char) -> bool {
     unit == Unit::from(character)
 }
 
-fn expand_braces(pattern: Vec<Unit>) -> Result<Vec<Vec<Unit>>, Fault> {
+fn expand_braces(pattern: Vec<Unit>) -> Result<Vec<Vec<Unit>>, Problem> {
     let (mut pending, mut done) = (vec![pattern], Vec::new());
     while let Some(pattern) = pending.pop() {
-        let Some(marks) = first_choice(&pattern)? else {
+        let Some(marks) = first_brace_group(&pattern)? else {
             done.push(pattern);
             continue;
         };
-        if pending.len() + done.len() + marks.len() - 1 > MOST_ALTERNATIVES {
+        if pending.len() + done.len() + marks.len() - 1 > MAX_ALTERNATIVES {
             return Err("has more than 256 alternatives; split it into several");
         }
         let (before, after) = (&pattern[..marks[0]], &pattern[marks[marks.len() - 1] + 1..]);
@@ -147,8 +149,9 @@ fn expand_braces(pattern: Vec<Unit>) -> Result<Vec<Vec<Unit>>, Fault> {
     Ok(done)
 }
 
-/// Where the braces and commas of the first group to close stand. Braces with no comma are text.
-fn first_choice(pattern: &[Unit]) -> Result<Option<Vec<usize>>, Fault> {
+/// Returns the positions of the braces and commas of the first group to close. Braces without a
+/// comma are literal text.
+fn first_brace_group(pattern: &[Unit]) -> Result<Option<Vec<usize>>, Problem> {
     let mut open: Vec<Vec<usize>> = Vec::new();
     let mut rest = pattern;
     while let Some(&unit) = rest.first() {
@@ -166,26 +169,26 @@ fn first_choice(pattern: &[Unit]) -> Result<Option<Vec<usize>>, Fault> {
     if open.is_empty() { Ok(None) } else { Err("has a { with no }; write [{] for the character") }
 }
 
-fn segments(pattern: &[Unit]) -> Result<Vec<Segment>, Fault> {
+fn segments(pattern: &[Unit]) -> Result<Vec<Segment>, Problem> {
     let mut segments = Vec::new();
     for name in pattern.split(|&unit| is(unit, '/')) {
         match *name {
             [] => {}
             [dot] if is(dot, '.') => {}
             [a, b] if is(a, '.') && is(b, '.') => return Err("has .. after a wildcard; drop it"),
-            [a, b] if is(a, '*') && is(b, '*') => segments.push(Segment::AnyFolders),
+            [a, b] if is(a, '*') && is(b, '*') => segments.push(Segment::AnyDirectories),
             _ => segments.push(Segment::Name { spelling: name.to_vec(), tokens: tokens(name)? }),
         }
     }
-    // A rule on a folder covers all that is in it.
-    while segments.pop_if(|last| *last == Segment::AnyFolders).is_some() {}
+    // A rule on a directory covers all that is in it.
+    while segments.pop_if(|last| *last == Segment::AnyDirectories).is_some() {}
     if segments.is_empty() {
         return Err("has an alternative that names nothing; give it as a rule of its own");
     }
     Ok(segments)
 }
 
-fn tokens(mut name: &[Unit]) -> Result<Vec<Token>, Fault> {
+fn tokens(mut name: &[Unit]) -> Result<Vec<Token>, Problem> {
     let mut tokens = Vec::new();
     while !name.is_empty() {
         let (next, rest) = token(name)?;
@@ -195,8 +198,8 @@ fn tokens(mut name: &[Unit]) -> Result<Vec<Token>, Fault> {
     Ok(tokens)
 }
 
-/// The first token of a pattern that is not empty, and what follows it.
-fn token(pattern: &[Unit]) -> Result<(Token, &[Unit]), Fault> {
+/// Splits a non-empty pattern into its first token and the rest.
+fn token(pattern: &[Unit]) -> Result<(Token, &[Unit]), Problem> {
     let (first, rest) = (pattern[0], &pattern[1..]);
     match (char::from_u32(first), rest) {
         (Some('*'), _) => Ok((Token::Star, rest)),
@@ -207,7 +210,7 @@ fn token(pattern: &[Unit]) -> Result<(Token, &[Unit]), Fault> {
     }
 }
 
-fn set(pattern: &[Unit]) -> Result<(Token, &[Unit]), Fault> {
+fn set(pattern: &[Unit]) -> Result<(Token, &[Unit]), Problem> {
     let negated = pattern.first().is_some_and(|&unit| is(unit, '!') || is(unit, '^'));
     let mut rest = &pattern[usize::from(negated)..];
     let mut ranges = Vec::new();

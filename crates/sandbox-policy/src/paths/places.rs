@@ -1,4 +1,4 @@
-//! The facts of a host that turn written paths into absolute ones.
+//! The locations on the host that are needed to make a policy's paths absolute.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -9,11 +9,12 @@ use super::{PathRule, Reason};
 use crate::Error;
 use crate::text::quoted;
 
-/// Where things are on the host. The caller finds them; this crate looks at nothing.
+/// The locations on the host that a policy's paths depend on. The caller supplies them, since this
+/// crate does no I/O.
 #[derive(Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Places {
-    /// The absolute folder where relative paths start.
+    /// The absolute directory where relative paths start.
     pub base: PathBuf,
     /// The absolute roots that the preset grants, the workspace first. May be empty.
     pub workspaces: Vec<PathBuf>,
@@ -21,7 +22,8 @@ pub struct Places {
     pub home: Option<PathBuf>,
     /// Whether the host supplies the system and the toolchains; false when an image does.
     pub system: bool,
-    /// The caller's variables. Only those that locate toolchains, such as `CARGO_HOME`, are read.
+    /// The caller's environment variables. Only those that locate toolchains, such as `CARGO_HOME`,
+    /// are read.
     pub variables: BTreeMap<OsString, OsString>,
 }
 
@@ -39,14 +41,14 @@ impl std::fmt::Debug for Places {
 }
 
 impl Places {
-    /// A host that supplies the system, with this absolute folder as the workspace and no home.
+    /// A host that supplies the system, with this absolute directory as the workspace and no home.
     pub fn new(workspace: impl Into<PathBuf>) -> Self {
         let base = workspace.into();
         Self { workspaces: vec![base.clone()], base, system: true, ..Self::default() }
     }
 
-    /// Expands `~`, starts a relative path at `base`, and removes `.` and `..` as text.
-    /// `~` with no home is an error.
+    /// Expands `~`, joins a relative path to `base`, and removes `.` and `..` lexically. `~`
+    /// without a home directory is an error.
     pub fn absolute(&self, path: &Path) -> Result<PathBuf, Error> {
         let Ok(below_home) = path.strip_prefix("~") else {
             return Ok(normalized(&self.base.join(path)));
@@ -58,9 +60,9 @@ impl Places {
     }
 
     /// Turns a rule whose `path` is still as written into an absolute one.
-    pub(crate) fn place(&self, mut rule: PathRule) -> Result<PathRule, Error> {
+    pub(crate) fn make_absolute(&self, mut rule: PathRule) -> Result<PathRule, Error> {
         let written = std::mem::take(&mut rule.path);
-        // A folder of the caller's may be called `app [old]`: that is no part of a glob.
+        // The workspace or the home may be called `app [old]`, and that must not be read as a glob.
         let known = self.workspaces.iter().chain([&self.base]).chain(&self.home);
         let root =
             known.filter(|root| written.starts_with(root)).max_by_key(|r| r.as_os_str().len());
@@ -72,8 +74,8 @@ impl Places {
         rule.from_glob = !matches!(pattern, Pattern::Literal);
         (rule.path, rule.glob) = match pattern {
             Pattern::Literal => (self.absolute(&written)?, None),
-            Pattern::Everything(folder) => (self.absolute(&root.join(folder))?, None),
-            Pattern::Below(folder, glob) => (self.absolute(&root.join(folder))?, Some(glob)),
+            Pattern::Everything(directory) => (self.absolute(&root.join(directory))?, None),
+            Pattern::Below(directory, glob) => (self.absolute(&root.join(directory))?, Some(glob)),
         };
         rule.reason = Reason::Written(written.into());
         Ok(rule)

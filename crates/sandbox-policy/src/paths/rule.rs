@@ -44,9 +44,9 @@ impl fmt::Display for RuleKind {
 /// Why a rule exists.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
-    /// Its origin says it all.
+    /// The rule's `origin` is the whole reason.
     Origin,
-    /// A layer holds this entry.
+    /// A layer contains this entry.
     Written(Arc<Path>),
     System,
     SystemSecrets,
@@ -62,7 +62,7 @@ pub(crate) enum Reason {
 /// A rule about a path and all that is below it. It displays as the reason that a report gives.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PathRule {
-    /// An absolute path. For a glob, the folder before its first wildcard.
+    /// An absolute path. For a glob, the directory before its first wildcard.
     pub path: PathBuf,
     /// What the rule does.
     pub kind: RuleKind,
@@ -71,20 +71,20 @@ pub struct PathRule {
     pub layer: u32,
     /// The layer's name.
     pub(crate) origin: Arc<str>,
-    /// Whether this restriction yields to any grant at or inside its path.
+    /// Whether this restriction is a guard, which yields to any grant at or inside its path.
     pub guard: bool,
     /// What must match below `path` for the rule to apply. To expand a glob, clone its rule, set
     /// `path` to a match and clear this; like the glob, the result beats every grant.
     #[doc(hidden)]
     pub glob: Option<Glob>,
-    /// Whether the rule is the preset's.
+    /// Whether the rule comes from the preset.
     pub preset: bool,
     pub(crate) reason: Reason,
     pub(crate) from_glob: bool,
 }
 
 impl PathRule {
-    /// A literal rule that is no guard. It is displayed as its `origin`.
+    /// Creates a rule for a literal path that is not a guard. It is displayed as its `origin`.
     #[doc(hidden)]
     pub fn new(
         path: impl Into<PathBuf>,
@@ -123,8 +123,8 @@ impl PathRule {
         matches!(self.reason, Reason::Credentials | Reason::SystemSecrets)
     }
 
-    /// Whether this restriction lets `grant` stand. Both cover the path in question, so `depth`
-    /// (the grant's against this rule's) says which lies inside which.
+    /// Whether this restriction yields to `grant`. Both cover the path in question, so `depth`,
+    /// which compares the grant's depth with this rule's, says which lies inside which.
     pub(super) fn yields_to(&self, grant: &Self, depth: std::cmp::Ordering) -> bool {
         if self.from_glob || self.glob.is_some() {
             return false;
@@ -132,7 +132,8 @@ impl PathRule {
         if !self.guard {
             return depth.is_gt() && grant.layer == self.layer;
         }
-        // A variable or a link can point a toolchain at credentials; nobody named them then.
+        // An environment variable or a symlink can point a toolchain grant at credentials. The user
+        // did not ask for that, so it must not lift the guard.
         let unasked = grant.preset && grant.reason != Reason::Workspace;
         depth.is_gt() || (depth.is_eq() && !(unasked && self.is_credential()))
     }

@@ -11,7 +11,7 @@ pub(super) fn matches<P, T>(
     accepts: impl Fn(&P, &T) -> bool,
 ) -> bool {
     let (mut token, mut item) = (0, 0);
-    // Only the latest star ever needs to take more.
+    // Only the most recent star ever needs to backtrack.
     let mut retry = None;
     while item < text.len() {
         match pattern.get(token) {
@@ -30,7 +30,7 @@ pub(super) fn matches<P, T>(
     pattern[token..].iter().all(is_star)
 }
 
-/// A character, or a byte that is not UTF-8 as a number beyond all characters.
+/// A Unicode code point, or a byte that is not UTF-8 mapped to a number above all code points.
 pub(super) type Unit = u32;
 
 pub(super) fn units(name: &OsStr) -> Vec<Unit> {
@@ -42,7 +42,7 @@ pub(super) fn units(name: &OsStr) -> Vec<Unit> {
     units
 }
 
-/// Starts a pattern for names in which case does not count.
+/// The prefix that makes a pattern case-insensitive.
 pub(crate) const ANY_CASE: &str = "(?i)";
 
 /// Whether a pattern with `*` and `?` matches the name of a variable or a file.
@@ -56,7 +56,7 @@ pub(crate) fn matches_name(pattern: &OsStr, name: &OsStr) -> bool {
     if has_wildcard(pattern) { matches_units(&units(pattern), name) } else { pattern == name }
 }
 
-/// Whether an entry of `env.pass` or `env.remove` is more than an exact name.
+/// Whether an entry of `env.pass` or `env.remove` contains `*` or `?`.
 pub(crate) fn has_wildcard(pattern: &OsStr) -> bool {
     pattern.as_encoded_bytes().iter().any(|byte| b"*?".contains(byte))
 }

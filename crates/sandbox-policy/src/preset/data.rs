@@ -1,7 +1,7 @@
-//! The lists that presets are made of. Every path here costs each start a look at the disk.
+//! The lists that presets are made of. Every path here adds a file system lookup to each start.
 
-/// What presets make readable of the host. `/proc`, `/dev` and temporary folders are a backend's
-/// own business.
+/// The host's paths that presets make readable. Each backend provides `/proc`, `/dev` and the
+/// temporary directories itself.
 #[cfg(not(target_os = "macos"))]
 pub const SYSTEM_PATHS: &[&str] = &[
     "/usr",
@@ -23,8 +23,8 @@ pub const SYSTEM_PATHS: &[&str] = &[
     "/var/lib/ca-certificates",
 ];
 
-/// What presets make readable of the host. `/dev` and temporary folders are a backend's own
-/// business.
+/// The host's paths that presets make readable. Each backend provides `/dev` and the temporary
+/// directories itself.
 #[cfg(target_os = "macos")]
 pub const SYSTEM_PATHS: &[&str] = &[
     "/usr",
@@ -34,7 +34,7 @@ pub const SYSTEM_PATHS: &[&str] = &[
     "/nix",
     "/Applications",
     "/Library",
-    // Not all of /System: its Volumes folder leads to every home.
+    // Only parts of /System are listed, because /System/Volumes leads to every home directory.
     "/System/Cryptexes",
     "/System/Library",
     "/System/Volumes/Preboot/Cryptexes",
@@ -45,7 +45,7 @@ pub const SYSTEM_PATHS: &[&str] = &[
     "/private/var/select",
 ];
 
-/// Guarded inside the system, since a command that root starts could read them.
+/// These files in the system paths are hidden, since a command that root starts could read them.
 #[cfg(not(target_os = "macos"))]
 pub(super) const SYSTEM_SECRETS: &[&str] = &[
     "/etc/shadow",
@@ -78,37 +78,43 @@ pub(super) const SYSTEM_SECRETS: &[&str] = &[
     "/private/etc/ssh/ssh_host_rsa_key",
 ];
 
-/// Service accounts have these for a home. They hold programs, and are never hidden.
+/// Service accounts have these as their home directory. They contain programs, so they are never
+/// hidden.
 pub(super) const SHARED_HOMES: &[&str] = &["/usr/bin", "/usr/sbin", "/usr/lib", "/usr/local"];
 
-/// A folder of the user's, and what presets do with the paths in it.
-pub(super) struct Folder {
-    /// Its usual place below the home.
-    pub usual: Option<&'static str>,
-    /// The variable that names another place.
+/// One of the user's directories, and the rules that presets make for the paths in it.
+pub(super) struct Directory {
+    /// Its default path, relative to the home directory.
+    pub default_path: Option<&'static str>,
+    /// The environment variable that overrides that path.
     pub variable: Option<&'static str>,
-    /// What is readable as a toolchain; the empty path is the folder itself.
+    /// The paths that are readable as a toolchain. The empty path is the directory itself.
     pub toolchains: &'static [&'static str],
     pub git_identity: &'static [&'static str],
     pub credentials: &'static [&'static str],
 }
 
-const NOTHING: Folder =
-    Folder { usual: None, variable: None, toolchains: &[], git_identity: &[], credentials: &[] };
+const EMPTY: Directory = Directory {
+    default_path: None,
+    variable: None,
+    toolchains: &[],
+    git_identity: &[],
+    credentials: &[],
+};
 
-/// A toolchain that only a variable locates.
-const fn named_by(variable: &'static str) -> Folder {
-    Folder { variable: Some(variable), toolchains: &[""], ..NOTHING }
+/// A toolchain that has no default path, and is located only by an environment variable.
+const fn located_by(variable: &'static str) -> Directory {
+    Directory { variable: Some(variable), toolchains: &[""], ..EMPTY }
 }
 
-/// A toolchain below the home that a variable can move.
-const fn movable(usual: &'static str, variable: &'static str) -> Folder {
-    Folder { usual: Some(usual), ..named_by(variable) }
+/// A toolchain in the home directory, which an environment variable can relocate.
+const fn relocatable(default_path: &'static str, variable: &'static str) -> Directory {
+    Directory { default_path: Some(default_path), ..located_by(variable) }
 }
 
-pub(super) const FOLDERS: &[Folder] = &[
-    Folder {
-        usual: Some(""),
+pub(super) const DIRECTORIES: &[Directory] = &[
+    Directory {
+        default_path: Some(""),
         toolchains: &[
             ".local/bin",
             ".local/lib",
@@ -149,44 +155,47 @@ pub(super) const FOLDERS: &[Folder] = &[
             #[cfg(target_os = "macos")]
             "Library/Keychains",
         ],
-        ..NOTHING
+        ..EMPTY
     },
-    Folder {
-        usual: Some(".config"),
+    Directory {
+        default_path: Some(".config"),
         variable: Some("XDG_CONFIG_HOME"),
         git_identity: &["git/config", "git/ignore", "git/attributes"],
         credentials: &["git/credentials", "gh", "gcloud", "google-chrome", "chromium"],
-        ..NOTHING
+        ..EMPTY
     },
-    Folder {
-        usual: Some(".local/share"),
+    Directory {
+        default_path: Some(".local/share"),
         variable: Some("XDG_DATA_HOME"),
         toolchains: &["uv/python", "uv/tools", "pipx/venvs", "pipx/shared", "mise", "fnm", "pnpm"],
         credentials: &["keyrings"],
-        ..NOTHING
+        ..EMPTY
     },
-    Folder { credentials: &["credentials.toml", "credentials"], ..movable(".cargo", "CARGO_HOME") },
-    movable(".rustup", "RUSTUP_HOME"),
-    movable(".pyenv", "PYENV_ROOT"),
-    movable(".nvm", "NVM_DIR"),
-    movable(".volta", "VOLTA_HOME"),
-    movable(".bun", "BUN_INSTALL"),
-    movable(".deno", "DENO_INSTALL"),
-    movable(".rbenv", "RBENV_ROOT"),
-    movable(".asdf", "ASDF_DATA_DIR"),
-    movable(".sdkman", "SDKMAN_DIR"),
+    Directory {
+        credentials: &["credentials.toml", "credentials"],
+        ..relocatable(".cargo", "CARGO_HOME")
+    },
+    relocatable(".rustup", "RUSTUP_HOME"),
+    relocatable(".pyenv", "PYENV_ROOT"),
+    relocatable(".nvm", "NVM_DIR"),
+    relocatable(".volta", "VOLTA_HOME"),
+    relocatable(".bun", "BUN_INSTALL"),
+    relocatable(".deno", "DENO_INSTALL"),
+    relocatable(".rbenv", "RBENV_ROOT"),
+    relocatable(".asdf", "ASDF_DATA_DIR"),
+    relocatable(".sdkman", "SDKMAN_DIR"),
     // GOPATH also holds the user's own sources.
-    Folder { toolchains: &["bin", "pkg/mod"], ..movable("go", "GOPATH") },
-    named_by("GOROOT"),
-    named_by("JAVA_HOME"),
-    named_by("VIRTUAL_ENV"),
-    named_by("CONDA_PREFIX"),
-    named_by("PNPM_HOME"),
-    named_by("DOTNET_ROOT"),
+    Directory { toolchains: &["bin", "pkg/mod"], ..relocatable("go", "GOPATH") },
+    located_by("GOROOT"),
+    located_by("JAVA_HOME"),
+    located_by("VIRTUAL_ENV"),
+    located_by("CONDA_PREFIX"),
+    located_by("PNPM_HOME"),
+    located_by("DOTNET_ROOT"),
 ];
 
-/// Paths in a workspace that stay read-only, because git, an editor or an agent runs what they
-/// say, outside the sandbox and without being asked.
+/// The paths in a workspace that stay read-only, because git, an editor or an agent runs the
+/// commands in them, outside the sandbox and without asking.
 pub(crate) const PROTECTED_NAMES: &[&str] = &[
     ".git/hooks",
     ".git/config",

@@ -1,4 +1,4 @@
-//! What each preset stands for.
+//! The settings and path rules of each preset.
 
 mod data;
 
@@ -9,19 +9,19 @@ use std::time::Duration;
 
 pub(crate) use self::data::PROTECTED_NAMES;
 pub use self::data::SYSTEM_PATHS;
-use self::data::{FOLDERS, Folder, SHARED_HOMES, SYSTEM_SECRETS};
+use self::data::{DIRECTORIES, Directory, SHARED_HOMES, SYSTEM_SECRETS};
 use crate::limit::MIB;
 use crate::paths::{Reason, normalized};
 use crate::{Inherit, Limit, NetworkMode, OnMaxOutput, PathRule, Places, Policy, Preset, RuleKind};
 
-/// The variables that say where toolchains and their settings are. Presets follow them, and the
-/// `core` environment passes them on.
+/// The environment variables that locate toolchains and their settings. Presets grant the paths
+/// that they name, and the `core` environment passes them on.
 pub fn toolchain_variables() -> impl Iterator<Item = &'static str> {
-    FOLDERS.iter().filter_map(|folder| folder.variable)
+    DIRECTORIES.iter().filter_map(|directory| directory.variable)
 }
 
 impl Preset {
-    /// All that the preset says but its path rules.
+    /// Returns the preset's settings, apart from its path rules.
     pub(crate) fn settings(self) -> Policy {
         let mut policy = Policy::default();
         if matches!(self, Self::Scratch | Self::Container) {
@@ -55,19 +55,19 @@ impl Preset {
         let home = places.home.as_deref().filter(|home| home.has_root()).map(normalized);
         if places.system {
             rules.add(Path::new(""), SYSTEM_PATHS, RuleKind::Read, Reason::System);
-            if let Some(home) = home.as_deref().filter(|home| lies_in_system(home)) {
+            if let Some(home) = home.as_deref().filter(|home| is_under_system_path(home)) {
                 rules.add(home, &[""], RuleKind::Deny, Reason::Home);
             }
         }
         rules.add(Path::new(""), SYSTEM_SECRETS, RuleKind::Deny, Reason::SystemSecrets);
-        for folder in FOLDERS {
-            self.add_folder(&mut rules, folder, places, home.as_deref());
+        for directory in DIRECTORIES {
+            self.add_directory(&mut rules, directory, places, home.as_deref());
         }
         let kind = if self == Self::ReadOnly { RuleKind::Read } else { RuleKind::Write };
         for (index, root) in places.workspaces.iter().enumerate() {
             let root = normalized(root);
             rules.add(&root, &[""], kind, Reason::Workspace);
-            // Nobody opens the scratch folder afterwards.
+            // The scratch directory is removed after the run, so it needs no protected names.
             if (self, index) != (Self::Scratch, 0) {
                 rules.add(&root, PROTECTED_NAMES, RuleKind::DenyWrite, Reason::Protected);
             }
@@ -75,40 +75,47 @@ impl Preset {
         rules.list
     }
 
-    fn add_folder(self, rules: &mut Rules, folder: &Folder, places: &Places, home: Option<&Path>) {
-        let usual = home.zip(folder.usual).map(|(home, usual)| below(home, usual));
-        let moved = folder
+    fn add_directory(
+        self,
+        rules: &mut Rules,
+        directory: &Directory,
+        places: &Places,
+        home: Option<&Path>,
+    ) {
+        let default_path =
+            home.zip(directory.default_path).map(|(home, default_path)| join(home, default_path));
+        let overridden = directory
             .variable
             .and_then(|name| places.variables.get(OsStr::new(name)))
             .map(Path::new)
             .filter(|path| path.has_root())
             .map(normalized)
-            .filter(|path| Some(path) != usual.as_ref());
+            .filter(|path| Some(path) != default_path.as_ref());
         let too_wide =
             |path: &Path| path.parent().is_none() || home.is_some_and(|h| h.starts_with(path));
-        // The usual place stays readable: its programs may still be the ones on PATH.
-        for root in usual.iter().chain(moved.iter().filter(|path| !too_wide(path))) {
+        // The default path stays readable, because the programs on `PATH` may still be there.
+        for root in default_path.iter().chain(overridden.iter().filter(|path| !too_wide(path))) {
             if places.system {
-                rules.add(root, folder.toolchains, RuleKind::Read, Reason::Toolchains);
+                rules.add(root, directory.toolchains, RuleKind::Read, Reason::Toolchains);
             }
             if self != Self::Scratch {
-                rules.add(root, folder.git_identity, RuleKind::Read, Reason::GitIdentity);
+                rules.add(root, directory.git_identity, RuleKind::Read, Reason::GitIdentity);
             }
         }
-        for root in usual.iter().chain(&moved) {
-            rules.add(root, folder.credentials, RuleKind::Deny, Reason::Credentials);
+        for root in default_path.iter().chain(&overridden) {
+            rules.add(root, directory.credentials, RuleKind::Deny, Reason::Credentials);
         }
     }
 }
 
-fn lies_in_system(home: &Path) -> bool {
+fn is_under_system_path(home: &Path) -> bool {
     let is = |path: &&str| home == Path::new(path);
     SYSTEM_PATHS.iter().any(|system| home.starts_with(system))
         && !SYSTEM_PATHS.iter().chain(SHARED_HOMES).any(is)
 }
 
-/// `join` in one allocation, and without the slash that it would put before an empty name.
-fn below(root: &Path, name: &str) -> PathBuf {
+/// Like `Path::join`, but allocates once and adds no trailing slash for an empty name.
+fn join(root: &Path, name: &str) -> PathBuf {
     let mut path = PathBuf::with_capacity(root.as_os_str().len() + 1 + name.len());
     path.push(root);
     if !name.is_empty() {
@@ -128,7 +135,7 @@ impl Rules {
             guard: !kind.is_grant(),
             preset: true,
             reason: reason.clone(),
-            ..PathRule::new(below(root, name), kind, 0, Arc::clone(&self.origin))
+            ..PathRule::new(join(root, name), kind, 0, Arc::clone(&self.origin))
         }));
     }
 }

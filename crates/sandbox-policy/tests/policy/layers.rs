@@ -1,4 +1,4 @@
-//! Merging, `extends`, and the operator's say.
+//! Merging, `extends`, and the operator's policy.
 
 use std::ffi::OsStr;
 use std::io;

@@ -1,4 +1,4 @@
-//! Folding uses into a policy, over a made-up tree of files.
+//! Learning a policy from uses of a made-up tree of files.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -15,10 +15,10 @@ fn learner() -> Learner {
 
 /// `files` are below the home, with spaces between them.
 fn finish(learner: &Learner, files: &str) -> Draft {
-    let draft = learner.finish(|folder| {
+    let draft = learner.finish(|directory| {
         let mut names = BTreeMap::new();
         for file in files.split(' ').map(|it| Path::new("/home/u").join(it)) {
-            let mut rest = file.strip_prefix(folder).unwrap_or(Path::new("")).iter();
+            let mut rest = file.strip_prefix(directory).unwrap_or(Path::new("")).iter();
             names.extend(rest.next().map(|name| (name.to_owned(), rest.next().is_some())));
         }
         (!names.is_empty()).then(|| names.into_iter().collect())
@@ -45,7 +45,7 @@ fn check(files: &str, uses: &[(Usage, &str)], expected: &str) {
 }
 
 #[test]
-fn reads_fold_to_folders_but_never_over_an_unused_one() {
+fn reads_fold_to_directories_but_never_over_an_unused_one() {
     check("d/a d/b d/c other/x", &[(Read, "d/a d/b")], "r ~/d");
     check("d/a d/b d/c", &[(Read, "d/a")], "r ~/d/a");
     check("d/a d/b d/private/x", &[(Read, "d/a d/b")], "r ~/d/a, r ~/d/b");

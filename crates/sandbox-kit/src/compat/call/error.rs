@@ -1,4 +1,4 @@
-//! Why a call gave no answer.
+//! The error of a module call.
 
 use sandbox_policy::printable;
 
@@ -6,7 +6,8 @@ use crate::{Error, Report, Termination};
 
 /// `EX_DATAERR` of `sysexits.h`.
 const EX_DATAERR: i32 = 65;
-/// A message ends with this much of stderr, where a traceback has its cause.
+/// A message includes this many characters from the end of stderr, where a traceback states its
+/// cause.
 const SHOWN_CHARACTERS: usize = 2000;
 
 /// Why a call gave no answer. For a [`sensitive`](crate::Command::sensitive) command, the fields
@@ -18,47 +19,47 @@ pub enum CallError {
     #[non_exhaustive]
     #[error("the input cannot be written as JSON: {cause}")]
     Input {
-        /// The serializer's words.
+        /// The serializer's error message.
         cause: String,
     },
     /// The module did not start.
     #[error("{0}")]
     NotStarted(Error),
-    /// It ran past its time limit.
+    /// The module exceeded its time limit.
     #[non_exhaustive]
     #[error("the module timed out")]
     TimedOut {
-        /// What happened.
+        /// The report of the run.
         report: Box<Report>,
     },
-    /// It wrote more than its cap.
+    /// The module exceeded its output limit.
     #[non_exhaustive]
     #[error("the module wrote more than its output cap")]
     OutputLimit {
-        /// What happened.
+        /// The report of the run.
         report: Box<Report>,
     },
-    /// It ended in any other way than with status 0.
+    /// The module failed in any other way, or exited with a status other than 0.
     #[non_exhaustive]
     #[error("{}{}", failure(.report), stderr_tail(.stderr))]
     Failed {
-        /// What happened, with its exit code.
+        /// The report of the run, which has the exit code.
         report: Box<Report>,
-        /// What it wrote to standard error.
+        /// What the module wrote to standard error.
         stderr: String,
     },
-    /// Its output is not one JSON value.
+    /// The module's output is not one JSON value.
     #[non_exhaustive]
     #[error("the module's output is not JSON: \"{}\"", printable(.start))]
     NotJson {
         /// The first 200 characters.
         start: String,
     },
-    /// Its output is JSON of another type than the caller asked for.
+    /// The module's output is JSON, but not of the type that the caller asked for.
     #[non_exhaustive]
     #[error("the module's answer is of another type: {}", printable(.cause))]
     WrongType {
-        /// The parser's words.
+        /// The parser's error message.
         cause: String,
     },
     /// The sandbox was switched off, and the caller's function failed.

@@ -1,4 +1,5 @@
-//! Module calls: one JSON value on a command's input, and one on its output.
+//! Module calls: a command reads one JSON value from standard input and writes one to standard
+//! output.
 //!
 //! ```no_run
 //! let sum: u32 = sandbox_kit::Command::new("jq").arg("add").call(&[1, 2, 3])?;
@@ -17,7 +18,7 @@ pub use self::error::CallError;
 use super::path_search::find_program;
 use crate::{Command, Error, Output, Preset, Stdio, Termination};
 
-/// How much of an answer that is not JSON an error shows.
+/// How many characters an error shows of an answer that is not JSON.
 const PREVIEW_CHARACTERS: usize = 200;
 
 impl Command {
@@ -33,7 +34,7 @@ impl Command {
         answer(&self.for_call(encode(input)?)?.output()?)
     }
 
-    /// As [`call`](Self::call). Dropping the future ends the command.
+    /// The async form of [`call`](Self::call). Dropping the future kills the command.
     ///
     /// # Errors
     /// Each way to fail is a variant of [`CallError`].
@@ -45,11 +46,11 @@ impl Command {
         answer(&self.for_call(encode(input)?)?.output_async().await?)
     }
 
-    /// As [`call`](Self::call) if `sandboxed`. Otherwise nothing is started or serialized, and the
-    /// answer is that of `direct`.
+    /// Runs [`call`](Self::call) if `sandboxed` is true. Otherwise it returns the result of
+    /// `direct`, and starts and serializes nothing.
     ///
     /// # Errors
-    /// As for `call`, or [`CallError::Direct`] with the function's own.
+    /// The errors of `call`, or [`CallError::Direct`] with the error of `direct`.
     pub fn call_or<I, O, E>(
         &self,
         sandboxed: bool,
@@ -67,12 +68,12 @@ impl Command {
         direct(input).map_err(|error| CallError::Direct(error.into()))
     }
 
-    /// The command that [`call`](Self::call) runs for this JSON text, for a caller who wants its
-    /// report and stderr too. [`answer`] judges its output.
+    /// Returns the command that [`call`](Self::call) runs for this JSON text, for a caller who also
+    /// wants its report and stderr. Pass its output to [`answer`].
     ///
     /// A program in a Python virtual environment can read that environment and its base
-    /// interpreter. A relative program is found from the caller's directory, unless the policy says
-    /// where to start.
+    /// interpreter. A relative program path is resolved from the caller's working directory, unless
+    /// the policy sets one.
     ///
     /// # Errors
     /// The policy cannot be read.
@@ -100,7 +101,7 @@ fn encode(input: &(impl Serialize + ?Sized)) -> Result<Vec<u8>, CallError> {
     serde_json::to_vec(input).map_err(|error| CallError::Input { cause: error.to_string() })
 }
 
-/// The value that a finished call answered with.
+/// Parses the answer of a finished call.
 ///
 /// # Errors
 /// The run did not succeed, or its output is not one JSON value of this type.
@@ -120,7 +121,7 @@ pub fn answer<O: DeserializeOwned>(output: &Output) -> Result<O, CallError> {
         }
         _ => {}
     }
-    // As text first, since skipping a JSON string does not check its encoding.
+    // UTF-8 is checked first, because serde_json does not validate a string that it skips.
     let text = str::from_utf8(&output.stdout).ok();
     match text.map(|text| (text, serde_json::from_str(text))) {
         Some((_, Ok(value))) => Ok(value),

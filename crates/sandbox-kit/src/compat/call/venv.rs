@@ -1,16 +1,17 @@
-//! What a program in a Python virtual environment needs to read.
+//! Finds the paths that a program in a Python virtual environment needs to read.
 //!
-//! A sandboxed command may have written the environment, so no link in it is taken on trust: only
-//! the environment's own folders are granted, and outside it only a real Python installation.
+//! A sandboxed command may have written the environment, so its symlinks are not trusted. Only the
+//! environment's own directories are granted, and outside it only a real Python installation.
 
 use std::path::{Path, PathBuf};
 
-const MOST_LINKS: usize = 8;
+const MAX_LINKS: usize = 8;
 
-/// Nothing, unless `program` is in the `bin` of a virtual environment.
+/// Returns the paths to grant. There are none unless `program` is in the `bin` of a virtual
+/// environment.
 pub(super) fn readable_paths(program: &Path) -> Vec<PathBuf> {
     let is_root = |root: &&Path| root.is_absolute() && root.join("pyvenv.cfg").is_file();
-    let bin = program.parent().filter(|folder| folder.ends_with("bin"));
+    let bin = program.parent().filter(|directory| directory.ends_with("bin"));
     let Some(root) = bin.and_then(Path::parent).filter(is_root) else { return Vec::new() };
     let Ok(real_root) = root.canonicalize() else { return Vec::new() };
     let is_own = |part: &PathBuf| {
@@ -20,18 +21,19 @@ pub(super) fn readable_paths(program: &Path) -> Vec<PathBuf> {
     own.into_iter().filter(is_own).chain(base_interpreter(root).into_iter().flatten()).collect()
 }
 
-/// The base interpreter, by the name that the environment knows it by, and its libraries.
+/// Returns the base interpreter, under the path that the environment links to, and its library
+/// directory.
 fn base_interpreter(root: &Path) -> Option<[PathBuf; 2]> {
     let mut interpreter = root.join("bin/python");
-    for _ in 0..MOST_LINKS {
+    for _ in 0..MAX_LINKS {
         let target = interpreter.read_link().ok().filter(|_| interpreter.starts_with(root));
         let Some(target) = target else { break };
         interpreter = interpreter.parent()?.join(target);
     }
     let real = interpreter.canonicalize().ok()?;
     let name = real.file_name()?.to_str().filter(|name| name.starts_with("python"))?;
-    let prefix = real.parent().filter(|folder| folder.ends_with("bin"))?.parent()?;
-    // By this landmark Python itself knows its standard library.
+    let prefix = real.parent().filter(|directory| directory.ends_with("bin"))?.parent()?;
+    // Python itself locates its standard library by looking for `os.py`.
     let holds_library = |lib: &PathBuf| {
         lib.join(name).join("os.py").is_file() && lib.canonicalize().is_ok_and(|it| it == *lib)
     };

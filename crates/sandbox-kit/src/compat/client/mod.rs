@@ -1,4 +1,4 @@
-//! The dispatcher's side of the `wm-sandbox-exec-v1` protocol: wrap each spawn in a runner.
+//! The client side of the `wm-sandbox-exec-v1` protocol, which wraps each command in a runner.
 //!
 //! ```no_run
 //! use sandbox_kit::client::{Resource, Spawner, needs_network};
@@ -29,17 +29,17 @@ pub enum Resource {
     Network,
     /// Files.
     Filesystem,
-    /// Anything that the sandbox has no say in.
+    /// A resource that the sandbox does not control.
     Other,
 }
 
-/// The network grant of a tool that declares these reads and writes.
+/// Whether a tool that declares these reads and writes needs the network.
 pub fn needs_network(reads: &[Resource], writes: &[Resource]) -> bool {
     reads.contains(&Resource::Network) || writes.contains(&Resource::Network)
 }
 
-/// Builds commands that are wrapped in a runner, or plain where there is none. Clones share the
-/// count of plain ones.
+/// Builds commands that are wrapped in a runner, or unconfined if there is no runner. Clones share
+/// the count of unconfined commands.
 #[derive(Clone, Debug)]
 pub struct Spawner {
     runner: Result<Runner, NoRunner>,
@@ -48,12 +48,12 @@ pub struct Spawner {
 }
 
 impl Spawner {
-    /// With what [`Runner::find`] gives.
+    /// Creates a spawner from the result of [`Runner::find`].
     pub fn detect() -> Self {
         Self::new(Runner::find())
     }
 
-    /// With this runner, or for this reason without one.
+    /// Creates a spawner from a runner, or from the reason why there is none.
     pub fn new(runner: Result<Runner, NoRunner>) -> Self {
         Self { runner, required: false, degraded: Arc::default() }
     }
@@ -67,18 +67,19 @@ impl Spawner {
     /// The runner.
     ///
     /// # Errors
-    /// Why there is none.
+    /// There is no runner, for the reason given.
     pub fn runner(&self) -> Result<&Runner, &NoRunner> {
         self.runner.as_ref()
     }
 
-    /// How many plain commands it has built.
+    /// The number of unconfined commands that this spawner has built.
     pub fn degraded(&self) -> u64 {
         self.degraded.load(Ordering::Relaxed)
     }
 
-    /// `RUNNER --exec ENVELOPE`. Without a runner it is the program itself, **unconfined**, started
-    /// in the workspace; that is counted, and logged as a warning through the `log` crate.
+    /// Builds `RUNNER --exec ENVELOPE`. Without a runner it builds the program itself,
+    /// **unconfined**, with the workspace as its working directory. That is counted, and logged as
+    /// a warning through the `log` crate.
     ///
     /// # Errors
     /// The envelope is malformed, or a runner is required and there is none.

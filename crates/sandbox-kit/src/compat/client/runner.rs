@@ -12,7 +12,7 @@ const VARIABLE: &str = "WM_SANDBOX_RUNNER";
 const DISABLING_VALUES: &[&str] = &["", "0", "false", "off", "none"];
 const PROGRAMS: &[&str] = &["mandala-sandbox", "sandbox-runner"];
 
-/// A program that takes `--exec`.
+/// A program that accepts `--exec`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Runner {
     path: PathBuf,
@@ -38,10 +38,10 @@ pub enum NoRunner {
     /// `WM_SANDBOX_RUNNER` is empty, `0`, `false`, `off` or `none`.
     #[error("{VARIABLE} switches the runner off")]
     Disabled,
-    /// `WM_SANDBOX_RUNNER` names this, which is no file.
+    /// `WM_SANDBOX_RUNNER` names this path, which is not a regular file.
     #[error("{VARIABLE} names {}, which is not a file", printable(.0))]
     NotAFile(PathBuf),
-    /// The variable is not set, and `PATH` has no runner.
+    /// `WM_SANDBOX_RUNNER` is not set, and `PATH` has no runner.
     #[error("{VARIABLE} is not set and PATH has no {}", PROGRAMS.join(" or "))]
     NotFound,
 }
@@ -52,36 +52,36 @@ impl Runner {
         Self { path: path.into(), source: Source::Caller }
     }
 
-    /// Goes by `WM_SANDBOX_RUNNER` if that is set, and by nothing else. Otherwise looks on `PATH`
-    /// for `mandala-sandbox` and then for `sandbox-runner`.
+    /// Finds the runner. If `WM_SANDBOX_RUNNER` is set, it alone decides. Otherwise this searches
+    /// `PATH` for `mandala-sandbox` and then for `sandbox-runner`.
     ///
     /// # Errors
-    /// There is none. A variable that names no file is also logged as a warning.
+    /// There is no runner. If `WM_SANDBOX_RUNNER` names no file, a warning is logged too.
     pub fn find() -> Result<Self, NoRunner> {
         Self::find_with(std::env::var_os(VARIABLE).as_deref(), std::env::var_os("PATH").as_deref())
     }
 
-    /// As [`find`](Self::find), with these values of `WM_SANDBOX_RUNNER` and `PATH`.
+    /// Like [`find`](Self::find), with these values of `WM_SANDBOX_RUNNER` and `PATH`.
     fn find_with(variable: Option<&OsStr>, path: Option<&OsStr>) -> Result<Self, NoRunner> {
         if let Some(value) = variable {
             return Self::from_variable(value.to_str().map_or(value, |text| text.trim().as_ref()));
         }
-        // A relative folder may be the very checkout that is not trusted.
-        let folders =
+        // A relative entry of `PATH` could lead into the untrusted checkout.
+        let directories =
             || std::env::split_paths(path.unwrap_or_default()).filter(|f| f.is_absolute());
         let mut names =
             PROGRAMS.iter().map(|name| format!("{name}{}", std::env::consts::EXE_SUFFIX));
         let path =
-            names.find_map(|name| find_program(name, folders())).ok_or(NoRunner::NotFound)?;
+            names.find_map(|name| find_program(name, directories())).ok_or(NoRunner::NotFound)?;
         Ok(Self { path, source: Source::Path })
     }
 
-    /// Where it is.
+    /// The path of the runner.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// How it was found.
+    /// How the runner was found.
     pub fn source(&self) -> Source {
         self.source
     }
@@ -90,7 +90,8 @@ impl Runner {
         if DISABLING_VALUES.iter().any(|word| value.eq_ignore_ascii_case(word)) {
             return Err(NoRunner::Disabled);
         }
-        // Absolute, so that it is the same file whatever directory a command is given.
+        // The path is made absolute so that a command's working directory cannot change its
+        // meaning.
         let Some(path) = std::path::absolute(value).ok().filter(|path| path.is_file()) else {
             let why = NoRunner::NotAFile(value.into());
             log::warn!("{why}, so there is no sandbox runner");

@@ -1,4 +1,5 @@
-//! A key over all that shapes a snapshot, and a folder of snapshots by key.
+//! The snapshot cache: a directory of snapshots, each named by a hash of everything that affects
+//! it.
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::ffi::OsStrExt;
@@ -16,65 +17,68 @@ use crate::{Command, Error, ErrorKind, Output, Plan};
 
 const EXTENSION: &str = "snapshot";
 const LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
-/// These differ from one call to the next, and shape nothing.
+/// These environment variables differ from one call to the next, and do not affect a snapshot.
 const VOLATILE: &[&str] = &["_", "OLDPWD", "SHLVL"];
 
 impl Command {
-    /// 64 hexadecimal digits that change when this shell's [`snapshot`](Self::snapshot) may: with
-    /// the release, the backend, any part of the policy, the directory, the variables that pass,
-    /// the shell's program, its start-up files, or `environment_id`, which is the caller's to choose.
-    /// A file that the start-up files source from elsewhere does not count.
+    /// Returns 64 hexadecimal digits that change whenever this shell's [`snapshot`](Self::snapshot)
+    /// may change. They cover the release, the backend, the whole policy, the working directory,
+    /// the environment variables that are passed on, the shell's program, its start-up files, and
+    /// `environment_id`, which the caller chooses. They do not cover files that the start-up files
+    /// source from elsewhere.
     ///
     /// # Errors
-    /// What a run would be refused with.
+    /// The errors with which a run would be refused.
     pub fn snapshot_key(&self, environment_id: &str) -> Result<String, Error> {
         Ok(self.clone().key_and_plan(environment_id)?.0)
     }
 
-    /// The snapshot in `folder` for this shell's [`snapshot_key`](Self::snapshot_key), taken now if
-    /// it is missing or damaged. Taking one removes those there that are over 30 days old.
+    /// Returns the snapshot in `directory` for this shell's [`snapshot_key`](Self::snapshot_key),
+    /// and takes it first if it is missing or damaged. Taking one removes the snapshots there that
+    /// are over 30 days old.
     ///
     /// # Errors
-    /// None could be taken, or the policy lets commands write in the folder.
+    /// No snapshot could be taken, or the policy lets commands write in the directory.
     pub fn cached_snapshot(
         &self,
-        folder: impl AsRef<Path>,
+        directory: impl AsRef<Path>,
         environment_id: &str,
     ) -> Result<PathBuf, SnapshotError> {
         executor::complete(self.clone().cached(
-            folder.as_ref(),
+            directory.as_ref(),
             environment_id,
             executor::run_blocking,
         ))
     }
 
-    /// As [`cached_snapshot`](Self::cached_snapshot). Dropping the future ends the shell's tree.
+    /// The async form of [`cached_snapshot`](Self::cached_snapshot). Dropping the future kills the
+    /// shell's process tree.
     ///
     /// # Errors
-    /// None could be taken, or the policy lets commands write in the folder.
+    /// No snapshot could be taken, or the policy lets commands write in the directory.
     #[cfg(feature = "tokio")]
     pub async fn cached_snapshot_async(
         &self,
-        folder: impl AsRef<Path>,
+        directory: impl AsRef<Path>,
         environment_id: &str,
     ) -> Result<PathBuf, SnapshotError> {
-        self.clone().cached(folder.as_ref(), environment_id, executor::run_async).await
+        self.clone().cached(directory.as_ref(), environment_id, executor::run_async).await
     }
 
     /// Returns the snapshot's file, and takes the snapshot with `run` if it is not in the cache.
     async fn cached<F: Future<Output = Result<Output, Error>>>(
         mut self,
-        folder: &Path,
+        directory: &Path,
         environment_id: &str,
         run: fn(Self) -> F,
     ) -> Result<PathBuf, SnapshotError> {
-        let (folder, key) = {
+        let (directory, key) = {
             let (key, plan) = self.key_and_plan(environment_id)?;
-            (prepare(folder, &plan)?, key)
+            (prepare(directory, &plan)?, key)
         };
-        let file = folder.join(key).with_extension(EXTENSION);
+        let file = directory.join(key).with_extension(EXTENSION);
         if load(&file).is_err() {
-            remove_old(&folder);
+            remove_old(&directory);
             take(&self, &file, run).await?;
         }
         Ok(file)
@@ -90,7 +94,7 @@ impl Command {
         }
         key.add(policy);
         key.add_path(&std::env::current_dir().unwrap_or_default());
-        // The scratch folder has a new name each time.
+        // The scratch directory has a new name each time.
         if inputs.policy.preset() != Preset::Scratch {
             key.add_path(plan.job().cwd());
             key.add_path(plan.job().workspace().unwrap_or(Path::new("")));
@@ -121,10 +125,11 @@ impl Command {
     }
 }
 
-/// Makes the folder, and gives a path to it that no command can lead elsewhere.
-fn prepare(folder: &Path, plan: &Plan) -> Result<PathBuf, Error> {
-    let failed = |cause| cannot_write(&printable(folder), &cause);
-    let folder = std::path::absolute(folder).map_err(failed)?;
+/// Creates the cache directory and returns its canonical path. Fails if a command could write in
+/// the directory, or replace a symlink that leads to it.
+fn prepare(directory: &Path, plan: &Plan) -> Result<PathBuf, Error> {
+    let failed = |cause| cannot_write(&printable(directory), &cause);
+    let directory = std::path::absolute(directory).map_err(failed)?;
     let check = |place: PathBuf| {
         let job = plan.job();
         let is_writable = job.rules().decide(&place).access == Access::Write;
@@ -139,21 +144,22 @@ fn prepare(folder: &Path, plan: &Plan) -> Result<PathBuf, Error> {
         Err(Error::new(ErrorKind::InvalidArgument, message))
     };
     let real = |path: &Path| path.canonicalize().ok();
-    let links = folder.ancestors().filter(|it| it.is_symlink());
+    let links = directory.ancestors().filter(|it| it.is_symlink());
     for place in
-        links.filter_map(|link| real(link.parent()?)).chain(folder.ancestors().find_map(real))
+        links.filter_map(|link| real(link.parent()?)).chain(directory.ancestors().find_map(real))
     {
         check(place)?;
     }
-    DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(failed)?;
-    check(folder.canonicalize().map_err(failed)?)
+    DirBuilder::new().recursive(true).mode(0o700).create(&directory).map_err(failed)?;
+    check(directory.canonicalize().map_err(failed)?)
 }
 
 #[derive(Default)]
 struct Key(Sha256);
 
 impl Key {
-    /// With its length, so that no two lists of parts run together alike.
+    /// Hashes the part's length too, so that two different lists of parts never hash the same
+    /// bytes.
     fn add(&mut self, part: impl AsRef<[u8]>) {
         self.0.update((part.as_ref().len() as u64).to_le_bytes());
         self.0.update(part);
@@ -164,16 +170,17 @@ impl Key {
     }
 }
 
-fn remove_old(folder: &Path) {
+fn remove_old(directory: &Path) {
     let is_ours = |file: &PathBuf| {
         let key = file.file_stem().unwrap_or_default().as_bytes();
         let is_key = key.len() == 64 && key.iter().all(u8::is_ascii_hexdigit);
         is_key && file.extension().is_some_and(|extension| extension == EXTENSION)
     };
     let age = |file: &Path| file.symlink_metadata().ok()?.modified().ok()?.elapsed().ok();
-    let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let files = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
     for file in files.filter(is_ours).filter(|file| age(file) > Some(LIFETIME)) {
-        // Another caller may be at the same work, and a file that stays does no harm.
+        // Errors are ignored: another caller may have removed the file, and a leftover does no
+        // harm.
         drop(fs::remove_file(file));
     }
 }

@@ -28,7 +28,8 @@ impl Command {
         executor::complete(take(self, file.as_ref(), executor::run_blocking))
     }
 
-    /// As [`snapshot`](Self::snapshot). Dropping the future ends the shell's whole tree.
+    /// The async form of [`snapshot`](Self::snapshot). Dropping the future kills the shell's
+    /// process tree.
     ///
     /// # Errors
     /// No snapshot was taken, and an earlier file is untouched.
@@ -82,7 +83,7 @@ impl Capture {
     fn with_remaining_time(&self) -> Command {
         let left = self.deadline.saturating_duration_since(Instant::now());
         let mut command = self.command.clone();
-        // Zero would lift the limit.
+        // A timeout of zero would mean no limit.
         command.timeout(left.max(Duration::from_millis(1)));
         command
     }

@@ -1,11 +1,11 @@
-//! Why no snapshot was taken.
+//! The error of taking a snapshot.
 
 use std::fmt;
 
 use crate::{Error, ErrorKind, Report, Termination};
 
-/// Why no snapshot was taken. Neither its message nor its `Debug` holds anything that the shell
-/// printed or chose.
+/// The reason why no snapshot was taken. Neither its message nor its `Debug` output contains any
+/// text that the shell controls.
 #[derive(Clone, thiserror::Error)]
 #[error("{message}")]
 pub struct SnapshotError {
@@ -14,7 +14,7 @@ pub struct SnapshotError {
     report: Box<Report>,
 }
 
-/// The class of a [`SnapshotError`].
+/// The kind of a [`SnapshotError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SnapshotErrorKind {
@@ -22,11 +22,12 @@ pub enum SnapshotErrorKind {
     Refused,
     /// The start-up files took too long.
     TimedOut,
-    /// They were denied a host under `on_denial = "kill"`.
+    /// The start-up files were denied a host under `on_denial = "kill"`.
     Denied,
     /// The caller ended the run.
     Cancelled,
-    /// The shell ended otherwise before its state was taken, or that state cannot be sourced.
+    /// The shell ended for another reason before its state was captured, or that state cannot be
+    /// sourced.
     Failed,
 }
 
@@ -50,7 +51,7 @@ impl SnapshotError {
     }
 
     pub(super) fn of_check(report: Report) -> Self {
-        /// What a replay exits with if it does not get through the file.
+        /// The exit status of a replay that cannot source the whole file.
         const NOT_SOURCED: i32 = 125;
         let may_be_unreadable = report.exit_code == Some(NOT_SOURCED);
         let mut error = Self::of_run("sourcing it as a check", report);
@@ -61,7 +62,7 @@ impl SnapshotError {
         error
     }
 
-    /// Its class.
+    /// The kind of the error.
     pub fn kind(&self) -> SnapshotErrorKind {
         self.kind
     }

@@ -25,11 +25,12 @@ pub use self::error::{SnapshotError, SnapshotErrorKind};
 use crate::{Command, Error, ErrorKind};
 
 impl Command {
-    /// The command that runs `script` in the state that `snapshot` holds, with no start-up file.
-    /// This command's program is the shell, and its policy applies, with that one file readable.
+    /// Returns a command that runs `script` in the shell state that `snapshot` holds, without
+    /// reading any start-up file. This command's program is the shell, and its policy applies, with
+    /// the snapshot file made readable.
     ///
     /// # Errors
-    /// The file is no snapshot of this shell, or the policy cannot be read.
+    /// The file is not a snapshot of this shell, or the policy cannot be read.
     pub fn replay(
         &self,
         snapshot: impl AsRef<Path>,
@@ -37,11 +38,8 @@ impl Command {
     ) -> Result<Self, Error> {
         let (shell, name) = (self.shell()?, printable(snapshot.as_ref()));
         let refuse = |cause: &dyn std::fmt::Display| {
-            let way_out = "`sandbox-runner snapshot` takes a new one";
-            Error::new(
-                ErrorKind::InvalidArgument,
-                format!("cannot replay {name}: {cause}; {way_out}"),
-            )
+            let hint = "`sandbox-runner snapshot` takes a new one";
+            Error::new(ErrorKind::InvalidArgument, format!("cannot replay {name}: {cause}; {hint}"))
         };
         let file = snapshot.as_ref().canonicalize().map_err(|cause| refuse(&cause))?;
         let snapshot = load(&file).map_err(|cause| refuse(&cause))?;
@@ -51,7 +49,7 @@ impl Command {
         let mut command = self.clone();
         let policy = command.read_inputs()?.policy;
         command.args = snapshot.replay_args(&file, script, policy.env());
-        // A grant only adds, so where the policy shows the file already this changes nothing.
+        // A grant only adds access, so this changes nothing if the file is already accessible.
         command.grant_read("the snapshot", vec![file]);
         Ok(command)
     }
@@ -70,7 +68,7 @@ fn load(file: &Path) -> io::Result<Snapshot> {
     Snapshot::from_bytes(&read(file)?).map_err(io::Error::other)
 }
 
-/// Reads a regular file, stopping just past the size of the largest snapshot.
+/// Reads a regular file, up to one byte more than the largest snapshot.
 fn read(file: &Path) -> io::Result<Vec<u8>> {
     if !file.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));

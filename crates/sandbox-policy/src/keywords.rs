@@ -1,4 +1,4 @@
-//! The values of a policy that are one word out of a few.
+//! The enums whose values a policy spells as keywords.
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,7 +10,7 @@ use crate::format::read;
 use crate::text::unknown;
 
 /// Defines an enum that files, flags and messages all spell the same way.
-macro_rules! words {
+macro_rules! keywords {
     ($(#[$meta:meta])* $name:ident, $noun:literal {
         $($(#[$variant_meta:meta])* $variant:ident = $word:literal,)+
     }) => {
@@ -24,9 +24,9 @@ macro_rules! words {
         impl $name {
             /// Every value, in order.
             pub const ALL: &'static [Self] = &[$(Self::$variant),+];
-            pub(crate) const WORDS: &'static [&'static str] = &[$($word),+];
+            pub(crate) const KEYWORDS: &'static [&'static str] = &[$($word),+];
 
-            /// The word for this value.
+            /// The keyword for this value.
             pub const fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)+
@@ -38,8 +38,8 @@ macro_rules! words {
             type Err = Error;
 
             fn from_str(text: &str) -> Result<Self, Error> {
-                let found = Self::ALL.iter().find(|value| same_word(value.as_str(), text));
-                found.copied().ok_or_else(|| Error::new(unknown($noun, text, Self::WORDS)))
+                let found = Self::ALL.iter().find(|value| same_keyword(value.as_str(), text));
+                found.copied().ok_or_else(|| Error::new(unknown($noun, text, Self::KEYWORDS)))
             }
         }
 
@@ -63,13 +63,14 @@ macro_rules! words {
     };
 }
 
-fn same_word(word: &str, text: &str) -> bool {
+fn same_keyword(word: &str, text: &str) -> bool {
     let fold = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
     word.bytes().map(fold).eq(text.trim().bytes().map(fold))
 }
 
-words! {
-    /// One promise of a policy, which a backend keeps fully, approximately or not at all.
+keywords! {
+    /// A property that a policy asks for, and that a backend enforces fully, approximately or not
+    /// at all.
     Guarantee, "guarantee" {
         /// Only granted paths can be read.
         FsRead = "fs_read",
@@ -83,22 +84,22 @@ words! {
         Network = "network",
         /// Only the listed Unix sockets of the host can be reached.
         UnixSockets = "unix_sockets",
-        /// Other processes cannot be seen into or signalled.
+        /// Other processes cannot be inspected or signalled.
         Processes = "processes",
         /// No process outlives the run.
         TreeKill = "tree_kill",
         /// The run ends at its time limit.
         Timeout = "timeout",
-        /// The whole tree stays within its memory limit.
+        /// The process tree stays within its memory limit.
         Memory = "memory",
-        /// The whole tree stays within its share of CPU time.
+        /// The process tree stays within its share of CPU time.
         Cpus = "cpus",
-        /// The whole tree stays within its number of processes.
+        /// The process tree stays within its limit on processes and threads.
         Pids = "pids",
     }
 }
 
-words! {
+keywords! {
     /// The first layer of every policy.
     #[derive(Default)]
     Preset, "preset" {
@@ -107,7 +108,7 @@ words! {
         Workspace = "workspace",
         /// As `workspace`, with the workspace read-only.
         ReadOnly = "read-only",
-        /// A new empty folder to work in, and tight limits.
+        /// A new empty directory to work in, and tight limits.
         Scratch = "scratch",
         /// As `workspace`, in a container, with limits.
         Container = "container",
@@ -116,7 +117,7 @@ words! {
     }
 }
 
-words! {
+keywords! {
     /// How much of the network a command gets. Ordered from least to most.
     #[derive(Default)]
     NetworkMode, "network mode" {
@@ -130,8 +131,8 @@ words! {
     }
 }
 
-words! {
-    /// What follows a connection that the policy does not allow.
+keywords! {
+    /// What happens after a connection that the policy does not allow.
     #[derive(Default)]
     OnDenial, "action" {
         /// The connection fails and the command goes on.
@@ -142,8 +143,8 @@ words! {
     }
 }
 
-words! {
-    /// Which of the caller's variables a command starts with.
+keywords! {
+    /// Which of the caller's environment variables a command inherits.
     #[derive(Default)]
     Inherit, "inheritance" {
         /// None.
@@ -156,8 +157,8 @@ words! {
     }
 }
 
-words! {
-    /// What follows output beyond the cap.
+keywords! {
+    /// What happens when the output exceeds its limit.
     #[derive(Default)]
     OnMaxOutput, "action" {
         /// The excess is dropped and the command goes on.
@@ -169,7 +170,7 @@ words! {
 }
 
 #[cfg(feature = "import")]
-words! {
+keywords! {
     /// The settings of another sandbox that can be turned into a policy.
     ImportFormat, "format" {
         /// The `config.toml` of Codex.
@@ -181,7 +182,7 @@ words! {
     }
 }
 
-words! {
+keywords! {
     /// When a container image is fetched.
     #[derive(Default)]
     Pull, "pull rule" {

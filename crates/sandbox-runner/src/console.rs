@@ -1,18 +1,19 @@
-//! The runner's own words. Nothing here panics on a closed stream.
+//! Prints the runner's own messages and results. Unlike `println!`, nothing here panics on a closed
+//! stream.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use sandbox_kit::{Error, ErrorKind};
 
-/// One message on standard error.
-pub fn line(message: impl Display) {
-    // The terminal may be raw at this moment.
+/// Prints one message on standard error.
+pub fn message(message: impl Display) {
+    // The terminal may be in raw mode, where a newline does not return the cursor.
     let end = if io::stderr().is_terminal() { "\r\n" } else { "\n" };
     drop(io::stderr().write_all(format!("sandbox-runner: {message}{end}").as_bytes()));
 }
 
-/// The answer of a command that describes something. Gives the exit status.
+/// Prints a result on standard output, and returns the exit status.
 pub fn print(text: impl Display) -> Result<i32, Error> {
     match io::stdout().write_all(format!("{text}\n").as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(cannot_print(error)),

@@ -1,5 +1,5 @@
-//! Reads the formats of other programs. They may hold secrets, so the parser's messages lose the
-//! text that they would quote.
+//! Reads the formats of other programs. Their files may contain secrets, so quoted values are
+//! removed from the parser's messages.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_path_to_error::{Deserializer as Tracked, Track};
 
 use super::read::KnownKeys;
-use super::{locate, pasted, without_position};
+use super::{locate, paste_artifact, without_position};
 use crate::Error;
 use crate::text::unknown;
 
@@ -41,7 +41,7 @@ pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
         let message = if error.is_data() {
             without_value(message)
         } else {
-            let cause = slip(text, &error).unwrap_or(message);
+            let cause = common_mistake(text, &error).unwrap_or(message);
             format!("not valid JSON at column {}: {cause}", error.column().max(1))
         };
         (message, Some(error.line()))
@@ -51,8 +51,8 @@ pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
     value.and_then(|value| document.end().map(|()| value)).map_err(|it| locate(describe(it), track))
 }
 
-/// A common cause that the parser has no words for.
-fn slip(text: &str, error: &serde_json::Error) -> Option<&'static str> {
+/// Recognises common causes of a syntax error that the parser's message does not explain.
+fn common_mistake(text: &str, error: &serde_json::Error) -> Option<&'static str> {
     if text.trim().is_empty() {
         return Some("it is empty");
     }
@@ -60,7 +60,7 @@ fn slip(text: &str, error: &serde_json::Error) -> Option<&'static str> {
     match line.as_bytes().get(error.column().checked_sub(1)?)? {
         b'/' | b'#' => Some("JSON has no comments"),
         b'\'' => Some("JSON has only double quotes"),
-        _ => pasted(text, Some(error.line())),
+        _ => paste_artifact(text, Some(error.line())),
     }
 }
 
@@ -68,7 +68,7 @@ fn slip(text: &str, error: &serde_json::Error) -> Option<&'static str> {
 pub(crate) fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
     let line = |error: &toml::de::Error| super::toml_line(error, text);
     let document = toml::Deserializer::parse(text).map_err(|error| {
-        let cause = pasted(text, line(&error)).unwrap_or(error.message());
+        let cause = paste_artifact(text, line(&error)).unwrap_or(error.message());
         Error::new(format!("not valid TOML: {cause}")).at_line(line(&error))
     })?;
     let mut track = Track::new();
