@@ -28,6 +28,8 @@ const STEPS: &[(&str, Step)] = &[
     ("install", install_dev_build),
     ("package", || release::run(&["--dry-run".into()])),
     ("doc", doc),
+    // This follows `doc`, whose compiled dependencies it uses.
+    ("released", || crate::released::run(&[])),
     ("features", each_feature_alone),
 ];
 
@@ -74,6 +76,7 @@ fn lint_fuzz_targets() -> Result<()> {
 fn shellcheck() -> Result<()> {
     let scripts = ["launch.sh", "dump.sh", "dump.bash"];
     let scripts = scripts.map(|name| format!("crates/sandbox-env/src/snapshot/scripts/{name}"));
+    line("shellcheck xtask/src/released/rustdoc-json")?;
     line(&format!("shellcheck .ci/run .ci/podman xtask/src/lab/guest.sh {}", scripts.join(" ")))
 }
 

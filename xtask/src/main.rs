@@ -8,6 +8,7 @@ mod dist;
 mod files;
 mod lab;
 mod release;
+mod released;
 mod shell;
 mod stress;
 mod verify;
@@ -28,6 +29,7 @@ const TASKS: &[(&str, Task, &str)] = &[
     ("header", c_api::write_header, " write the C header"),
     ("lab", lab::run, "[PASS...]  run the suites on Linux 6.1 under QEMU"),
     ("release", release::run, "--dry-run|--publish [--tag TAG]  check and package every crate"),
+    ("released", released::run, "[cli|c|rust]  check that nothing in the last release is broken"),
     ("verify-install", verify::run, "[--dev] [WAY...]  install as a new user would"),
     ("stress", stress::run, "[RUNS]  10,000 runs in one process, and injected faults"),
 ];

@@ -36,18 +36,37 @@ impl Package {
         let names = self.0["features"].as_object().into_iter().flat_map(|it| it.keys());
         names.map(String::as_str).filter(|name| *name != "default")
     }
+
+    pub fn default_features(&self) -> impl Iterator<Item = &str> {
+        self.0["features"]["default"].as_array().into_iter().flatten().filter_map(Value::as_str)
+    }
+
+    pub fn is_library(&self) -> bool {
+        let mut kinds = self.list("targets").iter().filter_map(|target| target["kind"][0].as_str());
+        kinds.any(|kind| kind.ends_with("lib"))
+    }
 }
 
 /// The packages that `cargo metadata` lists with these flags.
 pub fn packages(flags: &str) -> Result<Vec<Package>> {
-    let text = shell::output(&mut command(&format!("cargo metadata --format-version 1 {flags}")))?;
+    packages_in(shell::root(), flags)
+}
+
+fn packages_in(root: &Path, flags: &str) -> Result<Vec<Package>> {
+    let mut cargo = command(&format!("cargo metadata --format-version 1 {flags}"));
+    let text = shell::output(cargo.current_dir(root))?;
     let metadata: Value = serde_json::from_str(&text)?;
     let packages = metadata["packages"].as_array().context("cargo names no packages")?;
     Ok(packages.iter().cloned().map(Package).collect())
 }
 
 pub fn published() -> Result<Vec<Package>> {
-    Ok(packages("--no-deps")?.into_iter().filter(|it| it.0["publish"].is_null()).collect())
+    published_in(shell::root())
+}
+
+/// The published packages of the workspace at `root`.
+pub fn published_in(root: &Path) -> Result<Vec<Package>> {
+    Ok(packages_in(root, "--no-deps")?.into_iter().filter(|it| it.0["publish"].is_null()).collect())
 }
 
 /// The target that this machine builds for.

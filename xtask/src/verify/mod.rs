@@ -10,7 +10,7 @@ mod user;
 use anyhow::{Context, Result};
 
 use crate::shell;
-use user::User;
+pub use user::User;
 
 type Way = fn(&User, Profile) -> Result<()>;
 
