@@ -37,4 +37,4 @@ pub use running::{DEADLINE, Running, eventually};
 #[cfg(target_os = "linux")]
 pub use sabotage::Sabotage;
 pub use server::Server;
-pub use skip::{skip, tool};
+pub use skip::{as_root, skip, tool, with_second_user};

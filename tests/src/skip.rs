@@ -1,8 +1,10 @@
-//! Skipping aloud.
+//! Skips a test visibly, so that CI can fail on the skip.
 
 use std::fmt::Display;
 use std::io::Write;
 use std::path::PathBuf;
+
+use crate::User;
 
 /// Says that the test goes without `name`, or fails if `SANDBOX_TEST_REQUIRE` asks for it.
 #[track_caller]
@@ -25,4 +27,24 @@ pub fn tool(name: &str) -> Option<PathBuf> {
         skip(name, "it is not on PATH");
     }
     found
+}
+
+/// Whether root is running the tests. If not, this reports a [`skip`] for the reason `why`.
+#[track_caller]
+pub fn as_root(why: &str) -> bool {
+    let is_root = User::Current.is_root();
+    if !is_root {
+        skip("root", why);
+    }
+    is_root
+}
+
+/// Whether the tests also run as [`User::Ordinary`]. If not, this reports a [`skip`].
+#[track_caller]
+pub fn with_second_user() -> bool {
+    let has_two = User::all().count() > 1;
+    if !has_two && as_root("only root can act as another user") {
+        skip("second-user", "SANDBOX_TEST_ONE_USER is set");
+    }
+    has_two
 }

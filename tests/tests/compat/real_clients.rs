@@ -11,7 +11,7 @@ pub const APCORE_MODULE: &str = include_str!("fixtures/add.py");
 
 /// The `bin` of the virtual environment that holds this program.
 pub fn environment_of(name: &str) -> Option<PathBuf> {
-    Some(tool(name)?.canonicalize().ok()?.parent()?.into())
+    Some(tool(name)?.canonicalize().unwrap().parent().unwrap().into())
 }
 
 #[test]

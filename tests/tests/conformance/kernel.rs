@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use libc::{CLONE_FS, CLONE_NEWUSER, EAFNOSUPPORT, ENOSYS, EPERM, EXDEV, c_long};
-use sandbox_tests::{Invocation, Sabotage, User, each_column, each_column_without_image};
+use sandbox_tests::{Invocation, Sabotage, as_root, each_column, each_column_without_image};
 
 use crate::guarantees::{gives, kept};
 use crate::processes::with_inheritance;
@@ -142,8 +142,7 @@ fn nothing_between_the_runner_and_the_command_holds_a_stray_descriptor() {
             list.split_whitespace().for_each(|child| holders(child, file, found));
         }
     }
-    // Nobody else can look into an init.
-    if !User::Current.is_root() {
+    if !as_root("only root can list the init's file descriptors") {
         return;
     }
     each_column_without_image(|fx| {

@@ -1,6 +1,6 @@
 use std::os::unix::fs::MetadataExt;
 
-use sandbox_tests::{Column, Engine, Fixture, Invocation, Server, User, skip, tool};
+use sandbox_tests::{Column, Engine, Fixture, Invocation, Server, User, as_root, skip, tool};
 use serde_json::{Value, json};
 
 use crate::front::Front;
@@ -141,7 +141,10 @@ fn only_allowed_hosts_are_reached() {
 /// As under Yama. From a pid namespace of its own, the runner cannot even name the command.
 #[test]
 fn the_allow_list_works_for_a_caller_that_cannot_inspect_the_command() {
-    let Some(unshare) = tool("unshare").filter(|_| User::Current.is_root()) else { return };
+    let Some(unshare) = tool("unshare") else { return };
+    if !as_root("only root can create a PID namespace without a user namespace") {
+        return;
+    }
     on_docker(|fx, _| {
         check_allow_list(fx, |flags| {
             let mut command = fx.command(&unshare);

@@ -3,7 +3,7 @@
 use std::fs::{Permissions, set_permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use sandbox_tests::{Fixture, Server, each_user, tool};
+use sandbox_tests::{Fixture, Server, each_user, skip};
 use serde_json::Value;
 
 use crate::{assert_none_denied, denial, denials, each_observer, has_mounts};
@@ -179,7 +179,11 @@ fn observed_says_what_was_watched() {
 
 #[test]
 fn a_flood_of_hostile_names_gives_a_bounded_clean_report() {
-    let Some(python) = tool("python3").filter(|it| it.starts_with("/usr")) else { return };
+    // The one on PATH may be in a home directory, which the ordinary user cannot read.
+    let python = "/usr/bin/python3";
+    if !std::path::Path::new(python).exists() {
+        return skip("python3", "it is not in /usr/bin");
+    }
     let script = "
 import os, sys
 for number in range(5000):
@@ -187,7 +191,7 @@ for number in range(5000):
     except OSError: pass
 ";
     each_user(|fx| {
-        let command = [python.to_str().unwrap(), "-Bc", script, &fx.outside("")];
+        let command = [python, "-Bc", script, &fx.outside("")];
         let outcome = fx.sandbox(&["--audit"]).run(&command);
         denial(outcome.exits(0), "write", &fx.outside(r"\u{1b}[2J\r\n\xff0"));
         assert_eq!(denials(&outcome).iter().filter(|it| it["kind"] == "write").count(), 500);

@@ -83,7 +83,7 @@ fn the_peak_is_the_trees_even_without_a_limit() {
 fn runtimes_that_reserve_address_space_start() {
     let wasm = "new WebAssembly.Memory({initial: 1}); require('child_process').execSync('true')";
     for (name, args) in [("node", &["-e", wasm][..]), ("java", &["-version"])] {
-        let Some(path) = tool(name).and_then(|path| path.canonicalize().ok()) else { continue };
+        let Some(path) = tool(name).map(|path| path.canonicalize().unwrap()) else { continue };
         let path = path.to_str().unwrap();
         each_user(|fx| {
             let flags = ["--memory", "512M", "--pids", "256", "--cpus", "1", "--read", path];

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use sandbox_tests::{Column, Fixture, Invocation, Outcome, User, skip};
+use sandbox_tests::{Column, Fixture, Invocation, Outcome, User, skip, with_second_user};
 
 /// Work that needs each part of the supervisor, and then what the default preset forbids.
 const WORK: &str = "
@@ -54,8 +54,8 @@ fn under_hidepid(fx: &Fixture, flags: &[&str]) -> Invocation {
 
 #[test]
 fn where_proc_hides_the_init_its_tree_is_still_found() {
-    if !User::Current.is_root() {
-        return skip("root", "only root can mount another /proc");
+    if !with_second_user() {
+        return;
     }
     crate::each_abi(|fx| {
         if fx.user == User::Ordinary {
@@ -122,7 +122,9 @@ fn inside_a_default_container() {
         let fx = fixture();
         check_work(&fx, &image.run(&fx, options, words));
     }
-    if !user.is_root() {
+    if user.is_root() {
+        skip("second-user", "SANDBOX_TEST_ONE_USER is set");
+    } else {
         image.run(&fixture(), &["--cap-drop=ALL"], &work).exits(125).says("run as its owner");
     }
 }

@@ -155,6 +155,8 @@ print('tried')";
         if fx.user.is_root() || !switch.is_ok_and(|value| value.trim() == "0") {
             screen.enter("python3 type.py $(tty)");
             sandbox_tests::eventually("the line was typed", || fx.exists("typed"));
+        } else if fx.user == sandbox_tests::User::Current {
+            sandbox_tests::skip("root", "this kernel lets only root run the control, TIOCSTI");
         }
     });
 }

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
-use sandbox_tests::{Fixture, Invocation, User, skip};
+use sandbox_tests::{Fixture, Invocation, User, as_root, skip, with_second_user};
 
 use crate::{inside, with_tools};
 
@@ -76,6 +76,9 @@ fn a_shell_sees_its_files_while_background_jobs_end() {
 
 #[test]
 fn root_in_another_users_checkout_becomes_its_owner_or_is_told_the_cure() {
+    if !with_second_user() {
+        return;
+    }
     with_tools(&[], |fx| {
         if fx.user != User::Ordinary {
             return;
@@ -120,6 +123,9 @@ fn a_resolv_conf_that_links_into_run_and_no_bash() {
 /// a setting of a network that has nothing in it, and a file in the place of a device.
 #[test]
 fn root_cannot_change_a_kernel_setting_or_open_another_device() {
+    if !as_root("the test is about what root may do") {
+        return;
+    }
     with_tools(&["unshare", "mount"], |fx| {
         if !fx.user.is_root() {
             return;
