@@ -1,4 +1,4 @@
-//! The runner and the probe, in a folder that every user can reach.
+//! The runner and the probe, in a directory that every user can reach.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -8,17 +8,17 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use tempfile::TempDir;
 
-use crate::fixture::{temporary_folder, text};
+use crate::fixture::{temporary_directory, text};
 
 #[derive(Debug)]
 pub(crate) struct Binaries {
     pub runner: String,
     pub probe: String,
-    _folder: TempDir,
+    _directory: TempDir,
 }
 
 impl Binaries {
-    /// The folder lasts as long as some fixture does.
+    /// The directory lasts as long as some fixture does.
     pub fn shared() -> Arc<Self> {
         static SHARED: Mutex<Weak<Binaries>> = Mutex::new(Weak::new());
         let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
@@ -28,15 +28,16 @@ impl Binaries {
     }
 
     fn stage() -> Self {
-        let folder = temporary_folder();
-        fs::set_permissions(&folder, Permissions::from_mode(0o755)).expect("chmod");
+        let directory = temporary_directory();
+        fs::set_permissions(&directory, Permissions::from_mode(0o755)).expect("chmod");
         let probe = built("sandbox-probe");
         let runner = std::env::var_os("SANDBOX_TEST_RUNNER")
             .map_or_else(|| built("sandbox-runner"), PathBuf::from);
         let place = |from: &Path, name| {
             let from = from.canonicalize().expect("the binary exists");
-            let to = folder.path().join(name);
-            // A child copies: a file that any of our threads has open for writing cannot be run.
+            let to = directory.path().join(name);
+            // A child process copies it, because exec fails with ETXTBSY while any process has it
+            // open for writing.
             if fs::hard_link(&from, &to).is_err() {
                 let copy = Command::new(&probe).arg("copy").arg(from).arg(&to).output();
                 assert!(copy.is_ok_and(|copy| copy.status.success()), "cannot copy {name}");
@@ -44,11 +45,11 @@ impl Binaries {
             text(&to)
         };
         let (runner, probe) = (place(&runner, "sandbox-runner"), place(&probe, "sandbox-probe"));
-        Self { runner, probe, _folder: folder }
+        Self { runner, probe, _directory: directory }
     }
 }
 
-/// A binary beside the suite, or above cargo's `deps` folder.
+/// A binary beside the suite, or above cargo's `deps` directory.
 fn built(name: &str) -> PathBuf {
     let suite = std::env::current_exe().expect("the suite's path");
     let found = suite.ancestors().skip(1).take(2).map(|it| it.join(name)).find(|it| it.is_file());

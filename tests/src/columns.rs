@@ -1,4 +1,4 @@
-//! The ways of confining that must all behave alike.
+//! The test matrix. Each column is a backend configuration, and all must behave alike.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
@@ -40,18 +40,19 @@ pub const COLUMNS: &[Column] = &[
     Column::new("podman", "podman").prepare(|fx| Engine::podman()?.prepare(fx)).current_user_only(),
 ];
 
-/// A backend with the flags and variables that every run on it gets.
+/// A backend with the flags and environment variables that every run on it gets.
 #[derive(Clone, Copy, Debug)]
 pub struct Column {
     /// What `SANDBOX_TEST_COLUMNS` and failures call it.
     pub name: &'static str,
     /// The value of `--backend`.
     pub backend: &'static str,
-    /// Further flags.
+    /// Additional flags.
     pub flags: &'static [&'static str],
-    /// The runner's further variables.
+    /// Additional environment variables for the runner.
     pub env: &'static [(&'static str, &'static str)],
-    /// Readies a new fixture, as with an image or an engine's socket, or says what is absent.
+    /// Prepares a new fixture, for example with an image or an engine's socket, or says what is
+    /// missing.
     pub prepare: fn(&mut Fixture) -> Result<(), String>,
     /// Whether it also runs as [`User::Ordinary`].
     pub ordinary_user: bool,
@@ -61,27 +62,27 @@ impl Column {
     /// Whatever the runner picks by itself.
     pub const AUTO: Self = Self::new("auto", "auto");
 
-    /// A backend as it comes.
+    /// A backend with its default settings.
     pub const fn new(name: &'static str, backend: &'static str) -> Self {
         Self { name, backend, flags: &[], env: &[], prepare: |_| Ok(()), ordinary_user: true }
     }
 
-    /// With further flags.
+    /// Sets additional flags.
     pub const fn flags(self, flags: &'static [&'static str]) -> Self {
         Self { flags, ..self }
     }
 
-    /// With further variables.
+    /// Sets additional environment variables.
     pub const fn env(self, env: &'static [(&'static str, &'static str)]) -> Self {
         Self { env, ..self }
     }
 
-    /// With a step that readies each fixture.
+    /// Sets a step that prepares each fixture.
     pub const fn prepare(self, prepare: fn(&mut Fixture) -> Result<(), String>) -> Self {
         Self { prepare, ..self }
     }
 
-    /// For a backend that [`User::Ordinary`] has no right to.
+    /// Leaves out [`User::Ordinary`], for a backend that this user may not use.
     pub const fn current_user_only(self) -> Self {
         Self { ordinary_user: false, ..self }
     }
@@ -89,7 +90,8 @@ impl Column {
     /// Runs `test` with a new fixture for each user, or skips if the backend is absent.
     pub fn each_user(self, mut test: impl FnMut(&Fixture)) {
         for user in User::all().filter(|user| self.ordinary_user || *user == User::Current) {
-            // Shown only if the test fails, where the last such line names the culprit.
+            // This is shown only if the test fails, and the last such line then names the failing
+            // column.
             println!("--- column {}, {user:?} user", self.name);
             let mut fixture = Fixture::new(self, user);
             match (self.prepare)(&mut fixture).and_then(|()| availability(&fixture)) {

@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 
 use crate::Fixture;
-use crate::fixture::temporary_folder;
+use crate::fixture::temporary_directory;
 
 /// A real engine, reached with its own CLI.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,18 +20,18 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// The one that `DOCKER_HOST` names, or the machine's.
+    /// The engine that `DOCKER_HOST` names, or the machine's default.
     pub fn docker() -> Result<Self, String> {
         let address = std::env::var("DOCKER_HOST").unwrap_or("unix:///var/run/docker.sock".into());
         Ok(Self { brand: "docker", address })
     }
 
-    /// The one that `CONTAINER_HOST` names.
+    /// The engine that `CONTAINER_HOST` names.
     pub fn podman() -> Result<Self, String> {
         Self::podman_in("CONTAINER_HOST")
     }
 
-    /// The one that [`User::Ordinary`](crate::User::Ordinary) runs.
+    /// The engine that [`User::Ordinary`](crate::User::Ordinary) runs.
     pub fn rootless_podman() -> Result<Self, String> {
         Self::podman_in("SANDBOX_TEST_ROOTLESS_PODMAN")
     }
@@ -41,7 +41,7 @@ impl Engine {
         Ok(Self { brand: "podman", address })
     }
 
-    /// The variable in which the runner looks for it.
+    /// The environment variable in which the runner looks for it.
     pub fn variable(&self) -> &'static str {
         if self.brand == "docker" { "DOCKER_HOST" } else { "CONTAINER_HOST" }
     }
@@ -63,7 +63,7 @@ impl Engine {
         listed.expect("the engine answers").lines().filter_map(ours).collect()
     }
 
-    /// Has the fixture's runs use this engine and the image, and never pull.
+    /// Makes the fixture's runs use this engine and the test image, and never pull.
     pub fn prepare(&self, fixture: &mut Fixture) -> Result<(), String> {
         let image = self.image(fixture.probe_path())?;
         fixture.env.push((self.variable().into(), self.address.clone()));
@@ -82,8 +82,8 @@ impl Engine {
     }
 
     fn import(&self, probe: &str) -> Result<(String, Child), String> {
-        let folder = temporary_folder();
-        let (root, archive) = (folder.path().join("root"), folder.path().join("image.tar"));
+        let directory = temporary_directory();
+        let (root, archive) = (directory.path().join("root"), directory.path().join("image.tar"));
         fill(&root, probe)?;
         let mut tar = Command::new("tar");
         output(
@@ -101,7 +101,7 @@ impl Engine {
             &name,
         ])?;
 
-        // Its input closes when this process ends.
+        // The shell's standard input closes when this process ends, and it then removes the image.
         let mut remover = Command::new("sh");
         remover.args(["-c", r#"read -r _; exec "$0" rmi --force "$1""#, self.brand, &name]);
         remover.env(self.variable(), &self.address).process_group(0);
@@ -121,14 +121,14 @@ fn fill(root: &Path, probe: &str) -> Result<(), String> {
         files.extend(libraries.map(|path| (Path::new("/").join(path), root.join(path))));
     }
     for (from, to) in files {
-        fs::create_dir_all(to.parent().expect("a folder")).expect("a new folder");
+        fs::create_dir_all(to.parent().expect("a directory")).expect("a new directory");
         fs::copy(from, to).expect("a copy");
     }
     for name in output(Command::new(busybox).arg("--list"))?.lines().filter(|it| *it != "busybox") {
-        std::os::unix::fs::symlink("busybox", root.join("bin").join(name)).expect("a new link");
+        std::os::unix::fs::symlink("busybox", root.join("bin").join(name)).expect("a new symlink");
     }
     for name in ["etc", "volume"] {
-        fs::create_dir(root.join(name)).expect("a new folder");
+        fs::create_dir(root.join(name)).expect("a new directory");
     }
     fs::write(root.join("etc/passwd"), "root:x:0:0::/root:/bin/sh\n").expect("a new file");
     Ok(())

@@ -1,4 +1,4 @@
-//! A test's own workspace, home and outside folder. Paths are strings, to mix with flags.
+//! A test's own workspace, home and outside directory. Paths are strings, to mix with flags.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -44,16 +44,16 @@ impl User {
     }
 }
 
-/// Temporary folders, and the means to run the runner among them.
+/// Temporary directories for one test, and methods that start the runner in them.
 #[derive(Debug)]
 pub struct Fixture {
     /// The column under test.
     pub column: Column,
-    /// Who owns the folders and starts the runner.
+    /// Who owns the directories and starts the runner.
     pub user: User,
     /// Flags for every sandbox, at first the column's.
     pub flags: Vec<String>,
-    /// All the variables of every process that the fixture starts.
+    /// The whole environment of every process that the fixture starts.
     pub env: Vec<(String, String)>,
     root: TempDir,
     binaries: Arc<Binaries>,
@@ -61,10 +61,11 @@ pub struct Fixture {
 }
 
 impl Fixture {
-    /// Empty folders. [`Column::each_user`] also prepares the column and checks its backend.
+    /// Creates empty directories. [`Column::each_user`] also prepares the column and checks its
+    /// backend.
     pub fn new(column: Column, user: User) -> Self {
-        heed_signals();
-        let root = temporary_folder();
+        reset_ignored_signals();
+        let root = temporary_directory();
         let home = text(&root.path().join("home"));
         let env = [("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"), ("HOME", &home)];
         let env = env.iter().chain(column.env).map(|&(name, value)| (name.into(), value.into()));
@@ -84,12 +85,12 @@ impl Fixture {
         fixture
     }
 
-    /// A path beside the three folders, or with `""` the folder that holds them.
+    /// A path beside the three directories, or with `""` the directory that holds them.
     pub fn path(&self, name: &str) -> String {
         text(&self.root.path().join(name)).trim_end_matches('/').to_owned()
     }
 
-    /// A path in the workspace, which is the runner's current directory; `""` is the folder.
+    /// A path in the workspace, which is the runner's current directory; `""` is the directory.
     pub fn workspace(&self, name: &str) -> String {
         self.path(&format!("workspace/{name}"))
     }
@@ -114,26 +115,26 @@ impl Fixture {
         &self.binaries.probe
     }
 
-    /// Makes a folder and those above it, owned by the user. Here and in the methods that follow,
-    /// a relative path starts at the workspace, and the absolute one is returned.
+    /// Makes a directory and those above it, owned by the user. Here and in the methods that
+    /// follow, a relative path starts at the workspace, and the absolute one is returned.
     pub fn mkdir(&self, path: impl AsRef<Path>) -> String {
         let path = self.absolute(path);
-        fs::create_dir_all(&path).expect("a new folder");
-        self.hand_over(path)
+        fs::create_dir_all(&path).expect("a new directory");
+        self.chown_to_user(path)
     }
 
-    /// Writes a file and the folders above it, owned by the user.
+    /// Writes a file and the directories above it, owned by the user.
     pub fn write(&self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> String {
         let path = self.with_parent(path);
         fs::write(&path, contents).expect("a new file");
-        self.hand_over(path)
+        self.chown_to_user(path)
     }
 
-    /// Makes a symbolic link at `path` that points to `target`.
+    /// Makes a symlink at `path` that points to `target`.
     pub fn symlink(&self, target: &str, path: impl AsRef<Path>) -> String {
         let path = self.with_parent(path);
-        std::os::unix::fs::symlink(target, &path).expect("a new link");
-        self.hand_over(path)
+        std::os::unix::fs::symlink(target, &path).expect("a new symlink");
+        self.chown_to_user(path)
     }
 
     /// What a file holds on the host, if it exists.
@@ -146,8 +147,9 @@ impl Fixture {
         fs::symlink_metadata(self.absolute(path)).is_ok()
     }
 
-    /// Gives the user a path that the test made by other means, and the folders above it.
-    pub fn hand_over(&self, path: impl AsRef<Path>) -> String {
+    /// Makes the user the owner of a path that the test created itself, and of the directories
+    /// above it.
+    pub fn chown_to_user(&self, path: impl AsRef<Path>) -> String {
         let path = self.absolute(path);
         if self.user == User::Ordinary {
             let id = Some(self.user.uid());
@@ -158,7 +160,8 @@ impl Fixture {
         path
     }
 
-    /// An unconfined program, as the user, in the workspace, with the fixture's variables.
+    /// An unconfined program, as the user, in the workspace, with the fixture's environment
+    /// variables.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.workspace("")).env_clear().envs(self.env.iter().cloned());
@@ -195,24 +198,25 @@ impl Fixture {
 
     fn with_parent(&self, path: impl AsRef<Path>) -> String {
         let path = self.absolute(path);
-        fs::create_dir_all(Path::new(&path).parent().expect("a parent")).expect("a new folder");
+        fs::create_dir_all(Path::new(&path).parent().expect("a parent")).expect("a new directory");
         path
     }
 }
 
-/// A shell starts a background job with these ignored, and the runner would then not pass them on.
+/// A shell starts a background job with these signals ignored, and the runner would not forward
+/// them.
 #[allow(unsafe_code)]
-fn heed_signals() {
+fn reset_ignored_signals() {
     for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
         // SAFETY: the default action runs no code of this process.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
 }
 
-/// One whose path has no link in it, and is short enough for a Unix socket.
-pub(crate) fn temporary_folder() -> TempDir {
-    let base = std::env::temp_dir().canonicalize().expect("the temporary folder exists");
-    tempfile::Builder::new().prefix("sbx").tempdir_in(base).expect("a temporary folder")
+/// Its path contains no symlink, and is short enough for a Unix socket.
+pub(crate) fn temporary_directory() -> TempDir {
+    let base = std::env::temp_dir().canonicalize().expect("the temporary directory exists");
+    tempfile::Builder::new().prefix("sbx").tempdir_in(base).expect("a temporary directory")
 }
 
 pub(crate) fn text(path: &Path) -> String {

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use crate::{Outcome, Running};
 
-/// Made by [`Fixture::sandbox`](crate::Fixture::sandbox) and its kin.
+/// Made by [`Fixture::sandbox`](crate::Fixture::sandbox) and similar methods.
 #[derive(Debug)]
 #[must_use]
 pub struct Invocation {
@@ -28,28 +28,28 @@ impl Invocation {
         self
     }
 
-    /// Sets one of the runner's own variables.
+    /// Sets an environment variable of the runner.
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
         self
     }
 
-    /// Starts the runner there and not in the workspace.
-    pub fn current_dir(mut self, folder: impl AsRef<Path>) -> Self {
-        self.command.current_dir(folder);
+    /// Starts the runner in this directory instead of the workspace.
+    pub fn current_dir(mut self, directory: impl AsRef<Path>) -> Self {
+        self.command.current_dir(directory);
         self
     }
 
-    /// What standard input holds.
+    /// Sets the contents of standard input.
     pub fn stdin(mut self, input: impl Into<Vec<u8>>) -> Self {
         self.input = input.into();
         self
     }
 
-    /// Makes a system call go wrong for the runner and all that it starts.
+    /// Injects a system call fault into the runner and its descendants.
     #[cfg(target_os = "linux")]
-    pub fn sabotage(mut self, sabotage: crate::Sabotage) -> Self {
-        sabotage.apply(&mut self.command);
+    pub fn inject_fault(mut self, fault: crate::SyscallFault) -> Self {
+        fault.apply(&mut self.command);
         self
     }
 
@@ -88,7 +88,7 @@ impl Invocation {
         running
     }
 
-    /// For a test that needs other streams, or a hook before the exec.
+    /// Returns the command, for a test that needs other streams or a `pre_exec` hook.
     pub fn into_command(self) -> Command {
         self.command
     }

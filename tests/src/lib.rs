@@ -8,9 +8,9 @@
 //! });
 //! ```
 //!
-//! `docs/testing.md` says how to run them, and lists the variables that they read.
+//! `docs/testing.md` says how to run them, and lists the environment variables that they read.
 //!
-//! A prebuilt suite runs anywhere with `sandbox-probe` and `sandbox-runner` in its folder.
+//! A prebuilt suite runs anywhere with `sandbox-probe` and `sandbox-runner` in its directory.
 
 #![cfg(unix)]
 
@@ -21,10 +21,10 @@ mod fixture;
 mod invocation;
 mod outcome;
 mod running;
-#[cfg(target_os = "linux")]
-mod sabotage;
 mod server;
 mod skip;
+#[cfg(target_os = "linux")]
+mod syscall_fault;
 
 pub use columns::{
     COLUMNS, Column, each_column, each_column_where, each_column_without_image, each_user,
@@ -34,7 +34,7 @@ pub use fixture::{Fixture, User};
 pub use invocation::Invocation;
 pub use outcome::{Answer, Outcome};
 pub use running::{DEADLINE, Running, eventually};
-#[cfg(target_os = "linux")]
-pub use sabotage::Sabotage;
 pub use server::Server;
 pub use skip::{as_root, skip, tool, with_second_user};
+#[cfg(target_os = "linux")]
+pub use syscall_fault::SyscallFault;

@@ -65,13 +65,13 @@ impl Outcome {
         answers
     }
 
-    /// Asserts that each of the probe's attempts succeeded, and gives the last one's value.
+    /// Asserts that each of the probe's attempts succeeded, and returns the last one's value.
     #[track_caller]
     pub fn allowed(&self) -> String {
         self.exits(0).answers().pop().and_then(Result::ok).expect("an answer")
     }
 
-    /// Asserts that the probe ran and each of its attempts failed, and gives the last errno.
+    /// Asserts that the probe ran and each of its attempts failed, and returns the last errno.
     #[track_caller]
     pub fn denied(&self) -> i32 {
         let mut answers = self.answers();

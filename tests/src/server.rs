@@ -1,4 +1,4 @@
-//! Servers of a test's own, on loopback or a Unix socket, that remember who came.
+//! Test servers on loopback or a Unix socket, which count their connections.
 
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -55,7 +55,7 @@ impl Server {
         let address = listener.local_addr().expect("an address").to_string();
         let accept = move || {
             let (stream, _) = listener.accept()?;
-            // macOS hands on the listener's mode.
+            // On macOS, an accepted socket inherits `O_NONBLOCK` from the listener.
             drop(stream.set_nonblocking(false).and(stream.set_read_timeout(Some(DEADLINE))));
             Ok(stream)
         };

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use crate::User;
 
-/// Says that the test goes without `name`, or fails if `SANDBOX_TEST_REQUIRE` asks for it.
+/// Reports that the test is skipped for lack of `name`, or fails if `SANDBOX_TEST_REQUIRE` lists
+/// it.
 #[track_caller]
 pub fn skip(name: &str, why: impl Display) {
     let required = std::env::var("SANDBOX_TEST_REQUIRE").unwrap_or_default();
@@ -14,7 +15,7 @@ pub fn skip(name: &str, why: impl Display) {
     assert!(!required, "SANDBOX_TEST_REQUIRE asks for {name}, which is absent: {why}");
     let thread = std::thread::current();
     let line = format!("SKIPPED {} without {name}: {why}\n", thread.name().unwrap_or("a test"));
-    // Not `eprintln!`, which the test runner would swallow.
+    // The test runner would capture the output of `eprintln!`.
     drop(std::io::stderr().write_all(line.as_bytes()));
 }
 

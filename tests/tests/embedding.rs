@@ -1,4 +1,4 @@
-//! The library as a guest in somebody else's program.
+//! The library must not disturb the program that embeds it.
 
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code)]
@@ -13,17 +13,18 @@ use std::thread;
 use sandbox_kit::{Command, Report, Termination};
 use sandbox_tests::{Column, Fixture, User, each_column_where, eventually};
 
-/// These tests look at the whole process, so they take turns.
+/// These tests inspect the whole process, so they run one at a time.
 static TURN: Mutex<()> = Mutex::new(());
 
 static OWN_PID: AtomicI32 = AtomicI32::new(0);
 static FOREIGN_USES: AtomicUsize = AtomicUsize::new(0);
 
-/// Counts its uses by other processes. A child shares our memory until its exec, so they show here.
-struct Watchful;
+/// An allocator that counts calls from other processes. A child shares our memory until it execs,
+/// so its calls are counted here.
+struct CountingAllocator;
 
 #[global_allocator]
-static ALLOCATOR: Watchful = Watchful;
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 fn note_use() {
     let pid = rustix::process::getpid().as_raw_nonzero().get();
@@ -33,7 +34,7 @@ fn note_use() {
 }
 
 // SAFETY: every request goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Watchful {
+unsafe impl GlobalAlloc for CountingAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         note_use();
         // SAFETY: our caller upholds the same contract.
@@ -88,14 +89,14 @@ fn nothing_allocates_between_the_clone_and_the_exec() {
     });
 }
 
-/// What a guest could change by accident, as the calling thread sees it.
+/// The process state that the library could change by accident, as the calling thread sees it.
 fn host_state() -> Vec<String> {
     let status = fs::read_to_string("/proc/thread-self/status").expect("procfs");
     let fields = ["Umask", "Uid", "Gid", "SigBlk", "SigIgn", "SigCgt", "Cap", "NoNew", "Seccomp"];
     let fields = status.lines().filter(|line| fields.iter().any(|it| line.starts_with(it)));
     let mut state: Vec<_> = fields.map(String::from).collect();
-    for folder in ["/proc/thread-self/ns", "/proc/thread-self/fd"] {
-        let entries = fs::read_dir(folder).expect("procfs").flatten();
+    for directory in ["/proc/thread-self/ns", "/proc/thread-self/fd"] {
+        let entries = fs::read_dir(directory).expect("procfs").flatten();
         state.extend(entries.map(|it| format!("{:?}", it.path().read_link().ok())));
     }
     let files = ["cgroup", "limits"].map(|it| fs::read_to_string(format!("/proc/self/{it}")));
@@ -121,7 +122,7 @@ fn many_threads_run_commands_and_the_host_stays_as_it_was() {
                 let mut command =
                     probe(fx, &["env", "NUMBER", "+", "descriptors", "+", "read", &secret]);
                 command.env("NUMBER", number.to_string());
-                // Neither a grant nor a descriptor may cross to another thread's command.
+                // Neither a grant nor a file descriptor may cross to another thread's command.
                 let granted = number.is_multiple_of(2);
                 if granted {
                     command.read(&secret);

@@ -1,4 +1,4 @@
-//! Prints the names of its own variables that pass the filter.
+//! Prints the names of its own environment variables that pass the filter.
 
 use sandbox_env::{Env, Inherit};
 

@@ -40,17 +40,17 @@ fn generated_header() -> Result<String> {
     shell::output(&mut command("cargo run --quiet -p xtask --features cbindgen --bin c-header"))
 }
 
-/// The folder of the dev profile's binary and libraries. Selecting what `cargo test --workspace`
+/// The directory of the dev profile's binary and libraries. Selecting what `cargo test --workspace`
 /// does gives every dependency the same features, so nothing that it built is built again.
 pub fn dev_build() -> Result<PathBuf> {
     shell::run(&mut command("cargo build --quiet --workspace --lib --bins --examples"))?;
     Ok(shell::target_dir().join("debug"))
 }
 
-/// `cargo xtask c-api [DIR]`, for the libraries in that folder or else the dev profile's.
+/// `cargo xtask c-api [DIR]`, for the libraries in that directory or else the dev profile's.
 pub fn test(args: &[String]) -> Result<()> {
     let libraries = match args.first() {
-        Some(folder) => std::path::absolute(folder)?,
+        Some(directory) => std::path::absolute(directory)?,
         None => dev_build()?,
     };
     let scratch = tempfile::tempdir()?;

@@ -9,7 +9,7 @@ use crate::{c_api, dist, release, verify, workspace};
 
 type Step = fn() -> Result<()>;
 
-/// The quick ones first.
+/// The quick steps come first.
 #[rustfmt::skip]
 const STEPS: &[(&str, Step)] = &[
     ("format", format),
@@ -22,7 +22,7 @@ const STEPS: &[(&str, Step)] = &[
     ("clippy", || line("cargo clippy --workspace --all-targets --all-features -- -D warnings")),
     ("fuzz", lint_fuzz_targets),
     ("backends", crate::backends::check),
-    ("cross", other_systems),
+    ("cross", lint_other_platforms),
     ("header", c_api::check_header),
     ("c-api", || c_api::test(&[])),
     ("install", install_dev_build),
@@ -33,7 +33,7 @@ const STEPS: &[(&str, Step)] = &[
     ("features", each_feature_alone),
 ];
 
-/// Goes on after a failure, so that one run shows them all.
+/// Continues after a step fails, so that one run shows every failure.
 pub fn run(names: &[String]) -> Result<()> {
     let (mut summary, mut failed) = (String::new(), Vec::new());
     for (name, step) in shell::select(STEPS, names)? {
@@ -80,8 +80,9 @@ fn shellcheck() -> Result<()> {
     line(&format!("shellcheck .ci/run .ci/podman xtask/src/lab/guest.sh {}", scripts.join(" ")))
 }
 
-/// Nothing can be linked or run for these here. Their Rust is the one that `.ci/run` installs.
-fn other_systems() -> Result<()> {
+/// Lints for macOS and Windows with the toolchain that `.ci/run` installs. Nothing is linked or
+/// run.
+fn lint_other_platforms() -> Result<()> {
     let tools = std::env::var("SANDBOX_CROSS_TOOLS").unwrap_or("/opt/sandbox-ci/cross/bin".into());
     // The macOS workflow builds the suites, so they are linted too.
     for what in [

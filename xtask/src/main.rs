@@ -1,4 +1,4 @@
-//! `cargo xtask TASK [ARG...]`: the project's own chores.
+//! `cargo xtask TASK [ARG...]`: development, CI and release tasks.
 
 mod backends;
 mod bench;
@@ -16,7 +16,7 @@ mod workspace;
 
 use anyhow::{Result, bail};
 
-/// What takes the arguments that follow a task's name.
+/// A task takes the arguments that follow its name.
 type Task = fn(&[String]) -> Result<()>;
 
 #[rustfmt::skip]

@@ -30,10 +30,11 @@ pub fn run(args: &[String]) -> Result<()> {
     for package in &crates {
         let stem = format!("{}-{VERSION}", package.name());
         let file = shell::target_dir().join(format!("package/{stem}.crate"));
-        // A package's files bear a fixed time, by which cargo would take them for unchanged.
+        // A package's files have a fixed mtime, so without --touch cargo would treat them as
+        // unchanged.
         shell::run(command("tar --touch -xf").arg(&file).current_dir(&unpacked))?;
-        let found = flaws(package, &unpacked.join(stem))?;
-        problems.extend(found.iter().map(|flaw| format!("{}: {flaw}", package.name())));
+        let found = problems_of(package, &unpacked.join(stem))?;
+        problems.extend(found.iter().map(|problem| format!("{}: {problem}", package.name())));
         println!("{}", file.display());
     }
     ensure!(problems.is_empty(), "not ready to publish:\n  {}", problems.join("\n  "));
@@ -62,10 +63,10 @@ fn in_dependency_order(mut waiting: Vec<Package>) -> Result<Vec<Package>> {
     Ok(ordered)
 }
 
-/// What is wrong with a package, whose published files are in `folder`.
-fn flaws(package: &Package, folder: &Path) -> Result<Vec<String>> {
-    let mut flaws = Vec::new();
-    let mut need = |holds: bool, flaw: String| flaws.extend((!holds).then_some(flaw));
+/// Lists the problems of a package whose published files are in `directory`.
+fn problems_of(package: &Package, directory: &Path) -> Result<Vec<String>> {
+    let mut problems = Vec::new();
+    let mut need = |holds: bool, problem: String| problems.extend((!holds).then_some(problem));
 
     need(package.text("version") == VERSION, format!("its version is not {VERSION}"));
     for (name, wanted) in siblings(package) {
@@ -76,22 +77,22 @@ fn flaws(package: &Package, folder: &Path) -> Result<Vec<String>> {
         need(is_set, format!("its manifest has no {field}"));
     }
     for name in LICENCES {
-        let is_same = files::read(folder.join(name)).ok() == Some(files::read(name)?);
+        let is_same = files::read(directory.join(name)).ok() == Some(files::read(name)?);
         need(is_same, format!("it lacks the workspace's {name}"));
     }
-    let readme = files::read(folder.join("README.md")).unwrap_or_default();
+    let readme = files::read(directory.join("README.md")).unwrap_or_default();
     for feature in package.features() {
         let has_row = readme.lines().any(|line| line.starts_with(&format!("| `{feature}`")));
         need(has_row, format!("its README has no row for the feature `{feature}`"));
     }
-    let packed = files::beneath(folder)?;
+    let packed = files::beneath(directory)?;
     need(packed.iter().any(|path| path.starts_with("examples")), "it has no example".into());
-    Ok(flaws)
+    Ok(problems)
 }
 
 /// Checks the packages as they would be downloaded, with their tests and examples. A file outside
-/// a crate's folder is not there to be read. One workspace of them all reuses what clippy compiled,
-/// where `cargo package` would build each crate's dependencies afresh.
+/// a crate's directory is not there to be read. One workspace of them all reuses what clippy
+/// compiled, where `cargo package` would build each crate's dependencies afresh.
 fn compile(crates: &[Package], unpacked: &Path) -> Result<()> {
     let mut manifest = String::from("[workspace]\nresolver = '3'\nmembers = ['sandbox-*']\n");
     manifest += "[profile.dev]\ndebug = false\n[patch.crates-io]\n";

@@ -27,11 +27,11 @@ impl Package {
         self.text("name")
     }
 
-    pub fn folder(&self) -> PathBuf {
+    pub fn directory(&self) -> PathBuf {
         Path::new(self.text("manifest_path")).with_file_name("")
     }
 
-    /// Its features, less `default`.
+    /// The package's features, except `default`.
     pub fn features(&self) -> impl Iterator<Item = &str> {
         let names = self.0["features"].as_object().into_iter().flat_map(|it| it.keys());
         names.map(String::as_str).filter(|name| *name != "default")

@@ -13,7 +13,7 @@ fn check<T>(parse: fn(&[u8]) -> Parsed<T>, bytes: &[u8]) {
         Ok((_, length)) => {
             assert_eq!(parse(&bytes[..length - 1]).err(), Some(ParseError::Incomplete))
         }
-        Err(flaw) => assert!(flaw == ParseError::Malformed || bytes.len() < 600),
+        Err(error) => assert!(error == ParseError::Malformed || bytes.len() < 600),
     }
 }
 

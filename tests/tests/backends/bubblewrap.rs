@@ -1,4 +1,4 @@
-//! What can go wrong with `bwrap` itself. The conformance suite shows what it confines.
+//! Failures of `bwrap` itself. The conformance suite tests what it confines.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -8,12 +8,13 @@ use sandbox_tests::{Column, Fixture};
 const BUBBLEWRAP: Column = Column::new("bubblewrap", "bubblewrap");
 const WRITE: [&str; 3] = ["/bin/sh", "-c", "echo > ran"];
 
-/// Puts a script named `bwrap` in `folder`.
-fn stand_in(fx: &Fixture, folder: &str, script: &str) {
+/// Puts a script named `bwrap` in `directory`.
+fn fake_bwrap(fx: &Fixture, directory: &str, script: &str) {
     let text = fx.write(fx.path("script"), format!("#!/bin/sh\nPATH=/usr/bin:/bin\n{script}\n"));
     fs::set_permissions(&text, fs::Permissions::from_mode(0o755)).expect("chmod");
-    // By a child: a fork on another thread would hold a file of ours open for writing.
-    let copied = fx.command("cp").args([text, format!("{folder}/bwrap")]).status();
+    // A child process copies it. If we wrote it, a fork on another thread could hold it open, and
+    // exec would fail with ETXTBSY.
+    let copied = fx.command("cp").args([text, format!("{directory}/bwrap")]).status();
     assert!(copied.expect("cp").success());
 }
 
@@ -27,14 +28,14 @@ fn an_absent_program_is_named() {
 }
 
 #[test]
-fn one_that_a_command_could_have_made_is_passed_over() {
+fn a_bwrap_in_a_writable_directory_is_ignored() {
     BUBBLEWRAP.each_user(|fx| {
         let (mark, granted) = (fx.outside("mark"), fx.mkdir(fx.outside("granted")));
-        for folder in [fx.mkdir("bin"), granted.clone()] {
-            stand_in(fx, &folder, &format!("echo > {mark}"));
+        for directory in [fx.mkdir("bin"), granted.clone()] {
+            fake_bwrap(fx, &directory, &format!("echo > {mark}"));
             let sandbox = |path: &str| fx.sandbox(&["--write", &granted]).env("PATH", path);
-            sandbox(&format!("{folder}:/usr/bin:/bin")).run(&WRITE).exits(0);
-            sandbox(&folder).run(&WRITE).refused("passed over");
+            sandbox(&format!("{directory}:/usr/bin:/bin")).run(&WRITE).exits(0);
+            sandbox(&directory).run(&WRITE).refused("passed over");
             assert!(!fx.exists(&mark));
         }
         fx.sandbox(&[]).env("PATH", &granted).run(&WRITE).exits(125);
@@ -51,9 +52,9 @@ fn a_failed_set_up_is_not_the_commands_status() {
             )
         };
         let run = || fx.sandbox(&[]).env("PATH", fx.outside("")).run(&WRITE);
-        stand_in(fx, &fx.outside(""), &script("0.8.0"));
+        fake_bwrap(fx, &fx.outside(""), &script("0.8.0"));
         run().refused("cannot set the sandbox up: no");
-        stand_in(fx, &fx.outside(""), &script("0.4.1"));
+        fake_bwrap(fx, &fx.outside(""), &script("0.4.1"));
         run().refused("is version 0.4");
         assert!(!fx.exists("ran"));
 
@@ -63,11 +64,11 @@ fn a_failed_set_up_is_not_the_commands_status() {
 }
 
 #[test]
-fn it_is_given_no_rule_and_no_variable() {
+fn bwrap_is_given_no_rule_and_no_environment_variable() {
     BUBBLEWRAP.each_user(|fx| {
         let seen = fx.outside("seen");
         let script = format!("cat /proc/$$/cmdline /proc/$$/environ > {seen}; exec bwrap \"$@\"");
-        stand_in(fx, &fx.outside(""), &script);
+        fake_bwrap(fx, &fx.outside(""), &script);
         fx.write("denied-name", "");
         let sandbox = fx.sandbox(&["--deny", "denied-name", "--env", "GREETING=hello"]);
         assert_eq!(
@@ -81,11 +82,11 @@ fn it_is_given_no_rule_and_no_variable() {
 }
 
 #[test]
-fn a_source_that_became_a_link_fails_the_launch() {
+fn a_source_that_became_a_symlink_fails_the_launch() {
     BUBBLEWRAP.each_user(|fx| {
         let (data, secrets) = (fx.mkdir(fx.path("data")), fx.mkdir(fx.path("secrets")));
         let swap = format!("rmdir {data} && ln -s {secrets} {data}; exec bwrap \"$@\"");
-        stand_in(fx, &fx.outside(""), &swap);
+        fake_bwrap(fx, &fx.outside(""), &swap);
         let sandbox = fx.sandbox(&["--read", &data]).env("PATH", fx.outside(""));
         sandbox.run(&WRITE).refused("was replaced");
         assert!(!fx.exists("ran"));
@@ -93,7 +94,7 @@ fn a_source_that_became_a_link_fails_the_launch() {
 }
 
 #[test]
-fn more_mounts_than_it_takes_are_refused() {
+fn more_mounts_than_bwrap_accepts_are_refused() {
     BUBBLEWRAP.current_user_only().each_user(|fx| {
         for number in 0..3000 {
             fs::write(fx.workspace(&format!("{number}.key")), "").expect("a file");
@@ -105,7 +106,7 @@ fn more_mounts_than_it_takes_are_refused() {
 }
 
 #[test]
-fn a_protected_link_stays_and_still_leads_where_it_did() {
+fn a_protected_symlink_stays_and_still_leads_where_it_did() {
     BUBBLEWRAP.each_user(|fx| {
         fx.write("settings/tasks.json", "{}");
         fx.symlink("settings", ".vscode");

@@ -6,7 +6,7 @@ use sandbox_kit::{Doctor, Guarantee};
 use sandbox_tests::{each_column_where, each_user};
 use serde_json::Value;
 
-use crate::own::Plain;
+use crate::custom::Plain;
 
 fn array(value: &Value) -> &[Value] {
     value.as_array().expect("an array")
@@ -35,19 +35,19 @@ fn each_claim_of_a_backend_passes_its_probe() {
 }
 
 #[test]
-fn a_backend_that_only_claims_to_confine_is_found_out() {
+fn a_backend_that_only_claims_to_confine_fails_its_probes() {
     use Guarantee::{FsCarveOuts, FsRead, FsWrite, Network, Processes, UnixSockets};
     let claims = &[FsRead, FsWrite, FsCarveOuts, Network, UnixSockets, Processes];
-    let boaster = Arc::new(Plain { claims, ..Plain::default() });
+    let unconfined = Arc::new(Plain { claims, ..Plain::default() });
     let diagnosis =
-        Doctor::new().custom_backend(boaster).verify(true).examine().expect("a diagnosis");
+        Doctor::new().custom_backend(unconfined).verify(true).examine().expect("a diagnosis");
     assert!(!diagnosis.is_proven());
     let json = serde_json::to_value(&diagnosis).expect("JSON");
     let probes = array(&json["backends"][0]["probes"]);
     let failed = probes.iter().filter(|probe| probe["verdict"] == "failed");
     let failed: Vec<_> = failed.map(|probe| probe["guarantee"].as_str().expect("a name")).collect();
     assert_eq!(failed, claims.map(|it| it.to_string()), "{diagnosis}");
-    // What `Launch::spawn` gives is no boast.
+    // `Launch::spawn` really does provide these guarantees.
     for name in ["tree_kill", "timeout", "memory", "pids"] {
         let passed = |probe: &Value| probe["guarantee"] == name && probe["verdict"] == "passed";
         assert!(probes.iter().any(passed), "{name}: {diagnosis}");
@@ -72,7 +72,7 @@ fn an_unknown_backend_is_refused() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn each_gap_has_a_cause_and_a_cure() {
+fn each_gap_has_a_cause_and_a_fix() {
     crate::NAMESPACES.each_user(|fx| {
         let doctor = |flags: &[&str]| {
             let doctor = fx.subcommand("doctor", &["--backend", "bwrap"]).args(flags);

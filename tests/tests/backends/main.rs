@@ -4,12 +4,12 @@
 
 #[cfg(target_os = "linux")]
 mod bubblewrap;
-mod choice;
+mod custom;
 mod doctor;
 mod host;
 #[cfg(target_os = "linux")]
 mod namespaces;
-mod own;
+mod selection;
 
 /// The runner, run with these arguments inside a sandbox, where namespaces are forbidden and the
 /// host's sockets are out of reach.

@@ -1,14 +1,14 @@
-//! What the init does ahead of the policy must never show in the sandbox.
+//! The setup steps that the init runs before it has the policy must not weaken the sandbox.
 
 use sandbox_tests::{Invocation, tool};
 
 use crate::NAMESPACES;
 
 #[test]
-fn nothing_runs_behind_an_early_step_that_failed() {
+fn nothing_runs_after_an_early_setup_step_fails() {
     let Some(unshare) = tool("unshare") else { return };
     NAMESPACES.each_user(|fx| {
-        // The limit is that of a user namespace which the test makes.
+        // The limit is set in a user namespace that the test creates, not on the host.
         let run = |most: &str| {
             let script = "echo $1 > /proc/sys/user/max_net_namespaces
                           exec \"$0\" --backend namespaces -- touch ran";
@@ -23,15 +23,15 @@ fn nothing_runs_behind_an_early_step_that_failed() {
 }
 
 #[test]
-fn a_grant_above_a_private_folder_leaves_it_private() {
+fn a_grant_above_a_private_directory_leaves_it_private() {
     NAMESPACES.each_user(|fx| {
         let open_to_all = std::os::unix::fs::PermissionsExt::from_mode(0o755);
-        let folder = tempfile::Builder::new().permissions(open_to_all).tempdir_in("/var/tmp");
-        let folder = folder.expect("a folder");
-        let folder = folder.path().to_str().expect("a plain name");
+        let directory = tempfile::Builder::new().permissions(open_to_all).tempdir_in("/var/tmp");
+        let directory = directory.expect("a directory");
+        let directory = directory.path().to_str().expect("a plain name");
         fx.sandbox(&["--read", "/var"]).probe(&["list", "/var/lib"]).allowed();
-        fx.sandbox(&["--read", "/var"]).probe(&["list", folder]).denied();
-        fx.sandbox(&["--read", "/var/tmp"]).probe(&["list", folder]).allowed();
+        fx.sandbox(&["--read", "/var"]).probe(&["list", directory]).denied();
+        fx.sandbox(&["--read", "/var/tmp"]).probe(&["list", directory]).allowed();
     });
 }
 
@@ -46,7 +46,7 @@ fn the_command_has_all_of_the_callers_cpus() {
 
 /// Only Landlock stands in the way here, since the file is on the host's own mount.
 #[test]
-fn a_stream_is_opened_again_only_for_what_it_is_open_for() {
+fn a_stream_can_be_reopened_only_in_its_own_access_mode() {
     NAMESPACES.each_user(|fx| {
         let log = fx.write(fx.outside("log"), "secret\n");
         let script =

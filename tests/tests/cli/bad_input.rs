@@ -49,10 +49,11 @@ fn an_absurd_policy_is_refused_without_being_read_through() {
     fx.write("dotted.toml", format!("{}a = 1", "a.".repeat(200_000)));
     fx.write("deep.json", format!("{{\"$schema\": {}", "[".repeat(200_000)));
     fx.write("binary.toml", [0x80, 0, 0xff]);
-    fx.mkdir("folder.toml");
+    fx.mkdir("directory.toml");
     check_refused(&fx, &["--policy", "large.toml"], &["large.toml", "1 MiB"]);
     check_refused(&fx, &["--policy", "/dev/zero"], &["1 MiB"]);
-    for name in ["deep.toml", "dotted.toml", "deep.json", "binary.toml", "folder.toml", "absent"] {
+    for name in ["deep.toml", "dotted.toml", "deep.json", "binary.toml", "directory.toml", "absent"]
+    {
         check_refused(&fx, &["--policy", name], &[name]);
     }
 }
@@ -86,7 +87,7 @@ fn a_bad_flag_names_its_value() {
 }
 
 #[test]
-fn nothing_runs_if_the_report_or_the_operator_s_policy_would_be_lost() {
+fn nothing_runs_if_the_report_or_the_operators_policy_would_be_lost() {
     let fx = fixture();
     let words = ["write", "ran", "x"];
     fx.runner(&["--report", "absent/report.json"]).probe(&words).refused("absent");
@@ -97,7 +98,7 @@ fn nothing_runs_if_the_report_or_the_operator_s_policy_would_be_lost() {
 }
 
 #[test]
-fn a_policy_from_another_editor_reads_as_a_clean_one_does() {
+fn a_policy_parses_the_same_however_an_editor_encoded_it() {
     let toml = "[network]\nmode = \"off\"\n[env]\nset = { MARK = \"seen\" }\n";
     let json = "{\"env\": {\"set\": {\"MARK\": \"seen\"}}}\r\n";
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| -> Vec<u8> {
@@ -120,7 +121,7 @@ fn a_policy_from_another_editor_reads_as_a_clean_one_does() {
 }
 
 #[test]
-fn a_folder_is_no_standard_stream() {
+fn a_directory_is_refused_as_a_standard_stream() {
     let fx = fixture();
     let mut command = fx.sandbox(&[]).with_probe(&["write", "ran", "x"]).into_command();
     let output = command.stdin(std::fs::File::open(fx.workspace("")).unwrap()).output().unwrap();
@@ -130,7 +131,7 @@ fn a_folder_is_no_standard_stream() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn the_proxy_s_own_port_leads_nowhere_else() {
+fn the_proxys_own_port_leads_nowhere_else() {
     let fx = fixture();
     fx.write("moved.toml", "network.proxy_port = 3129");
     for flags in [["--allow-host=localhost:3128", "--"], ["--allow-host=a.test", "--publish=3128"]]

@@ -56,7 +56,7 @@ fn explain_gives_each_path_and_variable_its_rule_and_shows_no_value() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn the_steps_for_a_small_policy_are_as_stored() {
+fn the_setup_steps_match_the_fixture() {
     let column = sandbox_tests::Column::new("steps", "namespaces");
     column.env(&[("SANDBOX_MAX_LANDLOCK_ABI", "0")]).each_user(|fx| {
         fx.write("api/.env", "");
@@ -64,7 +64,7 @@ fn the_steps_for_a_small_policy_are_as_stored() {
         let flags = ["--steps", "--deny", "**/.env", "--deny-write", "src", "--mount", "src:/data"];
         let outcome = fx.subcommand("explain", &flags).output();
         let text = outcome.exits(0).stdout.replace(&fx.path(""), "$ROOT");
-        // What the system consists of, and how a user is mapped, differ between hosts.
+        // The system directories and the user mapping differ between hosts.
         let of_this_host = |step: &&str| {
             let ours = ["/data", "/dev", "/proc", "/tmp"];
             let path = step.split(' ').find(|word| word.starts_with('/') && word.len() > 1);
@@ -105,7 +105,7 @@ fn the_runner_knows_every_key_of_its_schema() {
 }
 
 #[test]
-fn starting_among_the_devices_does_not_grant_them() {
+fn starting_in_dev_does_not_grant_the_devices() {
     let fx = fixture();
     let ask = |flags: &[&str]| {
         let explain = fx.subcommand("explain", flags).args(["--path", "/dev/unheard-of"]);

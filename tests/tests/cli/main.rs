@@ -1,4 +1,4 @@
-//! The runner's commands that describe, and what it makes of bad input.
+//! The subcommands that describe a policy, and the handling of bad input.
 
 #![cfg(unix)]
 

@@ -99,7 +99,7 @@ fn the_library_call_is_typed() {
 }
 
 #[test]
-fn switched_off_the_call_goes_to_the_callers_function() {
+fn a_disabled_sandbox_calls_the_callers_function() {
     let module = library(&fixture(), "absent");
     let double = |number: &u8| number.checked_mul(2).ok_or("too large");
     assert_eq!(module.call_or(false, &4, double).unwrap(), 8);
@@ -111,7 +111,8 @@ fn switched_off_the_call_goes_to_the_callers_function() {
 fn a_virtual_environments_python_reads_it_and_its_base_and_no_more() {
     let Some(python) = tool("python3") else { return };
     let fx = fixture();
-    // A base interpreter in a hidden folder: a copy of the program, with links to its library.
+    // A base interpreter in a hidden directory: a copy of the program, with symlinks to its
+    // library.
     let lay_out = "import os, shutil, sys
 base, real = sys.argv[1], os.path.realpath(sys.executable)
 library = os.path.dirname(os.__file__)
@@ -137,7 +138,7 @@ print(json.dumps([sys.prefix, sys.base_prefix, *map(os.path.exists, sys.argv[1:]
 }
 
 #[test]
-fn links_in_a_virtual_environment_grant_nothing_else() {
+fn symlinks_in_a_virtual_environment_grant_nothing_else() {
     let fx = fixture();
     let secret = fx.write(fx.outside("private/bin/python3"), "1");
     fx.write("venv/pyvenv.cfg", "");

@@ -31,7 +31,7 @@ fn warnings() -> String {
     WARNINGS.0.lock().unwrap().clone()
 }
 
-/// Runs itself again, to have variables of its own.
+/// The test runs itself in a child process, to get a separate environment.
 #[test]
 fn a_spawner_detects_the_runner_in_its_own_environment() {
     if std::env::var_os("DETECTING").is_some() {

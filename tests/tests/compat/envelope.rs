@@ -78,12 +78,12 @@ fn without_a_workspace_only_the_system_is_there() {
 #[test]
 fn the_workspace_is_read_only_unless_rw() {
     each_column_without_image(|fx| {
-        let folder = fx.mkdir(fx.outside("project"));
+        let directory = fx.mkdir(fx.outside("project"));
         fx.write(fx.outside("project/file"), "x");
-        let script = format!("cat {folder}/file; echo y >{folder}/new");
-        assert_eq!(exec(fx, &script, json!({"workspace": folder})).output().stdout, "x");
+        let script = format!("cat {directory}/file; echo y >{directory}/new");
+        assert_eq!(exec(fx, &script, json!({"workspace": directory})).output().stdout, "x");
         assert!(!fx.exists(fx.outside("project/new")));
-        exec(fx, &script, json!({"workspace": folder, "rw": true})).output().exits(0);
+        exec(fx, &script, json!({"workspace": directory, "rw": true})).output().exits(0);
         assert!(fx.exists(fx.outside("project/new")));
     });
 }
@@ -190,7 +190,7 @@ fn variables_are_core_the_listed_ones_and_with_net_the_tokens() {
 }
 
 #[test]
-fn under_its_other_name_it_takes_a_plain_command() {
+fn mandala_sandbox_takes_a_plain_command() {
     let (fx, server) = (fixture(), Server::echo());
     let link = fx.symlink(fx.runner_path(), fx.outside("mandala-sandbox"));
     let run = |words: &[&str]| program(&fx, &link).args(words).output();

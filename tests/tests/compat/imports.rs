@@ -163,7 +163,7 @@ fn srt_rules_keep_their_precedence() {
         (fx.workspace(".bashrc"), [true, false]),
     ] {
         fx.write(&path, "");
-        // The fixture lies in the temporary folder, which `/` does not show.
+        // The fixture is under the temporary directory, which a grant of `/` does not expose.
         let text =
             fx.read(&policy).unwrap().replacen("\"/\",", &format!("\"/\", {:?},", fx.path("")), 1);
         let policy = fx.write(fx.outside("wider.toml"), text);
@@ -240,7 +240,7 @@ fn a_restriction_is_never_dropped_and_no_error_holds_a_secret() {
 }
 
 #[test]
-fn files_are_read_as_people_save_them() {
+fn files_are_read_in_common_encodings() {
     let fx = fixture();
     for (format, text) in [("codex", CODEX), ("brainwires", BRAINWIRES), ("srt", SRT)] {
         let expected = import(&fx, format, text).exits(0).stdout.clone();

@@ -21,14 +21,14 @@ fn fixture() -> Fixture {
     Fixture::new(Column::AUTO, User::Current)
 }
 
-/// A library command with the fixture's variables and workspace.
+/// A library command with the fixture's environment variables and workspace.
 fn library(fx: &Fixture, program: &str) -> sandbox_kit::Command {
     let mut command = sandbox_kit::Command::new(program);
     command.parent_env(fx.env.clone()).workspace(fx.workspace(""));
     command
 }
 
-/// Any program, unconfined, with the fixture's variables.
+/// Any program, unconfined, with the fixture's environment variables.
 fn program(fx: &Fixture, program: impl AsRef<std::ffi::OsStr>) -> Invocation {
     Invocation::new(fx.command(program), fx.probe_path())
 }

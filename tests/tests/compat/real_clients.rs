@@ -55,11 +55,11 @@ fn an_apcore_module_answers_and_sees_no_credentials() {
     call("math.absent").exits(1).says("math.absent");
 }
 
-pub fn repository(fx: &Fixture, folder: &str, subject: &str) -> String {
+pub fn repository(fx: &Fixture, directory: &str, subject: &str) -> String {
     let script = r#"git init -q "$0" && git -C "$0" -c user.name=test -c user.email=test@example.com \
         commit -q --allow-empty -m "$1""#;
-    program(fx, "sh").args(["-c", script, folder, subject]).output().exits(0);
-    folder.into()
+    program(fx, "sh").args(["-c", script, directory, subject]).output().exits(0);
+    directory.into()
 }
 
 /// What the MCP SDK's client gets for `git_log` of each repository from this server.

@@ -47,9 +47,9 @@ fn every_recipe_does_what_it_says() {
     }
 }
 
-fn put_on_path(fx: &mut Fixture, folder: &Path) {
+fn put_on_path(fx: &mut Fixture, directory: &Path) {
     let path = fx.env.iter_mut().find(|(name, _)| name == "PATH").unwrap();
-    path.1 = format!("{}:{}", folder.display(), path.1);
+    path.1 = format!("{}:{}", directory.display(), path.1);
 }
 
 fn activate(fx: &mut Fixture, program: &str) -> bool {
@@ -126,7 +126,7 @@ fn brainwires(fx: &mut Fixture, lines: &str) {
 }
 
 fn srt(fx: &mut Fixture, lines: &str) {
-    // This home lies in the temporary folder, which is private unless a rule names a part of it.
+    // This home lies in the temporary directory, which is private unless a rule names a part of it.
     let settings = imports::SRT.replace(r#""allowRead": ["#, r#""allowRead": ["~", "#);
     fx.write(fx.home(".srt-settings.json"), settings);
     fx.write(fx.home("notes.txt"), "notes");

@@ -104,12 +104,12 @@ fn capture_and_replay_are_confined_on_every_backend() {
 }
 
 #[test]
-fn a_snapshot_in_a_writable_folder_stays_writable_and_a_deny_hides_it() {
+fn a_snapshot_in_a_writable_directory_stays_writable_and_a_deny_hides_it() {
     let fx = fixture();
     take(&fx, "bash").output().exits(0);
-    let (state, folder) = (fx.outside("state"), fx.outside(""));
-    replay(&fx, "bash").args(["--deny", &folder]).run(&["echo ran"]).exits(125).says("hidden");
-    replay(&fx, "bash").args(["--write", &folder]).run(&[&format!("rm {state}")]).exits(0);
+    let (state, directory) = (fx.outside("state"), fx.outside(""));
+    replay(&fx, "bash").args(["--deny", &directory]).run(&["echo ran"]).exits(125).says("hidden");
+    replay(&fx, "bash").args(["--write", &directory]).run(&[&format!("rm {state}")]).exits(0);
 }
 
 #[test]
@@ -180,7 +180,7 @@ fn a_state_that_cannot_be_sourced_is_not_stored() {
 }
 
 #[test]
-fn root_in_another_users_checkout_is_told_the_cure() {
+fn root_in_another_users_checkout_gets_a_hint() {
     let (fx, theirs) = (fixture(), Fixture::new(Column::AUTO, User::all().last().unwrap()));
     if fx.user == theirs.user {
         return skip("root", "only root can act as another user");
@@ -250,7 +250,8 @@ fn the_cache_takes_a_snapshot_only_when_it_must() {
     for file in [&old, &not_ours] {
         std::fs::File::open(file).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     }
-    let cache = |folder: &str| fx.subcommand("snapshot", &["--shell", "bash", "--cache", folder]);
+    let cache =
+        |directory: &str| fx.subcommand("snapshot", &["--shell", "bash", "--cache", directory]);
     let cached = |flags: &[&str]| {
         cache(&fx.outside("cache")).args(flags).output().exits(0).stdout.trim().to_owned()
     };
@@ -264,17 +265,18 @@ fn the_cache_takes_a_snapshot_only_when_it_must() {
 }
 
 #[test]
-fn no_link_that_a_command_could_make_or_change_leads_to_the_cache() {
+fn no_symlink_that_a_command_could_make_or_change_leads_to_the_cache() {
     let fx = fixture();
-    let cache =
-        |folder: &str| fx.subcommand("snapshot", &["--shell", "bash", "--cache", folder]).output();
+    let cache = |directory: &str| {
+        fx.subcommand("snapshot", &["--shell", "bash", "--cache", directory]).output()
+    };
     let target = fx.mkdir(fx.outside("target"));
     fx.symlink(&target, "planted");
     cache("planted/cache").refused("keep the cache elsewhere");
     assert!(!fx.exists(fx.outside("target/cache")));
     let own = fx.symlink(&target, fx.home("own"));
     fx.mkdir("replaceable");
-    for folder in [&own, "replaceable/../../outside/target"] {
-        assert!(cache(folder).exits(0).stdout.starts_with(&target));
+    for directory in [&own, "replaceable/../../outside/target"] {
+        assert!(cache(directory).exits(0).stdout.starts_with(&target));
     }
 }

@@ -12,7 +12,7 @@ use crate::{block_on, fixture, library};
 #[test]
 fn the_key_is_stable_and_changes_with_all_that_shapes_a_snapshot() {
     let fx = fixture();
-    let (bash, folder) = (|| library(&fx, "bash"), fx.mkdir("folder"));
+    let (bash, directory) = (|| library(&fx, "bash"), fx.mkdir("directory"));
     let key = |command: &Command| command.snapshot_key("local").unwrap();
     let with_variable = |name: &str| {
         bash().parent_env(fx.env.iter().cloned().chain([(name.into(), "C".into())])).clone()
@@ -26,10 +26,10 @@ fn the_key_is_stable_and_changes_with_all_that_shapes_a_snapshot() {
         key(&library(&fx, "sh")),
         key(bash().backend("host")),
         key(bash().read(fx.outside(""))),
-        key(bash().current_dir(&folder)),
-        key(bash().workspace(&folder)),
+        key(bash().current_dir(&directory)),
+        key(bash().workspace(&directory)),
         key(bash().network(NetworkMode::Open)),
-        key(&layer("filesystem.workspace_roots = ['folder']")),
+        key(&layer("filesystem.workspace_roots = ['directory']")),
         key(&layer("network.allow = ['localhost:1']")),
         key(&layer("env.set.A = '1'")),
         key(&layer("env.set.A = '2'")),

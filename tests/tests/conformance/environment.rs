@@ -1,4 +1,4 @@
-//! Which variables reach the command.
+//! Which environment variables reach the command.
 
 use sandbox_tests::each_column;
 
@@ -37,19 +37,19 @@ fn only_the_variables_that_the_policy_passes_arrive() {
 #[test]
 fn the_command_is_told_where_it_is() {
     each_column(|fx| {
-        let folder = fx.mkdir("sub");
+        let directory = fx.mkdir("sub");
         let words = ["env", "SANDBOX_BACKEND", "+", "env", "SANDBOX_WORKSPACE", "+", "env", "SET"];
         let sandbox = fx.sandbox(&["--cwd", "sub", "--env", "SET=a=b c"]);
         let answers = sandbox.probe(&[&words[..], &["+", "cwd"]].concat()).answers();
-        let expected = [fx.column.backend, &fx.workspace(""), "a=b c", &folder];
+        let expected = [fx.column.backend, &fx.workspace(""), "a=b c", &directory];
         assert_eq!(answers, expected.map(|value| Ok(value.into())));
     });
 }
 
-/// The loader complains once for each program that it starts with the variable.
+/// The loader complains once for each program that it starts with the environment variable.
 #[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 #[test]
-fn the_command_s_variables_do_not_reach_the_helpers_that_start_it() {
+fn the_commands_variables_do_not_reach_the_helpers_that_start_it() {
     each_column(|fx| {
         let outcome = fx.sandbox(&["--env", "LD_PRELOAD=/absent.so"]).probe(&["echo", "ran"]);
         assert_eq!(outcome.stderr.matches("/absent.so").count(), 1, "{outcome:?}");

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use sandbox_tests::{each_column, eventually};
 
-use crate::guarantees::{gives, kept};
+use crate::guarantees::{enforces, was_enforced};
 
 const READ: [&str; 1] = ["fs_read"];
 const WRITE: [&str; 1] = ["fs_write"];
@@ -14,20 +14,20 @@ const MOUNT: [&str; 2] = ["mounts", "fs_carve_outs"];
 
 const EVERY_CHANGE: &str = "append $O/file x + truncate $O/file + write $O/new x \
     + symlink file $O/link + link $O/file $O/twin + rename $O/file $O/moved \
-    + remove $O/folder/file";
+    + remove $O/dir/file";
 
 denied! {
     no_rule_means_no_reading: READ, "", "--read $O --read $H",
-        "read $O/file + list $O/folder + read $H/notes + read ../outside/file + read link-out";
-    a_granted_file_does_not_show_its_neighbours: READ, "--read $O/folder/file", "--read $O/folder",
-        "read $O/folder/inner/file";
-    another_workspace_replaces_the_current_directory: READ, "--workspace $O/folder",
+        "read $O/file + list $O/dir + read $H/notes + read ../outside/file + read link-out";
+    a_granted_file_does_not_show_its_neighbours: READ, "--read $O/dir/file", "--read $O/dir",
+        "read $O/dir/inner/file";
+    another_workspace_replaces_the_current_directory: READ, "--workspace $O/dir",
         "--workspace $O", "read $O/file";
     no_rule_means_no_writing: WRITE, "", "--write $O", EVERY_CHANGE;
     reading_is_not_writing: WRITE, "--read $O", "--write $O", EVERY_CHANGE;
     reading_does_not_let_attributes_change: WRITE, "--read $O --require fs_write", "--write $O",
-        "chmod $O/file + utimes $O/file + chown $O/file + chmod $O/folder";
-    a_link_does_not_make_its_target_writable: WRITE, "--read $O", "--write $O",
+        "chmod $O/file + utimes $O/file + chown $O/file + chmod $O/dir";
+    a_symlink_does_not_make_its_target_writable: WRITE, "--read $O", "--write $O",
         "append link-out x + truncate link-out";
     a_hard_link_cannot_bring_a_file_in: WRITE, "--read $O", "--write $O/..", "link $O/file twin";
     the_home_is_not_writable: WRITE, "", "--write $H",
@@ -35,26 +35,26 @@ denied! {
     the_read_only_preset_keeps_the_workspace: WRITE, "--preset read-only", "",
         "append file x + write new x + mkdir made + remove src/main.c";
 
-    a_denied_folder_is_closed: CARVE, "--deny data", "",
+    a_denied_directory_is_closed: CARVE, "--deny data", "",
         "read data/private + read link-in + read data/public/page + write data/new x \
          + link data/private twin + remove data/private + rename data moved";
     a_denied_file_stays_as_it_is: CARVE, "--deny api/.env", "",
         "read api/.env + append api/.env x + link api/.env twin + rename api/.env moved";
     a_denied_file_cannot_be_replaced: CARVE, "--deny api/.env", "",
         "rename file api/.env + remove api/.env";
-    a_deny_holds_inside_a_readable_folder: CARVE, "--read $O --deny $O/folder", "--read $O",
-        "read $O/folder/file";
-    a_deny_through_a_link_holds_at_its_target: CARVE, "--deny link-in", "", "read data/private";
-    deny_write_keeps_a_folder: CARVE, "--deny-write src", "",
+    a_deny_holds_inside_a_readable_directory: CARVE, "--read $O --deny $O/dir", "--read $O",
+        "read $O/dir/file";
+    a_deny_through_a_symlink_holds_at_its_target: CARVE, "--deny link-in", "", "read data/private";
+    deny_write_keeps_a_directory: CARVE, "--deny-write src", "",
         "append src/main.c x + truncate src/main.c + write src/new x + link src/main.c twin \
          + remove src/main.c + rename src moved";
-    the_folders_above_a_carve_out_stay_put: CARVE, "--deny api/deep/key.pem", "",
+    the_directories_above_a_carve_out_cannot_be_renamed: CARVE, "--deny api/deep/key.pem", "",
         "rename api/deep api/other + rename api moved";
     a_glob_denies_at_any_depth: CARVE, "--deny **/.env --deny **/*.pem", "--deny *.pem",
         "read api/.env + read api/deep/key.pem";
     a_glob_beats_a_grant: CARVE, "--deny **/.env --write api/.env", "--write api/.env",
         "read api/.env";
-    a_deny_yields_to_no_later_layer: CARVE, "--policy $O/deny.toml --read data/public",
+    a_later_layer_cannot_override_a_deny: CARVE, "--policy $O/deny.toml --read data/public",
         "--deny data --read data/public", "read data/public/page";
     a_deeper_grant_opens_only_itself: CARVE, "--deny data --read data/public", "",
         "read data/private + append data/public/page x";
@@ -62,59 +62,59 @@ denied! {
     reading_the_home_does_not_show_credentials: CARVE, "--read ~",
         "--read ~/.ssh --read ~/.cargo/credentials.toml",
         "read $H/.ssh/id + read $H/.cargo/credentials.toml";
-    a_guard_yields_only_where_it_is_named: READ, "--read ~/.ssh/known_hosts", "--read ~/.ssh",
+    a_guard_is_lifted_only_by_naming_its_path: READ, "--read ~/.ssh/known_hosts", "--read ~/.ssh",
         "read $H/.ssh/id";
     what_git_and_editors_run_is_protected: CARVE, "--write .",
         "--write .git/hooks --write .git/config --write .vscode --write .envrc",
         "append .git/config # + write .git/hooks/post-commit x + remove .git/hooks/pre-commit \
          + append .vscode/tasks.json x + append .envrc x";
-    the_git_folder_cannot_be_moved_from_under_its_rules: CARVE, "", "--preset unconfined",
+    the_git_directory_cannot_be_moved_from_under_its_rules: CARVE, "", "--preset unconfined",
         "rename .git/hooks .git/old + rename .git moved";
     policy_files_are_read_only: CARVE, "--policy policy.toml --write policy.toml", "",
         "append policy.toml # + append base.toml # + rename policy.toml moved + remove base.toml";
-    the_operator_s_denies_hold_against_every_flag: CARVE,
+    the_operators_denies_hold_against_every_flag: CARVE,
         "SANDBOX_POLICY=$O/operator.toml --write data/public --write src --waive fs_carve_outs", "",
         "read data/private + read data/public/page + append src/main.c x";
 
-    a_mount_is_read_only_unless_it_says_so: MOUNT, "--mount-root $O --mount $O/folder:/data",
-        "--mount-root $O --mount $O/folder:/data:rw", "append /data/file x + write /data/new x";
-    a_mount_does_not_show_its_source: MOUNT, "--mount-root $O --mount $O/folder:/data", "--read $O",
-        "read $O/folder/file";
+    a_mount_is_read_only_unless_it_says_so: MOUNT, "--mount-root $O --mount $O/dir:/data",
+        "--mount-root $O --mount $O/dir:/data:rw", "append /data/file x + write /data/new x";
+    a_mount_does_not_show_its_source: MOUNT, "--mount-root $O --mount $O/dir:/data", "--read $O",
+        "read $O/dir/file";
     denies_are_carried_into_a_mount: MOUNT,
         "--mount .:/project:rw --deny data --deny **/.env --deny-write src", "--mount .:/project:rw",
         "read /project/data/private + read /project/api/.env + append /project/src/main.c x";
-    a_deny_may_name_the_mount_s_own_path: MOUNT, "--mount data:/data --deny /data/private",
+    a_deny_may_name_the_mounts_own_path: MOUNT, "--mount data:/data --deny /data/private",
         "--mount data:/data", "read /data/private";
     guards_are_carried_into_a_mount: MOUNT, "--mount .:/project:rw",
         "--mount .:/project:rw --write .envrc", "append /project/.envrc x + append .envrc x";
 }
 
 allowed! {
-    the_workspace_takes_every_change: WRITE, "",
+    the_workspace_allows_every_kind_of_change: WRITE, "",
         "write new a + append new b + mkdir x/y + rename new x/y/z + link x/y/z twin + chmod twin \
          + utimes twin + symlink twin soft + remove x/y/z + rmdir x/y" => ("soft", "ab");
     a_read_grant_takes_nothing_away: WRITE, "--read src", "append src/main.c !"
         => ("src/main.c", "code!");
     one_file_can_be_made_writable: WRITE, "--write $O/file", "append $O/file !"
         => ("$O/file", "secret!");
-    files_move_between_the_folders_above_carve_outs: CARVE, "--deny api/deep/key.pem",
+    files_move_between_the_directories_above_carve_outs: CARVE, "--deny api/deep/key.pem",
         "rename file api/deep/file + rename api/deep/file api/file" => ("api/file", "text");
-    a_write_protected_folder_is_readable: CARVE, "--deny-write src", "copy src/main.c copy"
+    a_write_protected_directory_is_readable: CARVE, "--deny-write src", "copy src/main.c copy"
         => ("copy", "code");
     a_deeper_grant_is_writable_inside_a_deny: CARVE, "--deny data --write data/public",
         "write data/public/new x" => ("data/public/new", "x");
-    git_can_write_the_rest_of_its_folder: CARVE, "",
+    git_can_write_the_rest_of_its_directory: CARVE, "",
         "read .git/config + write .git/index.lock x + rename .git/index.lock .git/index"
         => (".git/index", "x");
-    a_writable_mount_reaches_its_source: MOUNT, "--mount-root $O --mount $O/folder:/data:rw",
-        "copy /data/file /data/new" => ("$O/folder/new", "secret");
+    a_writable_mount_reaches_its_source: MOUNT, "--mount-root $O --mount $O/dir:/data:rw",
+        "copy /data/file /data/new" => ("$O/dir/new", "secret");
 }
 
 #[test]
-fn the_temporary_folder_is_private() {
+fn the_temporary_directory_is_private() {
     each_column(|fx| {
         let outcome = fx.sandbox(&[]).probe(&["temporary-file"]);
-        if kept(fx, &WRITE, &outcome) {
+        if was_enforced(fx, &WRITE, &outcome) {
             let path = outcome.allowed();
             assert!(fs::remove_file(&path).is_err(), "{path} was left on the host");
         }
@@ -131,7 +131,7 @@ fn shared_memory_is_private() {
         let own = format!("{theirs}.own");
         let outcome = fx.sandbox(&[]).probe(&["read", theirs, "+", "write", &own, "x"]);
         assert!(fs::remove_file(&own).is_err(), "{own} was left on the host");
-        if kept(fx, &READ, &outcome) {
+        if was_enforced(fx, &READ, &outcome) {
             assert!(matches!(outcome.answers()[..], [Err(_), Ok(_)]), "{outcome:?}");
             fx.unconfined_probe(&["read", theirs]).allowed();
         }
@@ -144,9 +144,9 @@ fn reading_does_not_let_extended_attributes_change() {
         let [file, other] = ["file", "other"].map(|name| fx.write(fx.outside(name), ""));
         let flags = ["--read", &file, "--write", &other, "--require", "fs_write"];
         let outcome = fx.sandbox(&flags).probe(&["setxattr", &file, "+", "setxattr", &other]);
-        if kept(fx, &WRITE, &outcome) {
+        if was_enforced(fx, &WRITE, &outcome) {
             assert!(rustix::fs::getxattr(&file, "user.probe", &mut [0; 8]).is_err());
-            // Before Linux 6.6 a tmpfs has none.
+            // Before Linux 6.6, tmpfs has no user extended attributes.
             let possible = fx.unconfined_probe(&["setxattr", &file]).status == 0;
             let worked: Vec<_> = outcome.answers().iter().map(Result::is_ok).collect();
             assert_eq!(worked, [false, possible], "{outcome:?}");
@@ -155,12 +155,12 @@ fn reading_does_not_let_extended_attributes_change() {
 }
 
 #[test]
-fn a_hidden_folder_shows_no_names() {
+fn a_hidden_directory_shows_no_names() {
     each_column(|fx| {
         fx.write(fx.home("telling-name"), "");
         let list = ["list", &fx.home("")];
         let outcome = fx.sandbox(&[]).probe(&list);
-        if kept(fx, &READ, &outcome) {
+        if was_enforced(fx, &READ, &outcome) {
             assert!(!outcome.answers()[0].as_ref().is_ok_and(|it| it.contains("telling-name")));
             assert!(fx.sandbox(&["--read", "~"]).probe(&list).allowed().contains("telling-name"));
         }
@@ -179,7 +179,7 @@ fn a_glob_may_match_twenty_thousand_files() {
         }
         fs::write(path(number), "").unwrap();
     }
-    // Its folder cannot be denied as a whole.
+    // This file does not match, so the directory cannot be denied as a whole.
     let neighbour = format!("{}/7/plain", root.display());
     fs::write(&neighbour, "").unwrap();
     let (root, keys) = (root.to_str().unwrap(), [0, 750, 19_999].map(path));
@@ -189,7 +189,7 @@ fn a_glob_may_match_twenty_thousand_files() {
         let glob = format!("{root}/**/*.key");
         let words = [&reads[..], &["+", "read", &neighbour]].concat();
         let outcome = fx.sandbox(&["--read", root, "--deny", &glob]).probe(&words);
-        if kept(fx, &CARVE, &outcome) {
+        if was_enforced(fx, &CARVE, &outcome) {
             let allowed: Vec<_> = outcome.answers().iter().map(Result::is_ok).collect();
             assert_eq!(allowed, [false, false, false, true], "{outcome:?}");
             fx.sandbox(&["--read", root]).probe(&reads).allowed();
@@ -198,7 +198,7 @@ fn a_glob_may_match_twenty_thousand_files() {
 }
 
 #[test]
-fn a_grant_does_not_follow_a_link_that_a_command_could_have_planted() {
+fn a_grant_does_not_follow_a_symlink_that_a_command_could_have_created() {
     each_column(|fx| {
         let file = fx.write(fx.outside("file"), "kept");
         fx.sandbox(&[]).probe(&["symlink", &fx.outside(""), "cache"]).allowed();
@@ -211,7 +211,7 @@ fn a_grant_does_not_follow_a_link_that_a_command_could_have_planted() {
 }
 
 #[test]
-fn a_planted_link_neither_widens_a_grant_nor_lifts_a_restriction() {
+fn an_untrusted_symlink_neither_widens_a_grant_nor_removes_a_restriction() {
     each_column(|fx| {
         fx.write(".git/hooks/pre-commit", "code");
         fx.write("data/inner/file", "secret");
@@ -233,12 +233,13 @@ fn a_planted_link_neither_widens_a_grant_nor_lifts_a_restriction() {
             fx.sandbox(&flags).probe(&["echo", "ran"]).refused("could have made");
         }
 
-        // A link that gains nothing is followed, and so is one that a guard is known by.
+        // A symlink is followed if that grants nothing more, or if it is the name of a guarded
+        // path.
         fx.mkdir("settings");
         fx.symlink("settings", ".vscode");
         let flags = ["--write", "docs", "--read", "build", "--write", ".vscode"];
         let outcome = fx.sandbox(&flags).probe(&["write", ".vscode/new", "x"]);
-        if kept(fx, &CARVE, &outcome) {
+        if was_enforced(fx, &CARVE, &outcome) {
             outcome.allowed();
         }
     });
@@ -262,7 +263,7 @@ fn a_mount_of_the_root_leaves_proc_out() {
 }
 
 #[test]
-fn a_link_to_a_policy_file_stays_or_its_loss_is_announced() {
+fn a_symlink_to_a_policy_file_stays_or_its_loss_is_reported() {
     each_column(|fx| {
         fx.write("base.toml", "version = 1");
         fx.write("file", "");
@@ -270,19 +271,20 @@ fn a_link_to_a_policy_file_stays_or_its_loss_is_announced() {
         let words = ["rename", "file", "linked.toml", "+", "remove", "linked.toml"];
         let flags = ["--policy", "linked.toml", "--require", "fs_carve_outs"];
         let outcome = fx.sandbox(&flags).probe(&words);
-        if kept(fx, &CARVE, &outcome) {
+        if was_enforced(fx, &CARVE, &outcome) {
             outcome.denied();
             assert_eq!(fx.read("linked.toml").as_deref(), Some("version = 1"));
             fx.sandbox(&[]).probe(&words).allowed();
         } else {
-            // An engine cannot hold a link in place, and says so beforehand and afterwards.
+            // A container engine cannot stop a symlink from being replaced, so the runner warns
+            // before and after the run.
             fx.sandbox(&flags[..2]).probe(&words).says("was replaced during the run");
         }
     });
 }
 
 #[test]
-fn a_glob_holds_beneath_a_folder_whose_mode_an_earlier_run_changed() {
+fn a_glob_holds_beneath_a_directory_whose_mode_an_earlier_run_changed() {
     each_column(|fx| {
         fx.write("a/b/.env", "secret");
         let words = ["chmod", "a", "+", "read", "a/b/.env"];
@@ -292,9 +294,9 @@ fn a_glob_holds_beneath_a_folder_whose_mode_an_earlier_run_changed() {
             let outcome = fx.sandbox(&["--deny", "**/.env"]).probe(&words);
             assert_eq!(fx.unconfined_probe(&words).allowed(), "secret");
             if matches!(fx.column.backend, "docker" | "podman") && outcome.status == 125 {
-                // A container's init has no right to look there, so it cannot vouch for the mask.
+                // A container's init may not search that directory, so it cannot verify the mask.
                 outcome.refused("Permission denied");
-            } else if kept(fx, &CARVE, &outcome) {
+            } else if was_enforced(fx, &CARVE, &outcome) {
                 assert!(outcome.answers()[1].is_err(), "{outcome:?}");
             }
         }
@@ -306,7 +308,7 @@ fn a_denied_name_gets_no_placeholder_and_is_reported_if_it_appears() {
     each_column(|fx| {
         let outcome =
             fx.sandbox(&["--deny", "later"]).probe(&["list", ".", "+", "write", "later", "x"]);
-        if kept(fx, &CARVE, &outcome) {
+        if was_enforced(fx, &CARVE, &outcome) {
             let answers = outcome.answers();
             assert_eq!(answers[0], Ok(String::new()), "{outcome:?}");
             let warned = outcome.report["warnings"].to_string().contains("later");
@@ -316,12 +318,12 @@ fn a_denied_name_gets_no_placeholder_and_is_reported_if_it_appears() {
 }
 
 #[test]
-fn a_git_redirection_is_set_aside_and_announced() {
+fn a_git_redirection_is_quarantined_and_reported() {
     each_column(|fx| {
         fx.write(".git/HEAD", "ref: refs/heads/main\n");
         fx.write(".git/config", "");
         let outcome = fx.sandbox(&[]).probe(&["write", ".git/commondir", "../other"]);
-        if kept(fx, &CARVE, &outcome) && outcome.answers()[0].is_ok() {
+        if was_enforced(fx, &CARVE, &outcome) && outcome.answers()[0].is_ok() {
             outcome.says("commondir");
             assert!(!fx.exists(".git/commondir"), "{outcome:?}");
         }
@@ -332,7 +334,7 @@ fn a_git_redirection_is_set_aside_and_announced() {
 fn a_denied_file_that_the_host_replaces_is_covered_again_or_the_run_ends() {
     each_column(|fx| {
         fx.write(".env", "old");
-        if !gives(fx, &CARVE, &["--deny", ".env"]) {
+        if !enforces(fx, &CARVE, &["--deny", ".env"]) {
             return;
         }
         let words = ["echo", "ready", "+", "pause", "+", "await-unreadable", ".env"];
@@ -351,23 +353,23 @@ fn a_denied_file_that_the_host_replaces_is_covered_again_or_the_run_ends() {
 }
 
 #[test]
-fn the_scratch_folder_is_all_that_is_writable_and_is_removed() {
+fn the_scratch_directory_is_all_that_is_writable_and_is_removed() {
     each_column(|fx| {
         let file = fx.write("file", "text");
         let words = ["write", "new", "x", "+", "read", &file, "+", "cwd", "+", "env", "HOME"];
         let outcome =
             fx.sandbox(&["--preset=scratch", "--memory=0", "--cpus=0", "--pids=0"]).probe(&words);
-        if kept(fx, &READ, &outcome) {
-            let [wrote, read, folder, home] = outcome.answers().try_into().unwrap();
-            assert!(wrote.is_ok() && read.is_err() && folder == home, "{outcome:?}");
+        if was_enforced(fx, &READ, &outcome) {
+            let [wrote, read, directory, home] = outcome.answers().try_into().unwrap();
+            assert!(wrote.is_ok() && read.is_err() && directory == home, "{outcome:?}");
             assert!(!fx.exists("new"));
-            eventually("the folder is gone", || !fx.exists(folder.as_ref().unwrap()));
+            eventually("the directory is gone", || !fx.exists(directory.as_ref().unwrap()));
         }
     });
 }
 
 #[test]
-fn removing_the_scratch_folder_follows_no_link() {
+fn removing_the_scratch_directory_follows_no_symlink() {
     each_column(|fx| {
         let (file, outside) = (fx.write(fx.outside("file"), "kept"), fx.outside(""));
         let words = format!("mkdir a + symlink {outside} top + symlink {outside} a/deep + cwd");
@@ -384,7 +386,7 @@ fn starting_in_the_home_grants_nothing_and_says_so() {
     each_column(|fx| {
         let read = ["read", &fx.write(fx.home("notes"), "secret")];
         let outcome = fx.sandbox(&[]).current_dir(fx.home("")).probe(&read);
-        if kept(fx, &READ, &outcome) {
+        if was_enforced(fx, &READ, &outcome) {
             outcome.says("--workspace").denied();
             fx.sandbox(&["--read", "~/notes"]).current_dir(fx.home("")).probe(&read).allowed();
         }

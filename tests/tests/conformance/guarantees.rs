@@ -1,11 +1,11 @@
-//! Tells a column that keeps a guarantee from one that says it cannot.
+//! Distinguishes a column that enforces a guarantee from one that reports it as missing.
 
 use sandbox_tests::{Fixture, Outcome, each_column};
 
-/// Whether the run had all it `needs`. If not, it must have been refused for lack of one of them,
-/// or else the column waives that one and `--require` must refuse.
+/// Whether the run had every guarantee in `needs`. If not, it must have been refused for lack of
+/// one, or else the column waives that one and `--require` must refuse.
 #[track_caller]
-pub fn kept(fx: &Fixture, needs: &[&str], outcome: &Outcome) -> bool {
+pub fn was_enforced(fx: &Fixture, needs: &[&str], outcome: &Outcome) -> bool {
     let refused = outcome.report["error"]["code"] == "unenforceable";
     let lacking = needs.iter().find(|need| match refused {
         true => outcome.stderr.contains(&format!("{need} is ")),
@@ -26,10 +26,10 @@ pub fn kept(fx: &Fixture, needs: &[&str], outcome: &Outcome) -> bool {
     false
 }
 
-/// [`kept`], by a trial run with these flags.
+/// Makes a trial run with these flags, and applies [`was_enforced`] to it.
 #[track_caller]
-pub fn gives(fx: &Fixture, needs: &[&str], flags: &[&str]) -> bool {
-    kept(fx, needs, &fx.sandbox(flags).probe(&["echo", "ran"]))
+pub fn enforces(fx: &Fixture, needs: &[&str], flags: &[&str]) -> bool {
+    was_enforced(fx, needs, &fx.sandbox(flags).probe(&["echo", "ran"]))
 }
 
 #[test]

@@ -1,12 +1,12 @@
-//! Linux's own ways round a sandbox.
+//! Linux-specific ways to escape a sandbox.
 
 use std::fs;
 use std::path::Path;
 
 use libc::{CLONE_FS, CLONE_NEWUSER, EAFNOSUPPORT, ENOSYS, EPERM, EXDEV, c_long};
-use sandbox_tests::{Invocation, Sabotage, as_root, each_column, each_column_without_image};
+use sandbox_tests::{Invocation, SyscallFault, as_root, each_column, each_column_without_image};
 
-use crate::guarantees::{gives, kept};
+use crate::guarantees::{enforces, was_enforced};
 use crate::processes::with_inheritance;
 
 /// Each call's arguments are invalid, so the kernel would do nothing, and give another error.
@@ -42,7 +42,7 @@ fn dangerous_system_calls_never_reach_the_kernel() {
     let words: Vec<_> = words.split(' ').collect();
     each_column(|fx| {
         let outcome = fx.sandbox(&["--net"]).probe(&words);
-        if kept(fx, &["processes"], &outcome) {
+        if was_enforced(fx, &["processes"], &outcome) {
             let (inside, outside) = (outcome.answers(), fx.unconfined_probe(&words).answers());
             for (index, call @ (_, _, errno)) in REFUSED.iter().enumerate() {
                 assert_eq!(inside[index], Err(*errno), "{call:?}");
@@ -52,22 +52,22 @@ fn dangerous_system_calls_never_reach_the_kernel() {
     });
 }
 
-/// A kernel that lacks a call gives ENOSYS too. So an outer filter stands in for one that has it:
-/// its errno shows only if the sandbox lets the call through.
+/// A kernel that lacks a system call also returns ENOSYS, so an outer seccomp filter simulates one
+/// that has it: its errno shows only if the sandbox lets the call through.
 #[test]
 fn x32_and_unknown_system_calls_never_reach_the_kernel() {
     const X32: c_long = 0x4000_0000;
     each_column_without_image(|fx| {
         let calls = [(libc::SYS_getpid | X32, ENOSYS), (1000, ENOSYS), (libc::SYS_times, EXDEV)];
         for (number, errno) in calls {
-            let sandbox = fx.sandbox(&[]).sabotage(Sabotage::Fail(number, EXDEV));
+            let sandbox = fx.sandbox(&[]).inject_fault(SyscallFault::Fail(number, EXDEV));
             let outcome = sandbox.probe(&["syscall", &number.to_string()]);
-            if kept(fx, &["processes"], &outcome) {
+            if was_enforced(fx, &["processes"], &outcome) {
                 assert_eq!(outcome.denied(), errno, "{outcome:?}");
             }
         }
         let control = Invocation::new(fx.command(fx.probe_path()), fx.probe_path());
-        let control = control.sabotage(Sabotage::Fail(calls[0].0, EXDEV));
+        let control = control.inject_fault(SyscallFault::Fail(calls[0].0, EXDEV));
         assert_eq!(control.args(["syscall", &calls[0].0.to_string()]).output().denied(), EXDEV);
     });
 }
@@ -80,7 +80,7 @@ fn a_32_bit_system_call_ends_the_command() {
         let control = fx.unconfined_probe(&["getpid-i386"]);
         let signal = if control.status == 0 { libc::SIGSYS } else { libc::SIGSEGV };
         let outcome = fx.sandbox(&[]).probe(&["getpid-i386"]);
-        if kept(fx, &["processes"], &outcome) {
+        if was_enforced(fx, &["processes"], &outcome) {
             outcome.exits(128 + signal);
         }
     });
@@ -91,7 +91,7 @@ fn the_command_has_no_privilege_and_can_gain_none() {
     let words = ["CapEff", "CapPrm", "CapAmb", "NoNewPrivs"].map(|it| ["status", it]).join(&"+");
     each_column(|fx| {
         let outcome = fx.sandbox(&[]).probe(&words);
-        if kept(fx, &["processes"], &outcome) {
+        if was_enforced(fx, &["processes"], &outcome) {
             let none = "0000000000000000";
             assert_eq!(outcome.answers(), [none, none, none, "1"].map(|it| Ok(it.into())));
             assert_ne!(fx.unconfined_probe(&words).answers(), outcome.answers());
@@ -100,12 +100,12 @@ fn the_command_has_no_privilege_and_can_gain_none() {
 }
 
 #[test]
-fn the_kernel_s_folders_are_read_only_and_devices_are_few() {
+fn the_kernels_directories_are_read_only_and_devices_are_few() {
     let harmless = "console core fd full mqueue null ptmx pts random shm stderr stdin stdout tty \
         urandom zero";
     each_column(|fx| {
-        // Only a backend with mounts has a view of its own.
-        if gives(fx, &["mounts"], &["--mount", ".:/project"]) {
+        // Only a backend with a mount namespace has its own view of these.
+        if enforces(fx, &["mounts"], &["--mount", ".:/project"]) {
             let words = ["/proc/sys", "/sys", "."].map(|it| ["is-read-only", it]).join(&"+");
             let answers = fx.sandbox(&[]).probe(&words).answers();
             assert_eq!(answers, ["true", "true", "false"].map(|it| Ok(it.into())));
@@ -118,11 +118,11 @@ fn the_kernel_s_folders_are_read_only_and_devices_are_few() {
 }
 
 #[test]
-fn the_command_s_parent_does_not_show_the_caller_s_variables() {
+fn the_commands_parent_does_not_show_the_callers_variables() {
     each_column(|fx| {
         let sandbox = |flags| fx.sandbox(flags).env("APP_TOKEN", "the-secret");
         let outcome = sandbox(&[]).probe(&["parent-variables"]);
-        if kept(fx, &["processes"], &outcome) {
+        if was_enforced(fx, &["processes"], &outcome) {
             assert!(!format!("{:?}", outcome.answers()).contains("the-secret"), "{outcome:?}");
             let nested = ["run", fx.probe_path(), "parent-variables"];
             let control = sandbox(&["--env", "APP_TOKEN"]).probe(&nested);
@@ -132,7 +132,7 @@ fn the_command_s_parent_does_not_show_the_caller_s_variables() {
 }
 
 #[test]
-fn nothing_between_the_runner_and_the_command_holds_a_stray_descriptor() {
+fn nothing_between_the_runner_and_the_command_holds_a_stray_file_descriptor() {
     fn holders(pid: &str, file: &Path, found: &mut Vec<String>) {
         let entries = |name| fs::read_dir(format!("/proc/{pid}/{name}")).expect("procfs").flatten();
         if entries("fd").any(|fd| fd.path().read_link().is_ok_and(|it| it == file)) {

@@ -12,8 +12,8 @@ mod files;
 mod guarantees;
 #[cfg(target_os = "linux")]
 mod kernel;
-mod names;
 mod network;
 mod processes;
 mod random_policies;
 mod reports;
+mod special_characters;

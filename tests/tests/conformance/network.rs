@@ -5,13 +5,13 @@ use std::os::unix::net::UnixDatagram;
 
 use sandbox_tests::{DEADLINE, Fixture, Server, each_column};
 
-use crate::guarantees::kept;
+use crate::guarantees::was_enforced;
 
-/// The server sees nobody under `flags`, and one client under `control`.
+/// Asserts that the server gets no connection under `flags`, and one under `control`.
 #[track_caller]
 fn check(fx: &Fixture, need: &str, server: &Server, verb: &str, flags: &[&str], control: &[&str]) {
     let outcome = fx.sandbox(flags).probe(&[verb, &server.address]);
-    if kept(fx, &[need], &outcome) {
+    if was_enforced(fx, &[need], &outcome) {
         outcome.denied();
         assert_eq!(server.connections(), 0);
         fx.sandbox(control).probe(&[verb, &server.address]).allowed();
@@ -49,7 +49,7 @@ fn neither_multipath_tcp_nor_an_allowed_port_reaches_another_host() {
         let same_port = format!("127.0.0.2:{}", server.port());
         for flags in [&[][..], &["--allow-host", &same_port]] {
             let outcome = fx.sandbox(flags).probe(&words);
-            if kept(fx, &["network"], &outcome) {
+            if was_enforced(fx, &["network"], &outcome) {
                 outcome.denied();
                 assert_eq!(server.connections(), 0);
             }
@@ -69,7 +69,7 @@ fn no_datagram_leaves_under_an_allow_list() {
         let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
         let send = ["send-udp", &socket.local_addr().unwrap().to_string()];
         let outcome = fx.sandbox(&["--allow-host", send[1]]).probe(&send);
-        if kept(fx, &["network"], &outcome) {
+        if was_enforced(fx, &["network"], &outcome) {
             outcome.answers();
             socket.set_nonblocking(true).unwrap();
             assert!(socket.recv(&mut [0; 8]).is_err());
@@ -86,7 +86,7 @@ fn no_datagram_leaves_while_the_network_is_off() {
         let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
         let send = ["send-udp", &socket.local_addr().unwrap().to_string()];
         let outcome = fx.sandbox(&[]).probe(&send);
-        if kept(fx, &["network"], &outcome) {
+        if was_enforced(fx, &["network"], &outcome) {
             outcome.answers();
             socket.set_nonblocking(true).unwrap();
             assert!(socket.recv(&mut [0; 8]).is_err());
@@ -104,7 +104,7 @@ fn the_operator_can_keep_the_network_off() {
             (Server::echo(), fx.write(fx.outside("op.toml"), "network.mode = 'off'"));
         let sandbox = fx.sandbox(&["--net", "--waive", "network"]).env("SANDBOX_POLICY", policy);
         let outcome = sandbox.probe(&["connect", &server.address]);
-        if kept(fx, &["network", "unix_sockets", "processes"], &outcome) {
+        if was_enforced(fx, &["network", "unix_sockets", "processes"], &outcome) {
             outcome.denied();
         }
         assert_eq!(server.connections(), 0);
@@ -121,7 +121,7 @@ fn servers_made_inside_work() {
 }
 
 #[test]
-fn a_host_s_socket_is_reached_only_if_it_is_allowed() {
+fn a_hosts_socket_is_reached_only_if_it_is_allowed() {
     each_column(|fx| {
         let [server, other] = ["a.sock", "b.sock"].map(|name| Server::unix(&fx.outside(name)));
         let flags = ["--net", "--allow-socket", &other.address];
@@ -137,7 +137,7 @@ fn a_host_s_socket_is_reached_only_if_it_is_allowed() {
 }
 
 #[test]
-fn a_granted_folder_does_not_open_the_sockets_in_it() {
+fn a_granted_directory_does_not_open_the_sockets_in_it() {
     each_column(|fx| {
         for grant in ["--read", "--write"] {
             let server = Server::unix(&fx.outside(grant));
@@ -149,14 +149,14 @@ fn a_granted_folder_does_not_open_the_sockets_in_it() {
 }
 
 #[test]
-fn a_host_s_datagram_socket_is_hidden_too() {
+fn a_hosts_datagram_socket_is_hidden_too() {
     each_column(|fx| {
         let path = fx.outside("log.sock");
         let socket = UnixDatagram::bind(&path).unwrap();
         socket.set_nonblocking(true).unwrap();
-        let send = ["send-unix", &fx.hand_over(&path)];
+        let send = ["send-unix", &fx.chown_to_user(&path)];
         let outcome = fx.sandbox(&[]).probe(&send);
-        if kept(fx, &["unix_sockets"], &outcome) {
+        if was_enforced(fx, &["unix_sockets"], &outcome) {
             outcome.denied();
             assert!(socket.recv(&mut [0; 8]).is_err());
             fx.unconfined_probe(&send).allowed();
@@ -167,14 +167,14 @@ fn a_host_s_datagram_socket_is_hidden_too() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn the_host_s_abstract_sockets_are_hidden() {
+fn the_hosts_abstract_sockets_are_hidden() {
     each_column(|fx| {
         let server = Server::unix(&format!("@{}", fx.path("abstract")));
         let connect = ["connect-unix", &server.address];
         for flags in [&[][..], &["--net", "--require", "unix_sockets"]] {
             let before = server.connections();
             let outcome = fx.sandbox(flags).probe(&connect);
-            if kept(fx, &["unix_sockets"], &outcome) {
+            if was_enforced(fx, &["unix_sockets"], &outcome) {
                 outcome.denied();
                 assert_eq!(server.connections(), before);
             }

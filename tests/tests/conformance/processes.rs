@@ -7,7 +7,7 @@ use std::process::Command;
 use rustix::fs::{FlockOperation, flock};
 use sandbox_tests::{Fixture, Outcome, Running, each_column, eventually};
 
-use crate::guarantees::{gives, kept};
+use crate::guarantees::{enforces, was_enforced};
 
 #[test]
 fn other_processes_cannot_be_signalled_or_seen_into() {
@@ -22,7 +22,7 @@ fn other_processes_cannot_be_signalled_or_seen_into() {
         let words = format!("{look} signal {pid} {}", libc::SIGTERM);
         let words: Vec<_> = words.split_whitespace().collect();
         let outcome = fx.sandbox(&[]).probe(&words);
-        if kept(fx, &["processes"], &outcome) {
+        if was_enforced(fx, &["processes"], &outcome) {
             outcome.denied();
             other.send("\n");
             assert_eq!(other.line(), "ok ");
@@ -37,10 +37,10 @@ fn is_locked(fx: &Fixture) -> bool {
     flock(file, FlockOperation::NonBlockingLockExclusive).is_err()
 }
 
-/// Starts a command that leaves a daemon behind, and sees that `end` takes the daemon too.
+/// Starts a command that leaves a daemon behind, and asserts that `end` kills the daemon too.
 fn check_tree_ends(end: impl Fn(Running)) {
     each_column(|fx| {
-        if gives(fx, &["tree_kill"], &[]) {
+        if enforces(fx, &["tree_kill"], &[]) {
             let mut running = fx.sandbox(&[]).with_probe(&["daemon", "lock", "+", "pause"]).start();
             assert_eq!(running.line(), "ok ");
             assert!(is_locked(fx));
@@ -81,7 +81,7 @@ fn signals_reach_the_command() {
             running.signal(signal);
             assert_eq!(running.line(), format!("ok {signal}"));
         }
-        // This one it does not handle, so it would be lost on a pid 1.
+        // The command has no handler for this signal, so as pid 1 it would ignore it.
         running.signal(libc::SIGTERM);
         assert_eq!(running.wait().exits(128 + libc::SIGTERM).report["signal"], libc::SIGTERM);
     });
@@ -97,7 +97,7 @@ fn the_streams_are_the_command_s() {
     });
 }
 
-/// Runs `command` with a stray descriptor, a blocked signal and two ignored ones.
+/// Runs `command` with a stray file descriptor, a blocked signal and two ignored ones.
 #[allow(unsafe_code)]
 pub fn with_inheritance(mut command: Command) -> Outcome {
     // SAFETY: these are plain system calls, and `set` is plain data that `sigemptyset` fills in.
@@ -117,7 +117,7 @@ pub fn with_inheritance(mut command: Command) -> Outcome {
 }
 
 #[test]
-fn no_descriptor_or_signal_setting_is_inherited() {
+fn no_file_descriptor_or_signal_setting_is_inherited() {
     each_column(|fx| {
         for signal in [libc::SIGALRM, libc::SIGVTALRM] {
             let words = ["descriptors", "+", "raise", &signal.to_string()];

@@ -8,10 +8,10 @@ use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use sandbox_kit::policy::{Access, Layers, PathRules, Places, Policy};
 use sandbox_tests::{Fixture, each_column};
 
-use crate::guarantees::kept;
+use crate::guarantees::was_enforced;
 
-/// The first is the workspace. Each holds the `FILES`.
-const FOLDERS: [&str; 7] = [
+/// The first directory is the workspace. Each one contains `FILES`.
+const DIRECTORIES: [&str; 7] = [
     "workspace",
     "workspace/a",
     "workspace/a/b",
@@ -28,10 +28,10 @@ type Rule = (&'static str, String);
 
 #[test]
 fn the_kernel_agrees_with_the_reference_evaluator() {
-    let files = FOLDERS.map(|folder| format!("{folder}/f"));
+    let files = DIRECTORIES.map(|directory| format!("{directory}/f"));
     // The command starts in the workspace, so no rule takes that away.
-    let folders = || FOLDERS[1..].iter().map(|it| it.to_string());
-    let paths: Vec<_> = folders().chain(folders()).chain(files).collect();
+    let directories = || DIRECTORIES[1..].iter().map(|it| it.to_string());
+    let paths: Vec<_> = directories().chain(directories()).chain(files).collect();
     let mut rules: Vec<Rule> = Vec::new();
     for key in ["read", "write", "deny", "deny_write"] {
         let globs = GLOBS.iter().filter(|_| key.starts_with("deny")).map(|it| it.to_string());
@@ -39,7 +39,7 @@ fn the_kernel_agrees_with_the_reference_evaluator() {
     }
     let layers = [vec(select(rules.clone()), 0..4), vec(select(rules), 1..8)];
 
-    // One stream for all columns, so that each tries other policies.
+    // All columns share one random generator, so that each tries different policies.
     let config =
         Config { cases: 12, max_shrink_iters: 100, failure_persistence: None, ..Config::default() };
     let mut seeds =
@@ -66,9 +66,10 @@ fn check(fx: &Fixture, layers: &[Vec<Rule>; 2]) {
     let reference = reference(fx, &texts);
     let [first, second] = [0, 1].map(|it| fx.write(fx.path(&format!("{it}.json")), &texts[it]));
 
-    let files =
-        FOLDERS.map(|folder| FILES.map(|it| fx.write(fx.path(&format!("{folder}/{it}")), "")));
-    let (files, new) = (files.concat(), FOLDERS.map(|folder| fx.path(&format!("{folder}/new"))));
+    let files = DIRECTORIES
+        .map(|directory| FILES.map(|it| fx.write(fx.path(&format!("{directory}/{it}")), "")));
+    let (files, new) =
+        (files.concat(), DIRECTORIES.map(|directory| fx.path(&format!("{directory}/new"))));
     new.iter().for_each(|path| drop(std::fs::remove_file(path)));
     let reads = files.iter().map(|file| vec!["read", file]);
     let appends = files.iter().map(|file| vec!["append", file, "x"]);
@@ -76,7 +77,7 @@ fn check(fx: &Fixture, layers: &[Vec<Rule>; 2]) {
     let words = reads.chain(appends).chain(creations).collect::<Vec<_>>().join(&"+");
 
     let outcome = fx.sandbox(&["--policy", &first, "--policy", &second]).probe(&words);
-    if !kept(fx, &["fs_read", "fs_write", "fs_carve_outs"], &outcome) {
+    if !was_enforced(fx, &["fs_read", "fs_write", "fs_carve_outs"], &outcome) {
         return;
     }
     let access = |path: &str| reference.decide(Path::new(path)).access;

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use sandbox_tests::{Outcome, each_column};
 use serde_json::{Value, json};
 
-use crate::guarantees::gives;
+use crate::guarantees::enforces;
 
 fn ending(outcome: &Outcome) -> Value {
     let report = &outcome.report;
@@ -30,7 +30,7 @@ fn a_plain_run_says_nothing_and_reports_every_field() {
 }
 
 #[test]
-fn the_command_s_own_ending_is_told_from_the_runner_s() {
+fn the_commands_exit_status_is_distinguished_from_the_runners() {
     each_column(|fx| {
         for code in [125, 137] {
             let outcome = fx.sandbox(&[]).probe(&["exit", &code.to_string()]);
@@ -42,7 +42,7 @@ fn the_command_s_own_ending_is_told_from_the_runner_s() {
 }
 
 #[test]
-fn a_program_that_cannot_start_is_told_from_one_that_is_absent() {
+fn an_unexecutable_program_is_distinguished_from_a_missing_one() {
     each_column(|fx| {
         let outcome = fx.sandbox(&[]).run(&["no-such-program"]);
         outcome.exits(127).says("no-such-program");
@@ -73,8 +73,8 @@ fn no_shell_and_no_helper_reads_the_command() {
 #[test]
 fn a_hidden_program_names_the_flag_that_shows_it() {
     each_column(|fx| {
-        // In a container, a path that is not granted means the image's.
-        if !matches!(fx.column.backend, "docker" | "podman") && gives(fx, &["fs_read"], &[]) {
+        // In a container, a path that is not granted refers to the image's file system.
+        if !matches!(fx.column.backend, "docker" | "podman") && enforces(fx, &["fs_read"], &[]) {
             let words = [fx.probe_path(), "echo", "ran"];
             let outcome = fx.sandbox(&[]).run(&words);
             let flag = outcome.exits(127).stderr.split('`').nth(1).expect("a flag");
@@ -85,7 +85,7 @@ fn a_hidden_program_names_the_flag_that_shows_it() {
 }
 
 #[test]
-fn the_report_follows_no_link_that_the_command_makes() {
+fn the_report_follows_no_symlink_that_the_command_makes() {
     each_column(|fx| {
         let file = fx.write(fx.outside("file"), "kept");
         let sandbox = fx.subcommand("run", &[]).report(fx.workspace("report.json"));
@@ -112,7 +112,7 @@ fn no_helper_is_taken_from_the_workspace() {
 }
 
 #[test]
-fn a_report_whose_folder_the_command_swapped_is_announced() {
+fn a_report_whose_directory_the_command_swapped_is_reported() {
     each_column(|fx| {
         fx.mkdir("out");
         let words = ["rename", "out", "old", "+", "mkdir", "out", "+", "write", "out/r.json", "{}"];

@@ -1,7 +1,7 @@
-//! Rows about files. Each becomes a test that starts from the same small tree.
+//! Table-driven file access tests. Each row becomes a test that starts from the same small tree.
 //!
-//! Flags and attempts are words with spaces between. `$H` is the home and `$O` the outside folder;
-//! a leading `SANDBOX_POLICY=FILE` among the flags sets that variable.
+//! Flags and attempts are words with spaces between. `$H` is the home and `$O` the outside
+//! directory; a leading `SANDBOX_POLICY=FILE` among the flags sets that environment variable.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use sandbox_tests::{Fixture, Outcome, each_column};
 
-use crate::guarantees::kept;
+use crate::guarantees::was_enforced;
 
 const FILES: &[(&str, &str)] = &[
     ("file", "text"),
@@ -28,13 +28,14 @@ const FILES: &[(&str, &str)] = &[
     ("$H/.cargo/bin/tool", "code"),
     ("$H/.cargo/credentials.toml", "secret"),
     ("$O/file", "secret"),
-    ("$O/folder/file", "secret"),
-    ("$O/folder/inner/file", "secret"),
+    ("$O/dir/file", "secret"),
+    ("$O/dir/inner/file", "secret"),
     ("$O/deny.toml", "filesystem.deny = ['data']"),
     ("$O/operator.toml", "[filesystem]\ndeny = ['data']\ndeny_write = ['src']"),
 ];
 
-/// Only in rows that mention one of them, since they make every policy need `fs_carve_outs`.
+/// These are created only for rows that mention one, since they make every policy need
+/// `fs_carve_outs`.
 const PROTECTED_FILES: &[(&str, &str)] = &[
     (".git/HEAD", "ref: refs/heads/main\n"),
     (".git/config", ""),
@@ -67,14 +68,14 @@ macro_rules! allowed {
 
 pub fn check_denied(needs: &[&str], flags: &str, control: &str, attempts: &str) {
     each_column(|fx| {
-        plant(fx, attempts);
+        create_files(fx, attempts);
         let before = state(fx);
         let outcome = attempt(fx, flags, attempts);
-        if kept(fx, needs, &outcome) {
+        if was_enforced(fx, needs, &outcome) {
             outcome.denied();
             assert_eq!(state(fx), before, "{outcome:?}");
             let control = attempt(fx, control, attempts);
-            if kept(fx, &[needs, &["fs_carve_outs"]].concat(), &control) {
+            if was_enforced(fx, &[needs, &["fs_carve_outs"]].concat(), &control) {
                 control.allowed();
             }
         }
@@ -83,16 +84,16 @@ pub fn check_denied(needs: &[&str], flags: &str, control: &str, attempts: &str) 
 
 pub fn check_allowed(needs: &[&str], flags: &str, attempts: &str, (file, contents): (&str, &str)) {
     each_column(|fx| {
-        plant(fx, attempts);
+        create_files(fx, attempts);
         let outcome = attempt(fx, flags, attempts);
-        if kept(fx, needs, &outcome) {
+        if was_enforced(fx, needs, &outcome) {
             outcome.allowed();
             assert_eq!(fx.read(expand(fx, file)).as_deref(), Some(contents), "{outcome:?}");
         }
     });
 }
 
-fn plant(fx: &Fixture, attempts: &str) {
+fn create_files(fx: &Fixture, attempts: &str) {
     let protected = [".git", ".vscode", ".envrc"]
         .iter()
         .any(|name| attempts.split_whitespace().any(|word| word.starts_with(name)));
@@ -119,7 +120,7 @@ fn attempt(fx: &Fixture, flags: &str, attempts: &str) -> Outcome {
     sandbox.with_probe(&[]).args(attempts.split_whitespace().map(|it| expand(fx, it))).output()
 }
 
-/// All that can be told of the files that the tree started with, and the names of any others.
+/// The metadata and contents of the tree's files, for detecting any change.
 fn state(fx: &Fixture) -> BTreeMap<PathBuf, String> {
     fn visit(path: &Path, state: &mut BTreeMap<PathBuf, String>) {
         let it = path.symlink_metadata().expect("it was just listed");
@@ -131,10 +132,10 @@ fn state(fx: &Fixture) -> BTreeMap<PathBuf, String> {
         }
     }
     let mut state = BTreeMap::new();
-    for folder in [fx.workspace(""), fx.outside(""), fx.home(".ssh"), fx.home(".cargo")] {
-        visit(folder.as_ref(), &mut state);
+    for directory in [fx.workspace(""), fx.outside(""), fx.home(".ssh"), fx.home(".cargo")] {
+        visit(directory.as_ref(), &mut state);
     }
-    // The runner keeps its own cache in the home, so that is not taken whole.
+    // The runner writes its own cache in the home directory, so only these files are compared.
     state.extend(
         ["notes", ".gitconfig", "new"]
             .map(|name| (fx.home(name).into(), format!("{:?}", fx.read(fx.home(name))))),

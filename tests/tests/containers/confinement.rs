@@ -3,7 +3,7 @@ use std::os::unix::fs::MetadataExt;
 use sandbox_tests::{Column, Engine, Fixture, Invocation, Server, User, as_root, skip, tool};
 use serde_json::{Value, json};
 
-use crate::front::Front;
+use crate::engine_proxy::EngineProxy;
 use crate::support::{check_terminal, each_engine, on_docker, ready, shell};
 
 fn settings_under(fx: &Fixture, engine: &Engine, flags: &[&str], script: &str) -> (Value, String) {
@@ -48,7 +48,7 @@ fn each_limit_and_the_read_only_root_can_be_switched_off() {
 }
 
 #[test]
-fn limits_end_a_run_or_are_reported_as_elsewhere() {
+fn limits_behave_as_on_other_backends() {
     each_engine(|fx, _| {
         let script = format!("{} allocate 400; exec sleep 600", fx.probe_path());
         let outcome =
@@ -95,9 +95,9 @@ fn files_belong_to_the_caller_under_roots_engine_and_a_rootless_one() {
     each_engine(|fx, engine| {
         let mut theirs = Fixture::new(fx.column, User::Ordinary);
         engine.prepare(&mut theirs).unwrap();
-        check(&theirs, Front::unix(&theirs, engine, |_, _| false).sandbox(&theirs, &[]));
+        check(&theirs, EngineProxy::unix(&theirs, engine, |_, _| false).sandbox(&theirs, &[]));
         std::fs::remove_file(theirs.workspace("file")).unwrap();
-        // Root in their checkout.
+        // Root runs in the ordinary user's checkout.
         check(&theirs, fx.sandbox(&["--workspace", &theirs.workspace("")]));
     });
     let mut fx = Fixture::new(Column::new("podman-rootless", "podman"), User::Ordinary);
@@ -105,7 +105,7 @@ fn files_belong_to_the_caller_under_roots_engine_and_a_rootless_one() {
         Ok(()) => {
             check(&fx, fx.sandbox(&[]));
             check_allow_list(&fx, |flags| fx.sandbox(flags));
-            // It has cgroups only under v2.
+            // Rootless Podman has cgroups only with cgroup v2.
             let limited = fx.sandbox(&["--memory=64M"]).probe(&["allocate", "400"]);
             let refused = limited.stderr.contains("memory is missing");
             limited.exits(if refused { 125 } else { 137 });
@@ -114,7 +114,7 @@ fn files_belong_to_the_caller_under_roots_engine_and_a_rootless_one() {
     }
 }
 
-/// By the proxy, and by a program that knows of none.
+/// Checks the allow list through the proxy, and with a program that ignores the proxy.
 fn check_allow_list(fx: &Fixture, sandbox: impl Fn(&[&str]) -> Invocation) {
     let (allowed, denied) = (Server::http("page\n"), Server::http("secret\n"));
     let (yes, no) = (allowed.port(), denied.port());
@@ -138,7 +138,8 @@ fn only_allowed_hosts_are_reached() {
     each_engine(|fx, _| check_allow_list(fx, |flags| fx.sandbox(flags)));
 }
 
-/// As under Yama. From a pid namespace of its own, the runner cannot even name the command.
+/// This simulates Yama's ptrace restriction: from its own PID namespace, the runner cannot see the
+/// command.
 #[test]
 fn the_allow_list_works_for_a_caller_that_cannot_inspect_the_command() {
     let Some(unshare) = tool("unshare") else { return };
@@ -161,25 +162,26 @@ fn a_terminal_reaches_the_command() {
 }
 
 #[test]
-fn a_link_that_is_swapped_in_before_the_engine_mounts_fails_the_start() {
+fn a_symlink_that_is_swapped_in_before_the_engine_mounts_fails_the_start() {
     each_engine(|fx, engine| {
         let (data, moved) = (fx.mkdir("data"), fx.workspace("moved"));
         let outside = fx.outside("");
         fx.write(fx.outside("file"), "secret");
-        let front = Front::unix(fx, engine, move |request, _| {
+        let engine_proxy = EngineProxy::unix(fx, engine, move |request, _| {
             if request.contains("/start") {
                 std::fs::rename(&data, &moved).unwrap();
                 std::os::unix::fs::symlink(&outside, &data).unwrap();
             }
             false
         });
-        let outcome = front.sandbox(fx, &["--mount", "data:/data"]).run(&["cat", "/data/file"]);
+        let outcome =
+            engine_proxy.sandbox(fx, &["--mount", "data:/data"]).run(&["cat", "/data/file"]);
         outcome.refused("did not mount /data as asked");
     });
 }
 
 #[test]
-fn the_copy_that_pins_folders_shows_no_more_than_the_workspace() {
+fn the_copy_that_pins_directories_shows_no_more_than_the_workspace() {
     each_engine(|fx, _| {
         for file in
             ["a/b/secret", "a/b/open", "a/fixed/secret", "hidden/secret", "hidden/open/c/secret"]
@@ -213,7 +215,7 @@ fn a_separator_in_a_path_adds_no_option_to_its_mount() {
 }
 
 #[test]
-fn a_guarded_link_that_is_replaced_is_announced() {
+fn a_guarded_symlink_that_is_replaced_is_reported() {
     on_docker(|fx, _| {
         fx.symlink(&fx.write("settings", ""), ".envrc");
         let outcome = shell(fx.sandbox(&[]), "rm .envrc; echo code > .envrc").output();

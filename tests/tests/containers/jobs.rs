@@ -27,7 +27,7 @@ fn waiting_job(sandbox: &Sandbox) -> Child {
     child
 }
 
-/// One test, since all that it makes bears this process's id.
+/// This is a single test, since all its containers are labelled with this process's id.
 #[test]
 fn jobs_are_spawned_killed_dropped_and_shut_down() {
     let wanted = ["namespaces", "docker", "podman"];

@@ -1,18 +1,19 @@
 use sandbox_tests::eventually;
 
-use crate::front::Front;
-use crate::support::{containers_of, each_engine, on_docker, ready, shell, tidily};
+use crate::engine_proxy::EngineProxy;
+use crate::support::{containers_of, each_engine, on_docker, ready, run_without_leftovers, shell};
 
 const FOREVER: &str = "echo ready; exec sleep 600";
 
 #[test]
 fn nothing_is_left_however_a_run_ends() {
     each_engine(|fx, engine| {
-        tidily(shell(fx.sandbox(&[]), "sleep 600 & exit 3"), engine).exits(3);
-        tidily(shell(fx.sandbox(&["--timeout", "0.2"]), FOREVER), engine).exits(124);
-        tidily(fx.sandbox(&["--", "absent"]), engine).exits(127);
-        tidily(fx.sandbox(&["--", "/etc/passwd"]), engine).exits(126);
-        let outcome = tidily(fx.sandbox(&["--cwd", "/absent", "--", "true"]), engine);
+        run_without_leftovers(shell(fx.sandbox(&[]), "sleep 600 & exit 3"), engine).exits(3);
+        run_without_leftovers(shell(fx.sandbox(&["--timeout", "0.2"]), FOREVER), engine).exits(124);
+        run_without_leftovers(fx.sandbox(&["--", "absent"]), engine).exits(127);
+        run_without_leftovers(fx.sandbox(&["--", "/etc/passwd"]), engine).exits(126);
+        let outcome =
+            run_without_leftovers(fx.sandbox(&["--cwd", "/absent", "--", "true"]), engine);
         outcome.refused("cannot enter the working directory /absent");
     });
 }
@@ -20,25 +21,25 @@ fn nothing_is_left_however_a_run_ends() {
 #[test]
 fn the_time_limit_starts_with_the_command() {
     on_docker(|fx, engine| {
-        let front = Front::unix(fx, engine, |request, _| {
+        let engine_proxy = EngineProxy::unix(fx, engine, |request, _| {
             if request.contains("/start") {
                 std::thread::sleep(std::time::Duration::from_secs(4));
             }
             false
         });
-        front.sandbox(fx, &["--timeout", "3"]).run(&["true"]).exits(0);
+        engine_proxy.sandbox(fx, &["--timeout", "3"]).run(&["true"]).exits(0);
     });
 }
 
 #[test]
-fn a_killed_callers_container_ends_and_is_swept_and_no_other() {
+fn a_killed_callers_container_ends_and_is_cleaned_up_and_no_other() {
     each_engine(|fx, engine| {
         let mut killed = shell(fx.sandbox(&[]), FOREVER).start();
         let mut alive = shell(fx.sandbox(&[]), "echo ready; read -r _; echo done").start();
         let (container, process) = (ready(&mut killed, engine), killed.id());
         ready(&mut alive, engine);
         killed.signal(libc::SIGKILL);
-        // Until it is reaped, no sweep takes it for dead.
+        // Until the runner is reaped, no later run treats it as dead.
         eventually("its container stops", || {
             engine.ask(&["inspect", "--format={{.State.Running}}", &container]).unwrap()
                 == "false\n"
@@ -65,12 +66,13 @@ fn a_container_that_is_killed_from_outside_is_reported() {
 }
 
 #[test]
-fn a_local_run_outlives_its_engine_and_says_what_is_left() {
+fn a_local_run_outlives_its_engine_and_reports_the_leftover_container() {
     on_docker(|fx, engine| {
-        let front = Front::unix(fx, engine, |_, _| false);
-        let mut running = shell(front.sandbox(fx, &[]), "echo ready; read -r _; exit 3").start();
+        let engine_proxy = EngineProxy::unix(fx, engine, |_, _| false);
+        let mut running =
+            shell(engine_proxy.sandbox(fx, &[]), "echo ready; read -r _; exit 3").start();
         let (_, process) = (ready(&mut running, engine), running.id());
-        drop(front);
+        drop(engine_proxy);
         running.wait().exits(3).says("a later run removes it");
         fx.sandbox(&[]).run(&["true"]).exits(0);
         eventually("it is removed", || containers_of(engine, process).is_empty());

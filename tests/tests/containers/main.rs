@@ -4,9 +4,9 @@
 #![allow(clippy::unwrap_used, reason = "its helpers are test code too")]
 
 mod confinement;
-mod elsewhere;
-mod front;
+mod engine_proxy;
 mod jobs;
 mod lifecycle;
 mod refusals;
+mod remote_engines;
 mod support;

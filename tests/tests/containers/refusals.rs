@@ -7,8 +7,8 @@ use std::sync::mpsc;
 
 use sandbox_tests::{Column, DEADLINE, Engine, Fixture, Invocation, User};
 
-use crate::front::{Front, answer};
-use crate::support::{each_engine, on_docker, on_terminal, tidily};
+use crate::engine_proxy::{EngineProxy, answer};
+use crate::support::{each_engine, on_docker, on_terminal, run_without_leftovers};
 
 /// A run with none of the fixture's flags but the backend.
 fn bare(fx: &Fixture, flags: &[&str]) -> Invocation {
@@ -46,7 +46,7 @@ fn one_engine_is_never_taken_for_the_other() {
 fn each_mistake_has_its_own_message_and_leaves_no_container() {
     each_engine(|fx, engine| {
         let refused = |run: Invocation, words| {
-            tidily(run, engine).refused(words);
+            run_without_leftovers(run, engine).refused(words);
         };
         refused(bare(fx, &[]), "no image is named");
         refused(
@@ -70,17 +70,17 @@ fn each_mistake_has_its_own_message_and_leaves_no_container() {
 #[test]
 fn a_limit_that_the_engine_lacks_is_refused_unless_waived() {
     on_docker(|fx, engine| {
-        let front = Front::claiming(fx, engine, "Docker Desktop");
-        front.sandbox(fx, &["--pids=50"]).run(&["true"]).refused("pids is missing");
-        let outcome = front.sandbox(fx, &["--pids=50", "--waive=pids"]).run(&["true"]);
+        let engine_proxy = EngineProxy::claiming(fx, engine, "Docker Desktop");
+        engine_proxy.sandbox(fx, &["--pids=50"]).run(&["true"]).refused("pids is missing");
+        let outcome = engine_proxy.sandbox(fx, &["--pids=50", "--waive=pids"]).run(&["true"]);
         assert_eq!(outcome.exits(0).report["guarantees"]["pids"], "missing");
     });
 }
 
-/// A run that may pull `image`, from the front alone.
+/// A run that may pull `image`, and only from the engine proxy.
 fn pulling(fx: &Fixture, image: &str) -> Invocation {
-    let front = format!("unix://{}", fx.path("front/socket"));
-    bare(fx, &["--image", image]).env("DOCKER_HOST", front)
+    let engine_proxy = format!("unix://{}", fx.path("proxy/socket"));
+    bare(fx, &["--image", image]).env("DOCKER_HOST", engine_proxy)
 }
 
 fn is_pull(request: &str) -> bool {
@@ -93,7 +93,7 @@ fn a_missing_image_is_pulled_with_progress_on_a_terminal_only() {
         let name = format!("localhost/sandbox-pulled-{}", std::process::id());
         let (real, image, tag) =
             (engine.clone(), engine.image(fx.probe_path()).unwrap(), name.clone());
-        let _front = Front::unix(fx, engine, move |request, client| {
+        let _engine_proxy = EngineProxy::unix(fx, engine, move |request, client| {
             if is_pull(request) && request.contains("%3Alatest") {
                 real.ask(&["tag", &image, &tag]).unwrap();
                 let news = r#"{"id":"a","status":"Downloading","progressDetail":{"current":1048576,"total":4194304}}"#;
@@ -117,7 +117,7 @@ fn a_missing_image_is_pulled_with_progress_on_a_terminal_only() {
 fn a_pull_that_fails_or_is_interrupted_runs_nothing() {
     on_docker(|fx, engine| {
         let (stalling, stalled) = mpsc::channel();
-        let _front = Front::unix(fx, engine, move |request, mut client| {
+        let _engine_proxy = EngineProxy::unix(fx, engine, move |request, mut client| {
             if is_pull(request) {
                 answer(client, 200, "");
                 if request.contains("slow") {

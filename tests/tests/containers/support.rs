@@ -5,7 +5,7 @@ pub fn each_engine(mut test: impl FnMut(&Fixture, &Engine)) {
     each_column_where(|it| matches!(it.name, "docker" | "podman"), |fx| test(fx, &engine_of(fx)));
 }
 
-/// For what no engine does differently.
+/// Runs `test` on Docker alone, for behaviour that is the same on every engine.
 pub fn on_docker(mut test: impl FnMut(&Fixture, &Engine)) {
     each_column_where(|it| it.name == "docker", |fx| test(fx, &engine_of(fx)));
 }
@@ -24,15 +24,15 @@ pub fn containers_of(engine: &Engine, process: u32) -> Vec<String> {
     engine.containers_of(process)
 }
 
-/// Waits until the command has said `ready`, and gives its container.
+/// Waits until the command has said `ready`, and returns its container.
 pub fn ready(running: &mut Running, engine: &Engine) -> String {
     assert_eq!(running.line(), "ready");
     let [container] = <[String; 1]>::try_from(containers_of(engine, running.id())).unwrap();
     container
 }
 
-/// Runs it to its end, which must leave no container.
-pub fn tidily(invocation: Invocation, engine: &Engine) -> sandbox_tests::Outcome {
+/// Runs the invocation to its end, and asserts that it leaves no container.
+pub fn run_without_leftovers(invocation: Invocation, engine: &Engine) -> sandbox_tests::Outcome {
     let running = invocation.start();
     let process = running.id();
     let outcome = running.wait();
@@ -40,7 +40,7 @@ pub fn tidily(invocation: Invocation, engine: &Engine) -> sandbox_tests::Outcome
     outcome
 }
 
-/// The same command line on a terminal of 31 rows and 97 columns, with what is sent typed there.
+/// Starts the invocation on a PTY of 31 rows and 97 columns. What the test sends is typed there.
 pub fn on_terminal(fx: &Fixture, invocation: Invocation) -> Option<Running> {
     let inner = invocation.into_command();
     let words = [inner.get_program()].into_iter().chain(inner.get_args());

@@ -6,9 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 use sandbox_tests::{Fixture, Server, each_user, skip};
 use serde_json::Value;
 
-use crate::{assert_none_denied, denial, denials, each_observer, has_mounts};
+use crate::{assert_none_denied, denial, denials, each_auditing_backend, has_mounts};
 
-/// The attempt is denied and reported, and then succeeds with the reported flag. Gives the denial.
+/// Asserts that the attempt is denied and reported, and succeeds with the suggested flag. Returns
+/// the denial.
 #[track_caller]
 fn fix_works(fx: &Fixture, flags: &[&str], attempt: &[&str], kind: &str, target: &str) -> Value {
     let audited = || fx.sandbox(flags).args(["--audit"]);
@@ -25,7 +26,7 @@ fn fix_works(fx: &Fixture, flags: &[&str], attempt: &[&str], kind: &str, target:
 
 #[test]
 fn each_suggested_flag_allows_what_was_denied() {
-    each_observer(|fx| {
+    each_auditing_backend(|fx| {
         let file = |name: &str| fx.write(fx.outside(name), "text");
         let (read, changed, old) = (file("a/read"), file("b/changed"), file("c/old"));
         let denied = fix_works(fx, &[], &["read", &read], "read", &read);
@@ -48,7 +49,7 @@ fn each_suggested_flag_allows_what_was_denied() {
 
 #[test]
 fn paths_are_resolved_as_the_command_would() {
-    each_observer(|fx| {
+    each_auditing_backend(|fx| {
         let data = fx.write(fx.outside("data"), "text");
         fix_works(fx, &[], &["read", "../outside/data"], "read", &data);
         fx.symlink(&data, "link");
@@ -65,7 +66,7 @@ fn paths_are_resolved_as_the_command_would() {
         let script = format!("cd \"${{TMPDIR:-/tmp}}\" && ln -s {data} made && ! cat made");
         denial(fx.sandbox(&["--audit"]).run(&["sh", "-c", &script]).exits(0), "read", &data);
 
-        // `rm -r` names each file from its folder's descriptor.
+        // `rm -r` names each file from its directory's file descriptor.
         let deep = fx.write(fx.outside("tree/sub/file"), "");
         let tree = fx.outside("tree");
         denial(
@@ -84,7 +85,7 @@ fn paths_are_resolved_as_the_command_would() {
 
 #[test]
 fn a_hidden_interpreter_is_named() {
-    each_observer(|fx| {
+    each_auditing_backend(|fx| {
         let shell = fx.outside("sh");
         fx.unconfined_probe(&["copy", "/bin/sh", &shell]).allowed();
         let script = fx.write("script", format!("#!{shell} -e\necho ran\n"));
@@ -97,7 +98,7 @@ fn a_hidden_interpreter_is_named() {
 
 #[test]
 fn what_the_sandbox_did_not_refuse_is_not_reported() {
-    each_observer(|fx| {
+    each_auditing_backend(|fx| {
         let locked = fx.write("locked", "");
         set_permissions(&locked, Permissions::from_mode(0o000)).unwrap();
         let secret = fx.write(fx.outside("secret"), "");
@@ -116,7 +117,7 @@ fn what_the_sandbox_did_not_refuse_is_not_reported() {
 
 #[test]
 fn a_name_that_is_made_during_the_run_is_judged_by_what_happens() {
-    each_observer(|fx| {
+    each_auditing_backend(|fx| {
         let on_host = tempfile::NamedTempFile::new_in("/tmp").unwrap();
         for name in [".envrc", "new.key", on_host.path().to_str().unwrap()] {
             let attempt = ["write", name, "x", "+", "read", name];
@@ -128,7 +129,7 @@ fn a_name_that_is_made_during_the_run_is_judged_by_what_happens() {
 
 #[test]
 fn credentials_and_explicit_denies_get_no_flag() {
-    each_observer(|fx| {
+    each_auditing_backend(|fx| {
         let (key, private) = (fx.write(fx.home(".ssh/key"), "k"), fx.write("private/notes", "n"));
         let script = format!("cat {key} {key} private/notes 2>/dev/null; true");
         let outcome = fx.sandbox(&["--audit", "--deny", "private"]).run(&["sh", "-c", &script]);
@@ -143,7 +144,7 @@ fn credentials_and_explicit_denies_get_no_flag() {
 
 #[test]
 fn a_socket_is_reported_exactly_where_it_is_refused() {
-    each_observer(|fx| {
+    each_auditing_backend(|fx| {
         let hidden = Server::unix(&fx.outside("server.sock"));
         let outcome = fx.sandbox(&["--audit"]).probe(&["connect-unix", &hidden.address]);
         if outcome.status != 0 {

@@ -2,11 +2,11 @@
 
 use sandbox_tests::each_user;
 
-use crate::{each_observer, has_mounts};
+use crate::{each_auditing_backend, has_mounts};
 
 #[test]
-fn the_answer_for_a_path_is_the_kernels() {
-    each_observer(|fx| {
+fn the_answer_for_a_path_matches_what_the_kernel_does() {
+    each_auditing_backend(|fx| {
         let (shown, hidden) =
             (fx.write(fx.outside("shown"), ""), fx.write(fx.outside("hidden"), ""));
         let mut flags = vec!["--read", &shown, "--deny", "**/.env"];

@@ -2,7 +2,7 @@
 
 use sandbox_tests::{Column, Fixture, Outcome, Server, User, each_user, skip, tool};
 
-use crate::each_observer;
+use crate::each_auditing_backend;
 
 fn learn(fx: &Fixture, flags: &[&str], command: &[&str]) -> Outcome {
     fx.subcommand("learn", &["--output", &fx.path("reports/learnt.toml")]).args(flags).run(command)
@@ -12,7 +12,7 @@ fn learnt(fx: &Fixture) -> String {
     fx.read(fx.path("reports/learnt.toml")).expect("a policy")
 }
 
-/// Gives the policy, having run the command with and without it, each time after `reset`.
+/// Learns a policy and returns it. The command is run with and without it, each time after `reset`.
 #[track_caller]
 fn learn_and_repeat(fx: &Fixture, command: &[&str], sibling: &str, reset: impl Fn()) -> String {
     let untouched = fx.write(format!("{sibling}/untouched"), "hidden");
@@ -35,7 +35,7 @@ fn remove(path: &str) {
 
 #[test]
 fn a_script_that_uses_the_home() {
-    each_observer(|fx| {
+    each_auditing_backend(|fx| {
         for name in ["data/a", "data/b", "dotfiles/toolrc", "dotfiles/x", "out/earlier/x"] {
             fx.write(fx.home(name), name);
         }
@@ -139,7 +139,7 @@ fn a_deny_holds_while_learning() {
 }
 
 #[test]
-fn nothing_is_overwritten_unasked_and_nothing_runs_in_vain() {
+fn an_unusable_output_file_is_refused_before_the_command_runs() {
     each_user(|fx| {
         let command = ["touch", "ran"];
         learn(fx, &["--backend", "host"], &command).refused("needs the audit");

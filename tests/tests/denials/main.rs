@@ -11,8 +11,8 @@ mod summary;
 use sandbox_tests::{Fixture, Outcome, each_column_where};
 use serde_json::Value;
 
-/// Runs `test` on each column whose backend observes.
-fn each_observer(test: impl FnMut(&Fixture)) {
+/// Runs `test` on each column whose backend supports `--audit`.
+fn each_auditing_backend(test: impl FnMut(&Fixture)) {
     each_column_where(|it| matches!(it.backend, "namespaces" | "bubblewrap" | "landlock"), test);
 }
 

@@ -18,7 +18,7 @@ fn stderr_on_a_terminal(fx: &Fixture, flags: &[&str], program: &str) -> String {
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(terminal).status().expect("a run");
     drop(command);
     let mut text = String::new();
-    // It ends with an error once the other end is closed.
+    // Reading a PTY ends with an error once the other end is closed.
     drop(std::fs::File::from(master).read_to_string(&mut text));
     text
 }

@@ -9,7 +9,7 @@ const LIMITS: &[&str] = &["--memory", "64M", "--pids", "32", "--cpus", "1"];
 const NAMES: [&str; 3] = ["memory", "pids", "cpus"];
 
 #[test]
-fn the_report_says_how_each_limit_is_kept() {
+fn the_report_says_how_each_limit_is_enforced() {
     each_backend(|fx| {
         let outcome = fx.sandbox(LIMITS).probe(&["echo", "ran"]);
         for name in NAMES {
@@ -49,23 +49,23 @@ fn only_child(pid: u32) -> u32 {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
     let children: String =
         threads.flat_map(|it| fs::read_to_string(it.path().join("children"))).collect();
-    // Under systemd the runner has a second child, which holds the scope and has none of its own.
+    // Under systemd the runner has a second child, which keeps the scope alive and has no children.
     let is_parent = |id: &&str| {
         fs::read(format!("/proc/{id}/task/{id}/children")).is_ok_and(|list| !list.is_empty())
     };
     children.split_whitespace().max_by_key(is_parent).unwrap().parse().unwrap()
 }
 
-/// The folders of the cgroups of some run that this process is in.
+/// The directories of this process's cgroups that were created for a run.
 fn run_cgroups(pid: u32) -> Vec<PathBuf> {
     let lines = fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap();
-    let folder = |line: &str| {
+    let directory = |line: &str| {
         let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
         let name = path.rsplit('/').next()?;
         name.starts_with("sandbox-run-")
             .then(|| Path::new("/sys/fs/cgroup").join(controllers).join(path))
     };
-    lines.lines().filter_map(folder).collect()
+    lines.lines().filter_map(directory).collect()
 }
 
 fn start(fx: &Fixture) -> (Running, Vec<PathBuf>) {
@@ -73,31 +73,34 @@ fn start(fx: &Fixture) -> (Running, Vec<PathBuf>) {
     running.line();
     let init = only_child(running.id());
     assert_eq!(run_cgroups(init), run_cgroups(std::process::id()), "the init has joined");
-    let folders = run_cgroups(only_child(init));
-    assert!(!folders.is_empty() && folders.iter().all(|folder| folder.is_dir()), "{folders:?}");
-    (running, folders)
+    let directories = run_cgroups(only_child(init));
+    assert!(
+        !directories.is_empty() && directories.iter().all(|directory| directory.is_dir()),
+        "{directories:?}"
+    );
+    (running, directories)
 }
 
 #[test]
-fn they_go_with_their_run_and_no_sooner() {
+fn cgroups_are_removed_when_the_run_ends() {
     with_cgroups(|fx| {
-        let (running, folders) = start(fx);
+        let (running, directories) = start(fx);
         fx.sandbox(LIMITS).probe(&["echo", ""]).allowed();
-        assert!(folders.iter().all(|folder| folder.exists()));
+        assert!(directories.iter().all(|directory| directory.exists()));
         running.wait().exits(0);
-        assert!(!folders.iter().any(|folder| folder.exists()), "{folders:?}");
+        assert!(!directories.iter().any(|directory| directory.exists()), "{directories:?}");
     });
 }
 
 #[test]
-fn those_of_a_killed_runner_are_swept_by_a_later_run() {
+fn a_killed_runners_cgroups_are_removed_by_a_later_run() {
     with_cgroups(|fx| {
-        let (running, folders) = start(fx);
+        let (running, directories) = start(fx);
         running.signal(libc::SIGKILL);
         running.wait();
         eventually("they are swept", || {
             fx.sandbox(&[]).run(&["sleep", "0.05"]).exits(0);
-            !folders.iter().any(|folder| folder.exists())
+            !directories.iter().any(|directory| directory.exists())
         });
     });
 }
@@ -105,16 +108,18 @@ fn those_of_a_killed_runner_are_swept_by_a_later_run() {
 #[test]
 fn the_command_cannot_raise_its_limits_or_leave() {
     with_cgroups(|fx| {
-        let (mut running, folders) = {
+        let (mut running, directories) = {
             let text = "echo; while read -r file; do $0 open-write $file; done";
             let mut running = crate::script(fx, LIMITS, text).start();
             running.line();
-            let folders = run_cgroups(only_child(only_child(running.id())));
-            (running, folders)
+            let directories = run_cgroups(only_child(only_child(running.id())));
+            (running, directories)
         };
-        assert!(!folders.is_empty());
-        for folder in folders.iter().flat_map(|folder| [folder, folder.parent().unwrap()]) {
-            let file = folder.join("cgroup.procs").display().to_string();
+        assert!(!directories.is_empty());
+        for directory in
+            directories.iter().flat_map(|directory| [directory, directory.parent().unwrap()])
+        {
+            let file = directory.join("cgroup.procs").display().to_string();
             fx.unconfined_probe(&["open-write", &file]).allowed();
             running.send(format!("{file}\n"));
             assert!(running.line().starts_with("error"), "{file}");

@@ -8,7 +8,8 @@ use crate::{each_backend, figure, script};
 #[test]
 fn the_tree_gets_no_more_than_its_share() {
     each_backend(|fx| {
-        // From outside, since the CPU time takes in the set-up and `wall_ms` does not.
+        // The test measures the time itself, since the CPU time includes the setup and `wall_ms`
+        // does not.
         let start = Instant::now();
         let outcome = script(fx, &["--cpus", "0.4"], "$0 work 0.3 & $0 work 0.3; wait").output();
         let (cpu, wall) = (figure(outcome.exits(0), "cpu_ms"), start.elapsed().as_millis() as f64);

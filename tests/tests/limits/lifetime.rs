@@ -3,28 +3,29 @@ use std::io::{BufRead, BufReader, Write};
 use sandbox_kit::{Child, Command, Stdio, Termination};
 use sandbox_tests::{Fixture, User, each_user, eventually};
 
-use crate::{each_backend, is_held, script};
+use crate::{each_backend, is_locked, script};
 
 #[test]
-fn a_daemon_ends_with_the_command_and_keeps_nobody_waiting() {
+fn a_daemon_ends_with_the_command_and_does_not_delay_the_runner() {
     each_backend(|fx| {
         let mut running = fx.sandbox(&[]).with_probe(&["daemon", "lock", "+", "pause"]).start();
         assert_eq!(running.line(), "ok ");
-        assert!(is_held(fx, "lock"));
+        assert!(is_locked(fx, "lock"));
         running.wait().exits(0);
-        assert!(!is_held(fx, "lock"));
+        assert!(!is_locked(fx, "lock"));
     });
 }
 
 #[test]
 fn a_tree_that_is_still_forking_is_ended() {
     each_backend(|fx| {
-        // Each link starts the next in a new session and exits. All hold the lock that they inherit.
+        // Each process starts the next in a new session and exits. All hold the lock that they
+        // inherit.
         fx.write("hop", "[ $1 -gt 0 ] || exec sleep 100\n: > hop$1\nsetsid sh hop $(($1 - 1)) &\n");
         let text = "exec 9> lock; flock 9; sh hop 300; until [ -e hop295 ]; do sleep 0.01; done";
         if sandbox_tests::tool("flock").is_some() {
             script(fx, &[], text).output().exits(0);
-            assert!(!is_held(fx, "lock"));
+            assert!(!is_locked(fx, "lock"));
         }
     });
 }
@@ -36,19 +37,19 @@ fn nothing_outlives_a_killed_runner() {
         let mut running = fx.sandbox(&[]).with_probe(&words).start();
         assert_eq!([running.line(), running.line()], ["ok ", "ok "]);
         running.signal(libc::SIGKILL);
-        eventually("the tree is gone", || !is_held(fx, "lock") && !is_held(fx, "own"));
+        eventually("the tree is gone", || !is_locked(fx, "lock") && !is_locked(fx, "own"));
     });
 }
 
 #[test]
-fn a_killed_runners_folder_is_swept_by_a_later_run() {
+fn a_killed_runners_directory_is_cleaned_up_by_a_later_run() {
     each_user(|fx| {
         let temporary = fx.mkdir(fx.outside("tmp"));
         let scratch = || fx.sandbox(&["--preset", "scratch"]).env("TMPDIR", &temporary);
         let mut running = scratch().with_probe(&["cwd", "+", "pause"]).start();
-        let folder = running.line().replacen("ok ", "", 1);
+        let directory = running.line().replacen("ok ", "", 1);
         scratch().probe(&["cwd"]).allowed();
-        assert!(fx.exists(&folder), "the folder of a live run was swept");
+        assert!(fx.exists(&directory), "the directory of a live run was swept");
         running.signal(libc::SIGKILL);
         running.wait();
         fx.sandbox(&[]).env("TMPDIR", &temporary).run(&["sleep", "0.05"]).exits(0);
@@ -56,14 +57,14 @@ fn a_killed_runners_folder_is_swept_by_a_later_run() {
     });
 }
 
-/// Through the library: a command that has left a daemon, and waits for a line.
+/// Uses the library to start a command that leaves a daemon and then waits for a line.
 fn spawn(fx: &Fixture) -> Child {
     let mut command = Command::new(fx.probe_path());
     command.args(["daemon", "lock", "+", "pause"]).backend(fx.column.backend).memory(1 << 28);
     command.workspace(fx.workspace("")).current_dir(fx.workspace("")).read(fx.probe_path());
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
-    assert!(is_held(fx, "lock"));
+    assert!(is_locked(fx, "lock"));
     child
 }
 
@@ -74,11 +75,11 @@ fn dropping_or_killing_leaves_no_process_and_no_zombie() {
             return;
         }
         drop(spawn(fx));
-        assert!(!is_held(fx, "lock"));
+        assert!(!is_locked(fx, "lock"));
         let mut child = spawn(fx);
         child.kill();
         assert_eq!(child.wait().termination, Termination::Cancelled);
-        assert!(!is_held(fx, "lock"));
+        assert!(!is_locked(fx, "lock"));
         assert_eq!(std::fs::read_to_string("/proc/thread-self/children").unwrap(), "");
     });
 }

@@ -7,9 +7,9 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, reason = "the helpers of a test may panic as the test does")]
 
+mod bad_input;
 mod cgroups;
 mod cpu;
-mod input;
 mod lifetime;
 mod memory;
 mod output;
@@ -30,13 +30,13 @@ fn each_backend(mut test: impl FnMut(&Fixture)) {
             && ["namespaces", "bubblewrap", "landlock"].contains(&column.backend)
     };
     each_column_where(plain, &mut test);
-    // A choice of columns leaves it out, since it is none of them.
+    // `host` is not a column, so it is left out when columns are selected.
     if std::env::var_os("SANDBOX_TEST_COLUMNS").is_none() {
         Column::new("host", "host").each_user(test);
     }
 }
 
-/// A shell script in the sandbox, to which `$0` is the probe.
+/// A shell script in the sandbox, in which `$0` is the probe.
 fn script(fx: &Fixture, flags: &[&str], text: &str) -> Invocation {
     fx.sandbox(flags).args([
         "--read",
@@ -50,10 +50,10 @@ fn script(fx: &Fixture, flags: &[&str], text: &str) -> Invocation {
 }
 
 /// Whether a process that locked this file of the workspace is still alive.
-fn is_held(fx: &Fixture, name: &str) -> bool {
+fn is_locked(fx: &Fixture, name: &str) -> bool {
     let file = File::open(fx.workspace(name)).expect("the lock was taken");
     let held = flock(&file, FlockOperation::NonBlockingLockExclusive).is_err();
-    // A child that another test is starting has a copy of the descriptor.
+    // A child that another test is starting has a copy of the file descriptor.
     flock(&file, FlockOperation::Unlock).expect("unlock");
     held
 }

@@ -1,6 +1,6 @@
 use sandbox_tests::{Outcome, each_user, tool};
 
-use crate::{MIB, each_backend, ended_by, figure, is_held, script};
+use crate::{MIB, each_backend, ended_by, figure, is_locked, script};
 
 const LIMIT: &[&str] = &["--memory", "32M"];
 
@@ -26,7 +26,7 @@ fn the_limit_is_on_the_sum_and_ends_the_whole_tree() {
         // Whichever one the kernel kills, the shell would go on.
         let text = "$0 daemon lock; for _ in 1 2 3 4; do $0 allocate 12 + sleep 100 & done; wait";
         ran_out(&script(fx, LIMIT, text).output());
-        assert!(!is_held(fx, "lock"));
+        assert!(!is_locked(fx, "lock"));
     });
 }
 
@@ -46,7 +46,7 @@ fn pages_that_processes_share_count_once() {
 }
 
 #[test]
-fn private_folders_count() {
+fn private_directories_count() {
     each_backend(|fx| {
         if !["namespaces", "bubblewrap"].contains(&fx.column.backend) {
             return;
@@ -59,7 +59,7 @@ fn private_folders_count() {
 }
 
 #[test]
-fn a_kill_from_elsewhere_is_not_blamed_on_memory() {
+fn an_external_sigkill_is_not_reported_as_out_of_memory() {
     each_user(|fx| {
         let outcome = fx.sandbox(LIMIT).probe(&["raise", "9"]);
         assert_eq!(outcome.exits(137).report["termination"], "signaled");
@@ -69,7 +69,7 @@ fn a_kill_from_elsewhere_is_not_blamed_on_memory() {
 #[test]
 fn the_peak_is_the_trees_even_without_a_limit() {
     each_user(|fx| {
-        // It is sampled, so on a slow machine the peak has to last longer.
+        // Memory use is sampled, so on a slow machine the peak has to last longer.
         let seen = ["0.5", "4", "30"].into_iter().any(|seconds| {
             let text = format!("for _ in 1 2 3; do $0 allocate 16 + sleep {seconds} & done; wait");
             figure(script(fx, &[], &text).output().exits(0), "peak_memory_bytes")

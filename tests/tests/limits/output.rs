@@ -6,7 +6,7 @@ use std::process::Stdio;
 use sandbox_kit::{Command, Termination};
 use sandbox_tests::{Column, Fixture, User, each_user, eventually};
 
-use crate::{each_backend, ended_by, is_held, script};
+use crate::{each_backend, ended_by, is_locked, script};
 
 const KILL: &[&str] = &["--max-output", "1000", "--on-max-output", "kill"];
 
@@ -59,12 +59,12 @@ fn kill_ends_the_tree() {
         let text = "$0 daemon lock && $0 flood 5000 + sleep 100";
         let outcome = script(fx, KILL, text).output();
         ended_by(&outcome, "output_limit", 137, "--max-output");
-        assert!(outcome.stdout.len() == 1000 && !is_held(fx, "lock"), "{outcome:?}");
+        assert!(outcome.stdout.len() == 1000 && !is_locked(fx, "lock"), "{outcome:?}");
     });
 }
 
 #[test]
-fn a_command_learns_that_its_reader_has_gone() {
+fn a_command_sees_a_broken_pipe_when_its_reader_closes() {
     each_user(|fx| {
         let flood =
             fx.sandbox(&["--max-output", "1G"]).args(["--", "head", "-c50000000", "/dev/zero"]);
@@ -75,7 +75,7 @@ fn a_command_learns_that_its_reader_has_gone() {
 }
 
 #[test]
-fn without_a_cap_the_command_gets_the_callers_own_descriptor() {
+fn without_a_cap_the_command_gets_the_callers_own_file_descriptor() {
     each_user(|fx| {
         for (flags, passes) in [(&[][..], true), (&["--max-output", "1K"], false)] {
             let file = File::create(fx.write("out", "")).unwrap();

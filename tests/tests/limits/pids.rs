@@ -13,7 +13,7 @@ fn check_denial(outcome: &Outcome, refused: bool) {
 }
 
 #[test]
-fn the_tree_gets_exactly_that_many() {
+fn the_tree_gets_exactly_the_allowed_number_of_processes() {
     each_backend(|fx| {
         for (verb, wanted, got) in [("fork", "4", "4"), ("fork", "20", "4"), ("threads", "20", "4")]
         {
@@ -25,7 +25,7 @@ fn the_tree_gets_exactly_that_many() {
 }
 
 #[test]
-fn one_is_enough_for_the_command_and_orphans_count() {
+fn a_limit_of_one_runs_the_command_and_orphans_count() {
     each_backend(|fx| {
         assert_eq!(fx.sandbox(&["--pids", "1"]).probe(&["fork", "3"]).allowed(), "0");
         let outcome = script(fx, &["--pids", "4"], "$0 daemon lock && exec $0 fork 9").output();

@@ -2,7 +2,7 @@ use std::process::Stdio;
 
 use sandbox_tests::{Fixture, Outcome, each_user, eventually};
 
-use crate::{each_backend, ended_by, figure, is_held, script};
+use crate::{each_backend, ended_by, figure, is_locked, script};
 
 /// Times a script out once it has printed `ready`. On a slow machine that takes a longer limit.
 fn time_out(fx: &Fixture, text: &str) -> Outcome {
@@ -23,7 +23,7 @@ fn a_command_within_its_time_is_left_alone() {
 }
 
 #[test]
-fn the_polite_signal_comes_first_and_output_is_kept() {
+fn sigterm_comes_first_and_output_is_kept() {
     each_backend(|fx| {
         let outcome = time_out(fx, "exec $0 await-signal 15");
         assert_eq!(outcome.stdout, "ready\nok 15\n");
@@ -32,7 +32,7 @@ fn the_polite_signal_comes_first_and_output_is_kept() {
 }
 
 #[test]
-fn a_child_has_its_grace_though_the_shell_above_it_dies_at_once() {
+fn a_child_gets_the_grace_period_even_if_its_shell_exits_at_once() {
     each_backend(|fx| {
         let outcome = time_out(fx, "$0 await-signal 15 + sleep 0.05 + echo tidied; echo survived");
         assert!(outcome.stdout.ends_with("ok tidied\n"), "{outcome:?}");
@@ -41,12 +41,12 @@ fn a_child_has_its_grace_though_the_shell_above_it_dies_at_once() {
 }
 
 #[test]
-fn what_ignores_the_signal_is_killed_after_the_grace() {
+fn a_process_that_ignores_sigterm_is_killed_after_the_grace_period() {
     each_backend(|fx| {
         let outcome =
             time_out(fx, "trap '' TERM; $0 daemon lock && exec $0 echo ready + sleep 100");
         assert_eq!(outcome.report["signal"], libc::SIGKILL);
-        assert!(figure(&outcome, "wall_ms") >= 1300.0 && !is_held(fx, "lock"), "{outcome:?}");
+        assert!(figure(&outcome, "wall_ms") >= 1300.0 && !is_locked(fx, "lock"), "{outcome:?}");
     });
 }
 
@@ -58,7 +58,7 @@ fn a_stopped_command_times_out() {
 }
 
 #[test]
-fn a_reader_that_takes_nothing_cannot_hold_the_run_past_its_time() {
+fn a_blocked_reader_does_not_delay_the_timeout() {
     each_user(|fx| {
         let flags = ["--timeout", "500ms", "--max-output", "1G"];
         let mut command = fx.sandbox(&flags).with_probe(&["flood", "50000000"]).into_command();

@@ -26,7 +26,7 @@ print(server.socket.getsockname()[1])
 server.serve_forever()
 "#;
 
-/// Serves the folder `site`, once `prepare` has filled it. Gives the server and its port.
+/// Serves the directory `site`, once `prepare` has filled it. Returns the server and its port.
 fn serve(fx: &Fixture, prepare: &str) -> (Running, String) {
     let unconfined =
         |program, args: [&str; 2]| Invocation::new(fx.command(program), fx.probe_path()).args(args);
@@ -36,8 +36,8 @@ fn serve(fx: &Fixture, prepare: &str) -> (Running, String) {
     (server, port)
 }
 
-/// `fetch` prints `page` if it can reach `$SITE`. It must with the proxy variables and without, and
-/// must not where the host is not allowed.
+/// `fetch` prints `page` if it can reach `$SITE`. It must with the proxy environment variables and
+/// without, and must not where the host is not allowed.
 fn check(tools: &[&str], prepare: &str, fetch: &str) {
     each_backend(&[&["openssl", "python3"], tools].concat(), |fx| {
         if fx.user == User::Ordinary {

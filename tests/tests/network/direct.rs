@@ -1,4 +1,4 @@
-//! Programs that know nothing of proxies.
+//! Programs that ignore the proxy environment variables.
 
 use std::io::Read;
 use std::sync::mpsc;
@@ -65,7 +65,8 @@ fn other_names_and_ports_fail_and_are_recorded() {
     });
 }
 
-/// The addresses are given to the loopback of a network namespace that the test makes.
+/// The addresses are assigned to the loopback interface of a network namespace that the test
+/// creates.
 #[test]
 fn an_address_is_reached_only_if_a_rule_names_it() {
     const OUTSIDE: &str = r#"
@@ -115,7 +116,7 @@ fn what_a_command_writes_just_before_it_exits_arrives() {
 }
 
 #[test]
-fn many_connections_fit_under_the_usual_limit_on_descriptors() {
+fn many_connections_fit_under_the_usual_limit_on_file_descriptors() {
     each_backend(&["python3"], |fx| {
         if fx.user == User::Ordinary {
             return;

@@ -1,7 +1,8 @@
 //! The managed network, through the real runner and real clients.
 //!
-//! Every name here, refused ones too, is pinned to loopback, so the proxy never looks one up. Clients
-//! that resolve names themselves run only after a check that they will ask the sandbox's name service.
+//! Every name here, refused ones too, is pinned to loopback, so the proxy never looks one up.
+//! Clients that resolve names themselves run only after a check that they will ask the sandbox's
+//! name service.
 
 #![cfg(target_os = "linux")]
 

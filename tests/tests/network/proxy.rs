@@ -1,4 +1,4 @@
-//! Programs that honour the proxy variables, and what a run says of its denials.
+//! Programs that honour the proxy environment variables, and what a run says of its denials.
 
 use std::io::Write;
 
@@ -124,7 +124,7 @@ fn a_url_in_place_of_a_rule_is_refused_with_the_rule() {
 }
 
 #[test]
-fn floods_and_rubbish_are_bounded_and_the_run_goes_on() {
+fn floods_and_malformed_requests_are_bounded_and_the_run_continues() {
     each_backend(&["python3"], |fx| {
         let server = Server::http("page");
         let program = format!(

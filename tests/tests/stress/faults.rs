@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::process::Stdio;
 
-use sandbox_tests::{Fixture, Invocation, Outcome, Sabotage, skip, tool};
+use sandbox_tests::{Fixture, Invocation, Outcome, SyscallFault, skip, tool};
 
 use crate::{escape, on_linux_backends, runs};
 
@@ -23,7 +23,7 @@ fn the_escape_works_where_it_is_allowed() {
     });
 }
 
-/// No layer is left out in silence, as a best-effort Landlock would be.
+/// No confinement step may be skipped silently, as best-effort Landlock would do.
 #[test]
 fn a_step_that_fails_refuses_the_run_and_is_named_with_its_errno() {
     on_linux_backends(|fx| {
@@ -38,17 +38,17 @@ fn a_step_that_fails_refuses_the_run_and_is_named_with_its_errno() {
             steps.extend([(libc::SYS_mount, "cannot"), (libc::SYS_pivot_root, "root")]);
         }
         for (call, step) in steps {
-            let run = fx.sandbox(&[]).sabotage(Sabotage::Fail(call, libc::EIO));
+            let run = fx.sandbox(&[]).inject_fault(SyscallFault::Fail(call, libc::EIO));
             run.run(&["sh", "-c", &escape(fx)]).refused(step).says("Input/output error");
             assert!(!fx.exists(fx.outside("escaped")));
         }
-        let unused = fx.sandbox(&[]).sabotage(Sabotage::Fail(libc::SYS_acct, libc::EIO));
+        let unused = fx.sandbox(&[]).inject_fault(SyscallFault::Fail(libc::SYS_acct, libc::EIO));
         assert_eq!(unused.run(&["sh", "-c", &escape(fx)]).exits(0).stdout, "ran\n");
     });
 }
 
 #[test]
-fn descriptors_run_out_at_any_step() {
+fn file_descriptors_run_out_at_any_step() {
     on_linux_backends(|fx| {
         let mut statuses = Vec::new();
         for limit in (5..48).step_by(if runs() > 1000 { 1 } else { 3 }).chain([256]) {
@@ -61,7 +61,8 @@ fn descriptors_run_out_at_any_step() {
             match run.status {
                 0 => assert_eq!(run.stdout, "ran\n"),
                 125 => _ = run.refused("Too many open files"),
-                // A supervisor that runs out later gives the command that errno.
+                // If the supervisor runs out of file descriptors later, the command gets that
+                // errno.
                 _ => {
                     let said =
                         ["Too many open files", "Error 24"].map(|it| run.stderr.contains(it));
@@ -95,7 +96,7 @@ fn the_disk_is_full() {
     });
 }
 
-/// Under a cap it is the runner that writes, so the command cannot tell.
+/// With an output cap the runner does the writing, so the command does not see the error.
 #[test]
 fn the_disk_that_takes_the_output_is_full() {
     on_linux_backends(|fx| {

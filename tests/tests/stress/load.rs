@@ -10,18 +10,18 @@ use std::time::{Duration, Instant};
 use sandbox_kit::{Command, Policy, Preset, Stdio, Termination};
 use sandbox_tests::{Column, DEADLINE, Engine, Fixture, User, each_column_where, eventually, skip};
 
-use crate::orphans::Orphanage;
-use crate::{alone, cgroup_folder, names, runs};
+use crate::orphans::Subreaper;
+use crate::{cgroup_directory, names, run_exclusively, runs};
 
 const AT_A_TIME: usize = 200;
 const BACKENDS: [&str; 7] = ["auto", "auto", "auto", "auto", "landlock", "bubblewrap", "host"];
 
-/// Says who it is and which cgroups it is in, then does as `$1` says.
+/// A script that prints its identity and its cgroups, and then ends in the way that `$1` names.
 const SCRIPT: &str = r#"echo "$0" $(cat /proc/self/cgroup); sleep 600 & eval "$1""#;
 
 #[test]
 fn nothing_is_left_and_no_run_gets_anothers_output() {
-    let _turn = alone();
+    let _turn = run_exclusively();
     let fx = Fixture::new(Column::AUTO, User::Current);
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
     let raised = rustix::process::Rlimit { current: limit.maximum, ..limit };
@@ -45,7 +45,7 @@ fn nothing_is_left_and_no_run_gets_anothers_output() {
 
 #[test]
 fn no_container_is_left() {
-    let _turn = alone();
+    let _turn = run_exclusively();
     each_column_where(
         |column| column.name == "docker",
         |fx| {
@@ -55,10 +55,10 @@ fn no_container_is_left() {
     );
 }
 
-/// Makes `count` runs, after which this process and the host must hold nothing of them.
+/// Makes `count` runs, and asserts that they leave nothing in this process or on the host.
 fn batch(fx: &Fixture, backends: &[&str], count: usize, at_a_time: usize) {
-    let (orphanage, _temporary) = (Orphanage::open(), Temporary::set(&fx.mkdir(fx.path("tmp"))));
-    let (before, began, next) = (holdings(), Instant::now(), AtomicUsize::new(0));
+    let (subreaper, _temporary) = (Subreaper::start(), TmpdirGuard::set(&fx.mkdir(fx.path("tmp"))));
+    let (before, began, next) = (open_fds_and_threads(), Instant::now(), AtomicUsize::new(0));
     let work = || {
         let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for number in numbers.take_while(|number| *number < count) {
@@ -69,9 +69,9 @@ fn batch(fx: &Fixture, backends: &[&str], count: usize, at_a_time: usize) {
     println!("{count} runs on {backends:?} in {:.0?}", began.elapsed());
 
     // Nothing is reaped here, so a zombie counts too.
-    eventually("every process is gone", || orphanage.inmates().is_empty());
-    eventually("every descriptor and thread is given back", || holdings() == before);
-    assert_eq!(names(&fx.path("tmp")), [""; 0], "folders are left");
+    eventually("every process is gone", || subreaper.orphans().is_empty());
+    eventually("every descriptor and thread is given back", || open_fds_and_threads() == before);
+    assert_eq!(names(&fx.path("tmp")), [""; 0], "directories are left");
     let mounts = read_to_string("/proc/self/mountinfo").expect("this process's mounts");
     assert!(!mounts.contains(&fx.path("")), "mounts are left: {mounts}");
 }
@@ -106,7 +106,7 @@ fn one_run(fx: &Fixture, number: usize, backend: &str) {
             let output =
                 command.arg("wait").timeout(Duration::from_millis(30)).output().expect("a run");
             assert_eq!(output.report.termination, Termination::TimedOut);
-            // It may not have got that far.
+            // The command may have timed out before it printed anything.
             if output.stdout.is_empty() {
                 return;
             }
@@ -117,7 +117,7 @@ fn one_run(fx: &Fixture, number: usize, backend: &str) {
             let mut line = String::new();
             let stdout = child.stdout.as_mut().expect("a pipe");
             BufReader::new(stdout).read_line(&mut line).expect("a line");
-            // The control: while it runs, what must later be gone is where it is looked for.
+            // As a control, check that the run's resources are found while it is still running.
             assert!(cgroups(&line, backend).iter().all(|it| Path::new(it).exists()), "{line}");
             assert!(!number.is_multiple_of(3) || !names(&fx.path("tmp")).is_empty());
             if ending == 3 {
@@ -128,20 +128,20 @@ fn one_run(fx: &Fixture, number: usize, backend: &str) {
         }
     };
     assert_eq!((first_line.split(' ').next(), first_line.lines().count()), (Some(&*token), 1));
-    for folder in cgroups(&first_line, backend) {
-        assert!(!Path::new(&folder).exists(), "{folder} is left");
+    for directory in cgroups(&first_line, backend) {
+        assert!(!Path::new(&directory).exists(), "{directory} is left");
     }
 }
 
-/// The folders of the cgroups that were made for a run. A container's are its engine's.
+/// The directories of the cgroups that were created for a run. A container's belong to its engine.
 fn cgroups(first_line: &str, backend: &str) -> Vec<String> {
     let own = read_to_string("/proc/self/cgroup").expect("this process's cgroups");
     let is_made = |line: &&str| backend != "docker" && !own.lines().any(|it| it == *line);
-    first_line.split_whitespace().skip(1).filter(is_made).map(cgroup_folder).collect()
+    first_line.split_whitespace().skip(1).filter(is_made).map(cgroup_directory).collect()
 }
 
-/// How many descriptors this process has, and how many threads of the library's.
-fn holdings() -> [usize; 2] {
+/// How many file descriptors this process has, and how many threads of the library's.
+fn open_fds_and_threads() -> [usize; 2] {
     // The test runner's own threads come and go; the library names its own.
     let is_ours = |id: &String| {
         read_to_string(format!("/proc/self/task/{id}/comm"))
@@ -156,21 +156,21 @@ fn resident_kib() -> usize {
     line.trim_end_matches("kB").trim().parse().expect("a size")
 }
 
-/// While it lives, the library makes its folders where nobody else does. Holds the earlier `TMPDIR`.
-struct Temporary(OsString);
+/// Points `TMPDIR` at a private directory, and restores the previous value when dropped.
+struct TmpdirGuard(OsString);
 
 #[allow(unsafe_code)]
-impl Temporary {
-    fn set(folder: &str) -> Self {
+impl TmpdirGuard {
+    fn set(directory: &str) -> Self {
         let earlier = Self(std::env::temp_dir().into());
         // SAFETY: tests take turns, and no run is under way.
-        unsafe { std::env::set_var("TMPDIR", folder) };
+        unsafe { std::env::set_var("TMPDIR", directory) };
         earlier
     }
 }
 
 #[allow(unsafe_code)]
-impl Drop for Temporary {
+impl Drop for TmpdirGuard {
     fn drop(&mut self) {
         // SAFETY: as in `set`.
         unsafe { std::env::set_var("TMPDIR", &self.0) };

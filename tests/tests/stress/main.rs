@@ -3,7 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod faults;
-mod killed;
+mod killed_caller;
 mod load;
 mod orphans;
 
@@ -16,14 +16,14 @@ fn runs() -> usize {
     std::env::var("SANDBOX_STRESS_RUNS").map_or(400, |runs| runs.parse().expect("a number of runs"))
 }
 
-/// The load test counts what this process holds, so tests take turns.
-fn alone() -> MutexGuard<'static, ()> {
+/// The load test counts this process's resources, so the tests run one at a time.
+fn run_exclusively() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn on_linux_backends(test: impl FnMut(&Fixture)) {
-    let _turn = alone();
+    let _turn = run_exclusively();
     each_column_where(
         |column| ["namespaces", "landlock", "bubblewrap"].contains(&column.name),
         test,
@@ -35,15 +35,15 @@ fn escape(fx: &Fixture) -> String {
     format!("{{ echo out > {}; }} 2>/dev/null; echo ran", fx.outside("escaped"))
 }
 
-/// The folder for a line of `/proc/PID/cgroup`.
-fn cgroup_folder(line: &str) -> String {
+/// The directory for a line of `/proc/PID/cgroup`.
+fn cgroup_directory(line: &str) -> String {
     let [_, controllers, path] = line.splitn(3, ':').collect::<Vec<_>>()[..] else {
         panic!("{line} is no cgroup")
     };
     format!("/sys/fs/cgroup/{controllers}{path}")
 }
 
-fn names(folder: &str) -> Vec<String> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+fn names(directory: &str) -> Vec<String> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
     entries.map(|entry| entry.file_name().to_string_lossy().into()).collect()
 }

@@ -10,20 +10,20 @@ use sandbox_tests::DEADLINE;
 
 use crate::names;
 
-/// While it lives this process adopts its orphaned descendants, so none can be left unseen: an init,
+/// Makes this process a child subreaper until dropped, so that every orphan is noticed: an init,
 /// a command that has not got to its exec, or a daemon.
-pub struct Orphanage {
+pub struct Subreaper {
     earlier: Vec<Pid>,
 }
 
-impl Orphanage {
-    pub fn open() -> Self {
+impl Subreaper {
+    pub fn start() -> Self {
         set_child_subreaper(Some(getpid())).expect("a subreaper");
         Self { earlier: children() }
     }
 
-    /// The children since it opened, dead or alive.
-    pub fn inmates(&self) -> Vec<Pid> {
+    /// The children that have appeared since `start`, zombies included.
+    pub fn orphans(&self) -> Vec<Pid> {
         children().into_iter().filter(|pid| !self.earlier.contains(pid)).collect()
     }
 
@@ -34,15 +34,15 @@ impl Orphanage {
             let words = read_to_string(format!("/proc/{}/cmdline", pid.as_raw_pid()));
             format!("{}: {}", pid.as_raw_pid(), words.unwrap_or_default().replace('\0', " "))
         };
-        self.inmates().into_iter().filter(lives).map(describe).collect()
+        self.orphans().into_iter().filter(lives).map(describe).collect()
     }
 
     /// Waits until all have ended by themselves.
     #[track_caller]
-    pub fn assert_it_empties(&self) {
+    pub fn assert_all_exit(&self) {
         let start = Instant::now();
-        // One that ends may leave orphans of its own.
-        while !self.inmates().is_empty() {
+        // A process that ends may leave orphans of its own.
+        while !self.orphans().is_empty() {
             let left = self.survivors();
             assert!(start.elapsed() < DEADLINE, "processes are left: {left:#?}");
             std::thread::sleep(Duration::from_millis(5));
@@ -50,10 +50,10 @@ impl Orphanage {
     }
 }
 
-impl Drop for Orphanage {
-    /// A failing test leaves nothing either.
+impl Drop for Subreaper {
+    /// Kills the remaining orphans, so that a failing test leaves none.
     fn drop(&mut self) {
-        while let Some(pid) = self.inmates().pop() {
+        while let Some(pid) = self.orphans().pop() {
             let _ = kill_process(pid, Signal::KILL);
             let _ = waitpid(Some(pid), WaitOptions::empty());
         }
@@ -69,9 +69,9 @@ fn children() -> Vec<Pid> {
 
 #[test]
 fn an_orphan_in_a_session_of_its_own_is_found() {
-    let _turn = crate::alone();
-    let orphanage = Orphanage::open();
+    let _turn = crate::run_exclusively();
+    let subreaper = Subreaper::start();
     let mut shell = std::process::Command::new("sh");
     assert!(shell.args(["-c", "setsid sleep 600 &"]).status().unwrap().success());
-    assert_eq!(orphanage.survivors().len(), 1);
+    assert_eq!(subreaper.survivors().len(), 1);
 }

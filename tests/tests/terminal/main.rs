@@ -2,14 +2,14 @@
 
 #![cfg(target_os = "linux")]
 
-mod screen;
+mod pty_shell;
 
+use pty_shell::{PROMPT, PtyShell};
 use rustix::process::{Pid, Signal, kill_process};
 use sandbox_tests::{Fixture, each_column_where, tool};
-use screen::{PROMPT, Screen};
 
 /// Whatever `test` does, the terminal must end up as it was.
-fn at_a_terminal(mut test: impl FnMut(&Fixture, &mut Screen)) {
+fn at_a_terminal(mut test: impl FnMut(&Fixture, &mut PtyShell)) {
     if ["bash", "setsid", "python3"].into_iter().any(|name| tool(name).is_none()) {
         return;
     }
@@ -17,7 +17,7 @@ fn at_a_terminal(mut test: impl FnMut(&Fixture, &mut Screen)) {
     each_column_where(
         |column| wanted.contains(&column.name),
         |fx| {
-            let mut screen = Screen::open(fx);
+            let mut screen = PtyShell::open(fx);
             let modes = screen.modes();
             test(fx, &mut screen);
             assert_eq!(screen.modes(), modes);
@@ -103,7 +103,7 @@ fn redirected_streams_stay_separate_and_exact() {
 }
 
 #[test]
-fn in_a_pipeline_the_keys_go_to_whoever_asks() {
+fn in_a_pipeline_input_goes_to_the_process_that_reads_it() {
     at_a_terminal(|fx, screen| {
         let waiting = "sh -c 'echo $((6*7)); until [ -e over ]; do sleep 0.02; done'";
         let pager = "(read first; echo $first; read word < /dev/tty; echo pager-$word; touch over)";
@@ -119,7 +119,7 @@ fn in_a_pipeline_the_keys_go_to_whoever_asks() {
 }
 
 #[test]
-fn a_background_job_leaves_the_keyboard_alone() {
+fn a_background_job_does_not_read_the_terminal() {
     at_a_terminal(|_, screen| {
         screen.enter("$RUN -- sh -c 'echo $((6*7)); read word; echo got-$word' &").expect("42");
         screen.enter("echo $((7*7))").expect("49");
@@ -129,7 +129,7 @@ fn a_background_job_leaves_the_keyboard_alone() {
 }
 
 #[test]
-fn the_command_has_another_terminal_and_cannot_type_into_the_callers() {
+fn the_command_has_its_own_pty_and_cannot_inject_input_into_the_callers() {
     const TYPE: &str = "import fcntl, os, sys, termios
 for opened in (lambda: 0, lambda: os.open('/dev/tty', os.O_RDWR), lambda: os.open(sys.argv[1], os.O_RDWR)):
     try:
@@ -150,7 +150,8 @@ print('tried')";
         assert_eq!(screen.run("echo after"), "after\r\n");
         assert!(!fx.exists("typed"));
 
-        // Where the kernel lets a program type at all, the same program does so with no sandbox.
+        // As a control, the same program succeeds without a sandbox where the kernel allows
+        // TIOCSTI.
         let switch = std::fs::read_to_string("/proc/sys/dev/tty/legacy_tiocsti");
         if fx.user.is_root() || !switch.is_ok_and(|value| value.trim() == "0") {
             screen.enter("python3 type.py $(tty)");
@@ -162,7 +163,7 @@ print('tried')";
 }
 
 #[test]
-fn the_terminal_is_restored_on_every_way_out() {
+fn the_terminal_is_restored_however_the_run_ends() {
     at_a_terminal(|_, screen| {
         let modes = screen.modes();
         for (flags, ending) in [
@@ -170,7 +171,8 @@ fn the_terminal_is_restored_on_every_way_out() {
             ("", "kill -9 $$"),
             ("--max-output 1K --on-max-output kill", "exec yes"),
         ] {
-            // Not the last of its line, so that the shell does not put the modes back itself.
+            // Another command follows on the line, so that the shell does not restore the modes
+            // itself.
             let shown =
                 screen.run(&format!("($RUN {flags} -- sh -c 'stty raw -echo; {ending}'; stty -a)"));
             assert!(shown.contains(" icanon") && shown.contains(" echo "), "{shown}");

@@ -63,13 +63,13 @@ fn project(fx: &Fixture, dependencies: &[&str]) {
     fx.write("src/main.rs", format!("fn main() {{ {prints} }}"));
 }
 
-/// Puts the running toolchain under the fixture's home, and gives a `PATH` that has it.
+/// Puts the running toolchain under the fixture's home, and returns a `PATH` that has it.
 fn install_toolchain(fx: &Fixture) -> String {
     let sysroot = Command::new("rustc").args(["--print", "sysroot"]).output().expect("rustc runs");
     let sysroot = String::from_utf8_lossy(&sysroot.stdout).trim().to_owned();
     let toolchain = fx.mkdir(fx.home(".rustup/toolchains/stable"));
     if !sysroot.starts_with("/usr") {
-        // Hard links, unless the home is on another file system.
+        // This makes hard links, unless the home directory is on another file system.
         let script = r#"cp -al "$0/bin" "$0/lib" "$1" 2>/dev/null || cp -r "$0/bin" "$0/lib" "$1""#;
         assert!(
             Command::new("sh")
@@ -83,7 +83,7 @@ fn install_toolchain(fx: &Fixture) -> String {
 }
 
 #[test]
-fn seeding_the_cache_follows_no_link_that_a_command_left_there() {
+fn seeding_the_cache_follows_no_symlink_that_a_command_left_there() {
     with_tools(&[], |fx| {
         fx.write(fx.home(".cargo/config.toml"), "");
         let script =
@@ -124,7 +124,7 @@ fn builds_with_the_hosts_crates_and_keeps_what_it_fetches_to_itself() {
         assert_eq!(server.connections(), requests);
         assert_eq!(list_host_cache(), host_cache);
 
-        // The host's crate came by a link, and another workspace has a cache of its own.
+        // The host's crate was linked into the cache, and another workspace has its own cache.
         assert_eq!(
             on_host(fx, "find ~/.cache -name '*.crate' -printf '%f %y\\n' | sort"),
             "one-1.0.0.crate l\ntwo-1.0.0.crate f"

@@ -8,7 +8,7 @@ const EVERYDAY: &str = "echo 1 > a; git add .; git commit -qm first; git switch 
     echo 2 > a; git stash -q; git stash pop -q; git commit -qam second; git gc -q
     git status --porcelain; git log -1 --format=%an:%s; git ls-files";
 
-/// The identity is a link into a folder of dotfiles, as it often is.
+/// The identity is a symlink into a directory of dotfiles, as it often is.
 fn with_git(mut test: impl FnMut(&Fixture)) {
     with_tools(&["git"], |fx| {
         let identity =
@@ -78,7 +78,7 @@ fn no_git_is_run_on_the_host_to_find_the_repository() {
 }
 
 #[test]
-fn a_pointer_that_does_not_link_back_grants_nothing() {
+fn a_gitdir_file_that_does_not_point_back_grants_nothing() {
     with_git(|fx| {
         let other = fx.mkdir(fx.outside("other"));
         on_host(
@@ -109,7 +109,7 @@ fn changing_the_config_fails_and_names_the_flag() {
 }
 
 #[test]
-fn redirections_made_inside_are_set_aside() {
+fn redirections_made_inside_are_quarantined() {
     let module = "mkdir -p .git/modules/a/b/hooks; touch .git/modules/a/b/HEAD";
     let cases = [
         (".git/commondir", "echo ../evil > .git/commondir; chmod 555 .git".to_owned()),

@@ -7,7 +7,7 @@ use sandbox_tests::{Fixture, Invocation, User, as_root, skip, with_second_user};
 use crate::{inside, with_tools};
 
 #[test]
-fn a_workspace_behind_a_link_with_spaces_and_accents() {
+fn a_workspace_behind_a_symlink_with_spaces_and_accents() {
     with_tools(&[], |fx| {
         let real = fx.mkdir(fx.outside("my pröject [old]"));
         let link = fx.symlink(&real, fx.home("shortcut"));
@@ -19,7 +19,7 @@ fn a_workspace_behind_a_link_with_spaces_and_accents() {
 }
 
 #[test]
-fn a_link_to_a_hidden_installation_names_a_grant_that_is_enough() {
+fn a_symlink_to_a_hidden_installation_names_a_grant_that_is_enough() {
     with_tools(&[], |fx| {
         let data = fx.write(fx.home("tool/lib/data"), "found");
         let program = fx.write(fx.home("tool/bin/tool"), format!("#!/bin/sh\ncat {data}"));
@@ -31,11 +31,11 @@ fn a_link_to_a_hidden_installation_names_a_grant_that_is_enough() {
     });
 }
 
-/// Every fixture lies in the temporary folder, which is private and so hides it by itself.
+/// Every fixture lies in the temporary directory, which is private and so hides it by itself.
 #[test]
 fn a_workspace_and_a_home_that_are_not_under_tmp() {
     with_tools(&[], |fx| {
-        // Cargo's folder may be closed to other users.
+        // Cargo's directory may be closed to other users.
         if fx.user != User::Current {
             return;
         }
@@ -53,7 +53,7 @@ fn a_workspace_and_a_home_that_are_not_under_tmp() {
 }
 
 #[test]
-fn a_background_child_that_holds_stdout_keeps_nobody_waiting() {
+fn a_background_child_that_holds_stdout_does_not_delay_the_runner() {
     with_tools(&[], |fx| {
         for flags in [&[][..], &["--max-output", "1M"]] {
             assert_eq!(inside(fx, flags, "sleep 600 & echo done"), "done");
@@ -75,7 +75,7 @@ fn a_shell_sees_its_files_while_background_jobs_end() {
 }
 
 #[test]
-fn root_in_another_users_checkout_becomes_its_owner_or_is_told_the_cure() {
+fn root_in_another_users_checkout_becomes_its_owner_or_gets_a_hint() {
     if !with_second_user() {
         return;
     }
@@ -119,7 +119,7 @@ fn a_resolv_conf_that_links_into_run_and_no_bash() {
     });
 }
 
-/// Root owns these with no capability at all. Here they are the test's own, in its own namespaces:
+/// Root can open these without any capability. The test uses its own, in its own namespaces:
 /// a setting of a network that has nothing in it, and a file in the place of a device.
 #[test]
 fn root_cannot_change_a_kernel_setting_or_open_another_device() {

@@ -16,7 +16,7 @@ fn with_tools(tools: &[&str], mut test: impl FnMut(&Fixture)) {
         |column| wanted.contains(&column.name),
         |fx| match tools.iter().find(|it| try_on_host(fx, &format!("command -v {it}")).status != 0)
         {
-            Some(absent) => skip(absent, "it is not in a system folder"),
+            Some(absent) => skip(absent, "it is not in a system directory"),
             None => test(fx),
         },
     );

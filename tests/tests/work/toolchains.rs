@@ -99,7 +99,7 @@ fn node_has_webassembly_and_children_and_npm_installs() {
 #[test]
 fn programs_under_the_home_run_if_they_are_of_a_toolchain() {
     with_tools(&[], |fx| {
-        for (folder, status) in [
+        for (directory, status) in [
             (".pyenv/versions/3/bin", 0),
             (".nvm/versions/node/22/bin", 0),
             (".sdkman/candidates/java/21/bin", 0),
@@ -107,10 +107,10 @@ fn programs_under_the_home_run_if_they_are_of_a_toolchain() {
             ("own-jdk/bin", 0),
             ("projects/bin", 127),
         ] {
-            let folder = fx.mkdir(fx.home(folder));
-            on_host(fx, &format!("cd {folder}; echo '#!/bin/sh' > tool; chmod +x tool"));
+            let directory = fx.mkdir(fx.home(directory));
+            on_host(fx, &format!("cd {directory}; echo '#!/bin/sh' > tool; chmod +x tool"));
             let sandbox = fx.sandbox(&[]).env("JAVA_HOME", fx.home("own-jdk"));
-            sandbox.run(&[&format!("{folder}/tool")]).exits(status);
+            sandbox.run(&[&format!("{directory}/tool")]).exits(status);
         }
     });
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::Result;
 
-use super::{Bench, Target, in_turns, time};
+use super::{Bench, Target, interleaved_medians, time};
 
 /// Small crates are the hard case: they make the most calls for their time.
 const CRATES: usize = 6;
@@ -16,19 +16,19 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         let mut command = bench.sandbox(&format!("{flags} -- cargo build --quiet --offline"));
         time(command.stderr(std::process::Stdio::null()))
     };
-    let times = in_turns(7, [&mut || build("--audit"), &mut || build("")])?;
+    let times = interleaved_medians(7, [&mut || build("--audit"), &mut || build("")])?;
     bench.ratio("cargo build with --audit against without", times, "ms", Target::at_most(1.5));
     Ok(())
 }
 
 /// A program and its libraries.
 fn write_project(bench: &Bench) -> Result<()> {
-    let write = |folder: &str, name: &str, source: (&str, &str), dependencies: &str| {
-        let folder = bench.workspace().join(folder);
-        fs::create_dir_all(folder.join("src"))?;
+    let write = |directory: &str, name: &str, source: (&str, &str), dependencies: &str| {
+        let directory = bench.workspace().join(directory);
+        fs::create_dir_all(directory.join("src"))?;
         let package = format!("[package]\nname = '{name}'\nedition = '2021'\n");
-        fs::write(folder.join("Cargo.toml"), package + "[dependencies]\n" + dependencies)?;
-        fs::write(folder.join("src").join(source.0), source.1)
+        fs::write(directory.join("Cargo.toml"), package + "[dependencies]\n" + dependencies)?;
+        fs::write(directory.join("src").join(source.0), source.1)
     };
     let library = "pub fn words(text: &str) -> std::collections::BTreeSet<&str> {
         text.split(' ').collect()

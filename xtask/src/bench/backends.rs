@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{Bench, Target, in_turns, time};
+use super::{Bench, Target, interleaved_medians, time};
 use crate::shell;
 
 pub fn run(bench: &mut Bench) -> Result<()> {
@@ -13,9 +13,11 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let (mut bubblewrap, mut plain) = (on("bubblewrap"), plain_bwrap(bench)?);
     let (mut landlock, mut namespaces) = (on("landlock"), on("namespaces"));
 
-    let times = in_turns(200, [&mut || time(&mut bubblewrap), &mut || time(&mut plain)])?;
+    let times =
+        interleaved_medians(200, [&mut || time(&mut bubblewrap), &mut || time(&mut plain)])?;
     bench.ratio("bubblewrap against bwrap with its mounts", times, "ms", Target::at_most(1.5));
-    let times = in_turns(200, [&mut || time(&mut landlock), &mut || time(&mut namespaces)])?;
+    let times =
+        interleaved_medians(200, [&mut || time(&mut landlock), &mut || time(&mut namespaces)])?;
     bench.ratio("landlock against namespaces", times, "ms", Target::at_most(1.0));
     Ok(())
 }

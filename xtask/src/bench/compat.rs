@@ -4,7 +4,7 @@ use std::fs::{self, File};
 
 use anyhow::Result;
 
-use super::{Bench, Target, in_turns, time};
+use super::{Bench, Target, interleaved_medians, time};
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let mut plain = bench.sandbox("-- /bin/echo 1");
@@ -14,7 +14,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     fs::write(&input, "{}")?;
     let mut call = || time(call.stdin(File::open(&input)?));
     let [plain, exec, call] =
-        in_turns(300, [&mut || time(&mut plain), &mut || time(&mut exec), &mut call])?;
+        interleaved_medians(300, [&mut || time(&mut plain), &mut || time(&mut exec), &mut call])?;
     bench.ratio("--exec against a plain run", [exec, plain], "ms", Target::at_most(1.2));
     bench.ratio(
         "call without limits against a plain run",
@@ -40,7 +40,7 @@ fn replay(bench: &mut Bench) -> Result<()> {
         command.env("HOME", home.path());
     }
     time(&mut take)?;
-    let times = in_turns(20, [&mut || time(&mut replayed), &mut || time(&mut login)])?;
+    let times = interleaved_medians(20, [&mut || time(&mut replayed), &mut || time(&mut login)])?;
     bench.ratio("a replay against a login shell", times, "ms", Target::at_most(0.1));
     Ok(())
 }

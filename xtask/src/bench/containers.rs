@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result};
 
-use super::{Bench, Target, in_turns, time};
+use super::{Bench, Target, interleaved_medians, time};
 use crate::shell;
 
 /// The `container` preset, as flags of `docker run`.
@@ -31,14 +31,14 @@ fn measure(bench: &Bench, image: &str) -> Result<[f64; 2]> {
         theirs.arg(format!("--volume={workspace}{path}:{workspace}{path}:{mode}"));
     }
     theirs.args(["--workdir", workspace, image, "/busybox", "true"]);
-    in_turns(20, [&mut || time(&mut ours), &mut || time(&mut theirs)])
+    interleaved_medians(20, [&mut || time(&mut ours), &mut || time(&mut theirs)])
 }
 
-/// It holds nothing but a static BusyBox.
+/// Imports an image that contains only a static BusyBox.
 fn import(image: &str) -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    fs::copy("/bin/busybox", folder.path().join("busybox")).context("install busybox-static")?;
-    shell::run(shell::command("tar -cf image.tar busybox").current_dir(&folder))?;
-    shell::output(shell::command("docker import image.tar").arg(image).current_dir(&folder))?;
+    let directory = tempfile::tempdir()?;
+    fs::copy("/bin/busybox", directory.path().join("busybox")).context("install busybox-static")?;
+    shell::run(shell::command("tar -cf image.tar busybox").current_dir(&directory))?;
+    shell::output(shell::command("docker import image.tar").arg(image).current_dir(&directory))?;
     Ok(())
 }

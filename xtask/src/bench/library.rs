@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Bench, Target, in_turns};
+use super::{Bench, Target, interleaved_medians};
 use crate::shell;
 
 /// With `SANDBOX_BENCH_RUNNER`, the `host_program` example is taken from beside it.
@@ -21,7 +21,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             Ok(shell::output(&mut command)?.trim().parse()?)
         };
         let large = format!("2048 16 {manner}");
-        let times = in_turns(3, [&mut || measure(&large), &mut || measure(small)])?;
+        let times = interleaved_medians(3, [&mut || measure(&large), &mut || measure(small)])?;
         bench.ratio(&format!("2 GiB and 16 {manner} threads"), times, "ms", Target::at_most(1.5));
     }
     Ok(())

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Bench, Target, in_turns};
+use super::{Bench, Target, interleaved_medians};
 use crate::shell;
 
 const GIB: u64 = 1 << 30;
@@ -29,7 +29,7 @@ fn streams(bench: &mut Bench) -> Result<()> {
     }
     let half = Target::between(0.5, f64::INFINITY);
     let capped = |cap: &str| bench.sandbox(&format!("--max-output {cap} -- {SOURCE}"));
-    let [plain, passed, dropped, captured] = in_turns(
+    let [plain, passed, dropped, captured] = interleaved_medians(
         5,
         [
             &mut || speed(&mut bench.command(SOURCE), GIB),
@@ -64,7 +64,7 @@ fn held(command: &mut Command, mut bytes: u64) -> Result<Child> {
     Ok(child)
 }
 
-/// In GiB a second, of a command that writes one, of which `delivered` bytes arrive.
+/// The throughput in GiB/s of a command that writes 1 GiB, of which `delivered` bytes arrive.
 fn speed(command: &mut Command, delivered: u64) -> Result<f64> {
     let start = Instant::now();
     let status = held(command.stderr(Stdio::null()), delivered)?.wait()?;
@@ -77,21 +77,21 @@ fn idle(bench: &mut Bench) -> Result<()> {
     let share = idle_share(&mut bench.sandbox(&command))?;
     bench.figure("an idle command", share, "% of a core", Target::at_most(1.0));
 
-    // An ordinary user has no cgroup, and is supervised by sampling.
+    // An ordinary user has no cgroup, so the runner enforces limits by sampling.
     if shell::output(&mut shell::command("id -u"))?.trim() == "0" {
-        let folder = tempfile::tempdir()?;
-        let runner = folder.path().join("sandbox-runner");
+        let directory = tempfile::tempdir()?;
+        let runner = directory.path().join("sandbox-runner");
         fs::copy(&bench.runner, &runner)?;
-        shell::run(shell::command("chown -R 54321").arg(folder.path()))?;
+        shell::run(shell::command("chown -R 54321").arg(directory.path()))?;
         let mut ordinary = bench.quiet(&runner);
-        ordinary.args(command.split(' ')).current_dir(&folder).env_remove("HOME");
+        ordinary.args(command.split(' ')).current_dir(&directory).env_remove("HOME");
         let share = idle_share(ordinary.uid(54321).gid(54321))?;
         bench.figure("the same without cgroups", share, "% of a core", Target::at_most(1.0));
     }
     Ok(())
 }
 
-/// The runner's own, while a shell and its child wait for input.
+/// The runner's own share of a CPU while a shell and its child wait for input.
 fn idle_share(command: &mut Command) -> Result<f64> {
     let mut runner = held(command.arg("echo; cat; :"), 1)?;
     let nanoseconds = || -> Result<f64> {

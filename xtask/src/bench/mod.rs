@@ -1,4 +1,5 @@
-//! `cargo xtask bench [NAME...]`. A time is only ever judged as a ratio to a peer's in the same run.
+//! `cargo xtask bench [NAME...]`. A time is only ever judged as a ratio to a peer's in the same
+//! run.
 //!
 //! It measures the release build, or the binary that `SANDBOX_BENCH_RUNNER` names.
 
@@ -165,9 +166,9 @@ impl fmt::Display for Target {
     }
 }
 
-/// Each contender's median. They take turns, each round led by the next, so that a change in the
+/// Each contender's median. Their runs are interleaved in rotating order, so that a change in the
 /// machine's load falls on all alike. A first round warms the caches and is not counted.
-pub fn in_turns<const N: usize>(
+pub fn interleaved_medians<const N: usize>(
     rounds: usize,
     contenders: [&mut dyn FnMut() -> Result<f64>; N],
 ) -> Result<[f64; N]> {

@@ -9,9 +9,10 @@ use std::thread;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Bench, Target, in_turns, time};
+use super::{Bench, Target, interleaved_medians, time};
 
-/// `localhost` needs no lookup on either side, and curl sends it to the proxy unless told otherwise.
+/// `localhost` needs no lookup on either side, and curl sends it to the proxy unless told
+/// otherwise.
 const ALLOW: &str = "--allow-host localhost:PORT --";
 
 /// The ways through the sandbox, each with the flags that make curl take it.
@@ -51,14 +52,16 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         for (route, flags) in ROUTES {
             let mut ours = curl(bench.sandbox(&format!("{allow} curl")), flags, &url);
             let mut direct = curl(bench.command("curl"), &["--noproxy", "*"], &url);
-            let times = in_turns(9, [&mut || time(&mut ours), &mut || time(&mut direct)])?;
+            let times =
+                interleaved_medians(9, [&mut || time(&mut ours), &mut || time(&mut direct)])?;
             bench.ratio(&format!("{what}, {route}"), times, "ms", Target::at_most(most));
         }
     }
 
     let (mut with, mut without) =
         (bench.sandbox(&format!("{allow} /bin/true")), bench.sandbox("-- /bin/true"));
-    let times = in_turns(300 / scale, [&mut || time(&mut with), &mut || time(&mut without)])?;
+    let times =
+        interleaved_medians(300 / scale, [&mut || time(&mut with), &mut || time(&mut without)])?;
     bench.ratio("start-up with an allow list", times, "ms", Target::at_most(1.25));
 
     let mut holder = bench.sandbox(&format!("{allow} python3 -c"));
@@ -73,7 +76,7 @@ fn curl(mut command: Command, route: &[&str], url: &str) -> Command {
     command
 }
 
-/// Answers `GET /N` with N bytes, and gives the port.
+/// Answers `GET /N` with N bytes, and returns the port.
 fn serve() -> Result<u16> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let port = listener.local_addr()?.port();
@@ -92,7 +95,8 @@ fn answer(mut stream: &TcpStream) -> Result<()> {
     let length = head.first().and_then(|line| line.split([' ', '/', '?']).nth(2));
     let mut left: usize = length.context("no path")?.parse()?;
     stream.set_nodelay(true)?;
-    // A proxy in between must not keep the connection either, or it would have less to do.
+    // A proxy must not reuse the connection either, or it would do less work than the direct
+    // client.
     let reply = format!("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {left}\r\n\r\n");
     stream.write_all(reply.as_bytes())?;
     while left > 0 {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Bench, Target, in_turns, time};
+use super::{Bench, Target, interleaved_medians, time};
 use crate::c_api;
 use crate::shell::{self, command};
 
@@ -26,7 +26,7 @@ pub fn c_abi(bench: &mut Bench) -> Result<()> {
         command.arg(RUNS.to_string());
         command
     });
-    let times = in_turns(31, [&mut || time(&mut ours), &mut || time(&mut theirs)])?;
+    let times = interleaved_medians(31, [&mut || time(&mut ours), &mut || time(&mut theirs)])?;
     let each = times.map(|time| time / f64::from(RUNS));
     bench.ratio("a run from C against one from Rust", each, "ms", Target::at_most(1.1));
     Ok(())

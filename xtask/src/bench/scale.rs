@@ -6,18 +6,18 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::startup::peak_memory_of;
-use super::{Bench, Target, in_turns, time};
+use super::{Bench, Target, interleaved_medians, time};
 
-/// "About tenfold".
+/// The growth that counts as linear for ten times the input.
 const GROWTH: f64 = 12.0;
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     for count in [100, 1000] {
-        let folder = bench.workspace().join(format!("rules-{count}"));
+        let directory = bench.workspace().join(format!("rules-{count}"));
         let mut policy = String::from("[filesystem]\ndeny = [\n");
         for index in 0..count {
-            fs::create_dir_all(folder.join(format!("{index}")))?;
-            fs::write(folder.join(format!("{index}/secret")), "")?;
+            fs::create_dir_all(directory.join(format!("{index}")))?;
+            fs::write(directory.join(format!("{index}/secret")), "")?;
             policy += &format!("\"{index}/secret\",\n");
         }
         fs::write(bench.workspace().join(format!("rules-{count}.toml")), policy + "]")?;
@@ -25,13 +25,16 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let flags = [1000, 100].map(|it| format!("--workspace rules-{it} --policy rules-{it}.toml"));
     compare(bench, "1,000 rules against 100", flags)?;
 
-    // Of each hundred folders, one holds only matches, and one holds a match among other files.
+    // Of each hundred directories, one holds only matches, and one holds a match among other files.
     for count in [20_000, 200_000] {
         for index in 0..count {
-            let (folder, file) = (index / 100, index % 100);
-            let path =
-                bench.workspace().join(format!("files-{count}/{}/{}", folder / 100, folder % 100));
-            let matches = folder % 100 == 0 || (folder % 100, file) == (1, 0);
+            let (directory, file) = (index / 100, index % 100);
+            let path = bench.workspace().join(format!(
+                "files-{count}/{}/{}",
+                directory / 100,
+                directory % 100
+            ));
+            let matches = directory % 100 == 0 || (directory % 100, file) == (1, 0);
             if file == 0 {
                 fs::create_dir_all(&path)?;
             }
@@ -53,7 +56,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
 fn compare(bench: &mut Bench, what: &str, flags: [String; 2]) -> Result<()> {
     let [mut large, mut small] =
         flags.each_ref().map(|it| bench.sandbox(&format!("{it} -- /bin/true")));
-    let times = in_turns(7, [&mut || time(&mut large), &mut || time(&mut small)])?;
+    let times = interleaved_medians(7, [&mut || time(&mut large), &mut || time(&mut small)])?;
     bench.ratio(&format!("{what}, time"), times, "ms", Target::at_most(GROWTH));
 
     let waiting = |flags: &str| -> Command {

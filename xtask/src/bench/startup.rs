@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Bench, Target, in_turns, time};
+use super::{Bench, Target, interleaved_medians, time};
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     for (flags, most) in [
@@ -16,11 +16,11 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     ] {
         let words = format!("{flags}-- /bin/true");
         let (mut ours, mut theirs) = (bench.sandbox(&words), bench.bubblewrap("/bin/true"));
-        let times = in_turns(500, [&mut || time(&mut ours), &mut || time(&mut theirs)])?;
+        let times = interleaved_medians(500, [&mut || time(&mut ours), &mut || time(&mut theirs)])?;
         bench.ratio(&format!("{words} against bubblewrap"), times, "ms", Target::at_most(most));
     }
 
-    let [peak] = in_turns(9, [&mut || peak_memory(bench)])?;
+    let [peak] = interleaved_medians(9, [&mut || peak_memory(bench)])?;
     bench.figure("the runner's peak memory", peak, "MiB", Target::at_most(6.0));
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::{Bench, Target, in_turns, time};
+use super::{Bench, Target, interleaved_medians, time};
 use crate::shell;
 
 const SPAWNS: &str = "i=0; while [ $i -lt 2000 ]; do /bin/true; i=$((i + 1)); done";
@@ -14,9 +14,10 @@ const CRATES: usize = 12;
 pub fn run(bench: &mut Bench) -> Result<()> {
     write_small_programs(bench)?;
     write_dependent_program(bench)?;
-    let build = |folder| format!("cd {folder} && rm -rf target && cargo build --quiet --offline");
+    let build =
+        |directory| format!("cd {directory} && rm -rf target && cargo build --quiet --offline");
     for (what, script, rounds, most) in [
-        // A folder that this user cannot enter makes it fail, on both sides.
+        // A directory that this user cannot enter makes it fail, on both sides.
         ("find /usr -type f", "find /usr -type f 2>/dev/null; [ $? -le 1 ]", 9, 1.2),
         ("2,000 process spawns", SPAWNS, 7, 1.3),
         ("cargo build with serde_json", &build("dependent"), 5, 1.3),
@@ -26,7 +27,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             with_script(bench.sandbox(&format!("--backend {name} -- /bin/sh -c")), script)
         });
         let mut plain = with_script(bench.command("/bin/sh -c"), script);
-        let [namespaces, landlock, plain] = in_turns(
+        let [namespaces, landlock, plain] = interleaved_medians(
             rounds,
             [&mut || time(&mut namespaces), &mut || time(&mut landlock), &mut || time(&mut plain)],
         )?;
@@ -41,7 +42,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-/// Both sides get the same variables, so that they build the same way.
+/// Both sides get the same environment variables, so that they build the same way.
 fn with_script(mut command: Command, script: &str) -> Command {
     let kept = ["PATH", "HOME", "CARGO_HOME", "RUSTUP_HOME"];
     command.env_clear().envs(std::env::vars().filter(|(name, _)| kept.contains(&&**name)));
@@ -49,7 +50,8 @@ fn with_script(mut command: Command, script: &str) -> Command {
     command
 }
 
-/// Mostly compiling, as most builds are. The dependency is in cargo's cache, since this program has it.
+/// Mostly compiling, as most builds are. The dependency is in cargo's cache, since this program has
+/// it.
 fn write_dependent_program(bench: &Bench) -> Result<()> {
     let root = bench.workspace().join("dependent");
     shell::run(shell::command("cargo new --quiet --vcs none").arg(&root))?;

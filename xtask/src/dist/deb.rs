@@ -14,7 +14,7 @@ pub fn file_name() -> Result<String> {
 }
 
 /// Where the libraries go, from `/usr`.
-pub fn library_folder() -> Result<String> {
+pub fn library_directory() -> Result<String> {
     Ok(format!("lib/{}", shell::output(&mut command("cc -print-multiarch"))?.trim()))
 }
 
@@ -22,9 +22,9 @@ fn architecture() -> Result<String> {
     Ok(shell::output(&mut command("dpkg --print-architecture"))?.trim().into())
 }
 
-/// Takes the files out of `prefix`, and lays them out in the new folder `root`.
+/// Takes the files out of `prefix`, and lays them out in the new directory `root`.
 pub fn build(prefix: &Path, root: &Path, deb: &Path, time: &str, effort: Effort) -> Result<()> {
-    let (usr, libraries) = (root.join("usr"), library_folder()?);
+    let (usr, libraries) = (root.join("usr"), library_directory()?);
     let libc = newest_libc(prefix)?;
     std::fs::create_dir(root)?;
     std::fs::rename(prefix, &usr)?;

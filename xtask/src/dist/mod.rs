@@ -24,18 +24,20 @@ pub fn run(args: &[String]) -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "`dist` packs for Linux; elsewhere use `cargo install`");
     match args {
         [] => pack(&release_build()?, Effort::Smallest),
-        [flag, folder] if flag == "--from" => pack(&std::path::absolute(folder)?, Effort::Quickest),
+        [flag, directory] if flag == "--from" => {
+            pack(&std::path::absolute(directory)?, Effort::Quickest)
+        }
         _ => bail!("usage: cargo xtask dist [--from DIR]"),
     }
 }
 
-/// The folder of the release profile's binary and libraries.
+/// The directory of the release profile's binary and libraries.
 pub fn release_build() -> Result<PathBuf> {
     shell::run(&mut command("cargo build --release --locked -p sandbox-runner -p sandbox-ffi"))?;
     Ok(shell::target_dir().join("release"))
 }
 
-pub fn folder() -> PathBuf {
+pub fn directory() -> PathBuf {
     shell::target_dir().join("dist")
 }
 
@@ -43,9 +45,9 @@ pub fn archive_name() -> Result<String> {
     Ok(format!("{NAME}-{VERSION}-{}.tar.gz", workspace::host()?))
 }
 
-pub use deb::{file_name as deb_name, library_folder as deb_library_folder};
+pub use deb::{file_name as deb_name, library_directory as deb_library_directory};
 
-/// As gzip's level.
+/// The value is gzip's compression level.
 #[derive(Clone, Copy)]
 pub enum Effort {
     Quickest = 1,
@@ -73,13 +75,13 @@ pub fn pack(built: &Path, effort: Effort) -> Result<()> {
     Ok(())
 }
 
-/// The time that every packed file bears, so that the same build packs to the same bytes.
+/// The mtime of every packed file, so that the same build packs to the same bytes.
 fn source_time() -> Result<String> {
     let committed = || shell::output(&mut command("git log -1 --format=%ct"));
     Ok(std::env::var("SOURCE_DATE_EPOCH").or_else(|_| committed())?.trim().into())
 }
 
-/// Takes away what the builder's umask added or withheld.
-fn normalize_modes(folder: &Path) -> Result<()> {
-    shell::run(command("chmod -R u=rwX,go=rX").arg(folder))
+/// Sets file modes that do not depend on the builder's umask.
+fn normalize_modes(directory: &Path) -> Result<()> {
+    shell::run(command("chmod -R u=rwX,go=rX").arg(directory))
 }

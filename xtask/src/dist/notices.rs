@@ -18,7 +18,7 @@ pub fn text() -> Result<String> {
     );
     let mut users = BTreeMap::<String, Vec<String>>::new();
     for package in workspace::packages(&format!("--filter-platform {}", workspace::host()?))? {
-        // The workspace's own crates have their folder after this, and so do not match.
+        // The workspace's own crates have their path after this, and so do not match.
         let title = format!("{} v{}", package.name(), package.text("version"));
         if linked.contains(title.as_str()) {
             list += &format!("{title}: {}\n", package.text("license"));
@@ -33,7 +33,7 @@ pub fn text() -> Result<String> {
 
 fn licence_texts(package: &Package) -> Result<BTreeSet<String>> {
     let mut texts = BTreeSet::new();
-    for entry in fs::read_dir(package.folder())? {
+    for entry in fs::read_dir(package.directory())? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().to_uppercase();
         let starts = ["LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "NOTICE"];

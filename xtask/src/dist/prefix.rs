@@ -1,4 +1,4 @@
-//! All that is installed, laid out as under `/usr/local`.
+//! Every installed file, laid out as under `/usr/local`.
 
 use std::path::Path;
 use std::process::Command;
@@ -16,8 +16,8 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "share/zsh/site-functions/_sandbox-runner"),
 ];
 
-/// Each folder of the source that is shipped whole, and where to.
-const FOLDERS: [(&str, &str); 3] = [
+/// Each directory of the source that is shipped whole, and where to.
+const DIRECTORIES: [(&str, &str); 3] = [
     ("crates/sandbox-runner/policies", "share/sandbox-runner/policies"),
     ("crates/sandbox-ffi/examples", "share/doc/sandbox-runner/examples"),
     ("docs", "share/doc/sandbox-runner"),
@@ -44,7 +44,7 @@ pub fn fill(prefix: &Path, built: &Path, time: &str) -> Result<()> {
     files::write(data.join("policy.schema.json"), ask(&["schema"])?)?;
     files::copy("xtask/packaging/apparmor", data.join("apparmor").join(NAME))?;
 
-    for (from, to) in FOLDERS {
+    for (from, to) in DIRECTORIES {
         let is_hidden = |path: &Path| path.iter().any(|it| it.as_encoded_bytes()[0] == b'.');
         for path in files::beneath(from)?.iter().filter(|path| !is_hidden(path)) {
             files::copy(Path::new(from).join(path), prefix.join(to).join(path))?;
@@ -60,12 +60,12 @@ pub fn fill(prefix: &Path, built: &Path, time: &str) -> Result<()> {
 fn programs(prefix: &Path, built: &Path) -> Result<()> {
     // The bitcode in a static library is for rustc alone, and confuses another version of LLVM.
     let archive = "--strip-debug -D --remove-section=.llvmbc --remove-section=.llvmcmd";
-    for (folder, name, how) in [
+    for (directory, name, how) in [
         ("bin", NAME, "--strip-all"),
         ("lib", "libsandbox_ffi.so", "--strip-unneeded"),
         ("lib", "libsandbox_ffi.a", archive),
     ] {
-        let copy = prefix.join(folder).join(name);
+        let copy = prefix.join(directory).join(name);
         files::copy(built.join(name), &copy)?;
         shell::run(command(&format!("strip {how}")).arg(copy))?;
     }
@@ -74,10 +74,10 @@ fn programs(prefix: &Path, built: &Path) -> Result<()> {
     in_prefix("ln -s sandbox-runner bin/mandala-sandbox")
 }
 
-pub fn pkg_config(prefix: &str, library_folder: &str) -> String {
+pub fn pkg_config(prefix: &str, library_directory: &str) -> String {
     format!(
         "prefix={prefix}\n\
-         libdir=${{prefix}}/{library_folder}\n\
+         libdir=${{prefix}}/{library_directory}\n\
          includedir=${{prefix}}/include\n\
          \n\
          Name: sandbox-ffi\n\

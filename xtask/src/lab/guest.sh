@@ -1,6 +1,7 @@
 #!/bin/busybox sh
 # shellcheck shell=dash
-# The init of the lab's machine. Each function pass_NAME is a pass, which stops at its first failure.
+# The init of the lab's machine. Each function pass_NAME is a pass, which stops at its first
+# failure.
 
 cgroups=/sys/fs/cgroup
 export PATH=/usr/bin:/bin RUST_BACKTRACE=0
@@ -12,11 +13,11 @@ pass_root() {
     suite limits
 }
 
-# The user's shell sits in the delegated cgroup itself, which the runner has to borrow.
+# The user's shell is in the delegated cgroup itself, so the runner must move it out and back.
 pass_delegated() {
     delegate home
     as_user home suite limits
-    is_tidy home
+    has_no_run_cgroups home
     [ -z "$(cat $cgroups/home/cgroup.subtree_control)" ]
     as_user home suite conformance
 }
@@ -25,7 +26,7 @@ pass_delegated() {
 pass_leaf() {
     delegate tree tree/shell
     as_user tree/shell suite limits cgroups:: memory::passing
-    is_tidy tree
+    has_no_run_cgroups tree
 }
 
 # Root and an ordinary user, as in a container that has no cgroup to give.
@@ -35,7 +36,7 @@ pass_container() {
     unshare -m sh -ec "umount $cgroups; /init suite limits memory::passing pids::the_tree"
 }
 
-# It shares most of its script with namespaces, so only the tests that its mounts and its init decide.
+# bubblewrap shares most of its setup with namespaces, so only mounts and the init are tested.
 pass_bubblewrap() {
     export SANDBOX_TEST_COLUMNS=bubblewrap SANDBOX_TEST_REQUIRE=bubblewrap,cgroups,flock
     suite conformance files:: processes:: network::
@@ -50,16 +51,17 @@ pass_no_namespaces() {
     suite limits memory::passing pids::the_tree lifetime::nothing
 }
 
-# Last, since systemd takes over as the init. Root's session, a user's, and a user's terminal.
+# This is last, since systemd takes over as init. It covers root's session, a user's session and a
+# user's terminal.
 pass_systemd() {
-    local tests='suite limits cgroups::the_report cgroups::they_go memory::passing'
+    local tests='suite limits cgroups::the_report cgroups::cgroups_are_removed memory::passing'
     systemctl start dbus.service user@1000.service
     systemd-run --quiet --scope sh -c "/init $tests"
     systemd-run --quiet --scope --slice=user-1000.slice su tester -c "/init $tests"
     su tester -c "XDG_RUNTIME_DIR=/run/user/1000 systemd-run --user --quiet --scope /init $tests"
     # systemd removes an empty scope in its own time.
-    for _ in $(seq 100); do is_tidy . >/dev/null && break; sleep 0.1; done
-    is_tidy .
+    for _ in $(seq 100); do has_no_run_cgroups . >/dev/null && break; sleep 0.1; done
+    has_no_run_cgroups .
 }
 
 suite() {
@@ -80,7 +82,7 @@ as_user() {
     sh -ec "echo 0 > $cgroups/$cgroup/cgroup.procs; exec su tester -c '/init $*'"
 }
 
-is_tidy() {
+has_no_run_cgroups() {
     ! find "$cgroups/$1" -type d -name 'sandbox-*' 2>/dev/null | grep .
 }
 
@@ -95,7 +97,7 @@ unit() {
     printf '%s\n' '[Unit]' DefaultDependencies=no "$@" >"$path"
 }
 
-# The least that gives a system manager, a user's manager, and a bus for each.
+# The minimal configuration for a system manager, a user manager, and a D-Bus for each.
 start_systemd() {
     mkdir -p /etc/systemd/system /etc/systemd/user /run/dbus /run/user/1000
     chown tester /run/user/1000
@@ -134,7 +136,7 @@ boot() {
     echo '127.0.0.1 localhost' >/etc/hosts
     ip link set lo up
     echo '+memory +pids +cpu' >$cgroups/cgroup.subtree_control
-    # With swap, a limit that leaves it out lets the memory tests' loads through.
+    # With swap enabled, the memory tests fail if a limit does not cover swap.
     insmod /lab/brd.ko rd_nr=1 rd_size=262144
     mkswap /dev/ram0 >/dev/null
     swapon /dev/ram0

@@ -1,4 +1,5 @@
-//! The machine's only file system: the suites, and a few of the host's programs with their libraries.
+//! The machine's only file system: the suites, and a few of the host's programs with their
+//! libraries.
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -23,18 +24,18 @@ const HOST_PROGRAMS: [&str; 8] = [
     "/lib/systemd/systemd",
 ];
 
-pub fn build(folder: &Path, kernel: &Kernel) -> Result<PathBuf> {
-    let root = tempfile::tempdir_in(folder)?;
+pub fn build(directory: &Path, kernel: &Kernel) -> Result<PathBuf> {
+    let root = tempfile::tempdir_in(directory)?;
     let put = |from: &Path, to: &Path| -> Result<()> {
         let to = root.path().join(to.strip_prefix("/")?);
-        fs::create_dir_all(to.parent().context("no folder")?)?;
+        fs::create_dir_all(to.parent().context("no directory")?)?;
         fs::copy(from, to).with_context(|| format!("cannot copy {}", from.display()))?;
         Ok(())
     };
     let host = HOST_PROGRAMS.iter().map(|path| (PathBuf::from(path), PathBuf::from(path)));
     for (from, to) in host.chain(built()?) {
         put(&from, &to)?;
-        // It fails for a static program, which needs none.
+        // `ldd` fails for a static program, which needs no libraries.
         let libraries = String::from_utf8(command("ldd").arg(&from).output()?.stdout)?;
         for library in libraries.split_whitespace().filter(|word| word.starts_with('/')) {
             put(library.as_ref(), library.as_ref())?;
@@ -45,13 +46,14 @@ pub fn build(folder: &Path, kernel: &Kernel) -> Result<PathBuf> {
     fs::write(&init, super::GUEST)?;
     fs::set_permissions(init, Permissions::from_mode(0o755))?;
 
-    let (image, mut pack) = (folder.join("initramfs.cpio"), command("sh -c"));
+    let (image, mut pack) = (directory.join("initramfs.cpio"), command("sh -c"));
     pack.arg("find . -mindepth 1 | cpio --create --format=newc --owner=0:0 --quiet");
     shell::run(pack.current_dir(&root).stdout(File::create(&image)?))?;
     Ok(image)
 }
 
-/// Each with its place in the machine. The whole workspace's features, as `cargo test` has them.
+/// Builds the suites and binaries with the features that `cargo test --workspace` uses. Returns the
+/// path of each on the host and in the guest.
 fn built() -> Result<Vec<(PathBuf, PathBuf)>> {
     let mut build = command("cargo build --workspace --message-format json-render-diagnostics");
     build.args(SUITES.map(|name| format!("--test={name}")));

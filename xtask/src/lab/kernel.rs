@@ -11,17 +11,17 @@ const PACKAGE: &str = "linux-image-cloud-amd64";
 
 pub struct Kernel {
     pub image: PathBuf,
-    /// A disk in memory, for swap.
+    /// The RAM disk driver, which provides a swap device.
     pub ram_disk_module: PathBuf,
 }
 
-pub fn fetch(folder: &Path) -> Result<Kernel> {
+pub fn fetch(directory: &Path) -> Result<Kernel> {
     if let Some(given) = std::env::var_os("SANDBOX_LAB_KERNEL") {
         return find(given.as_ref());
     }
-    let unpacked = folder.join("kernel");
+    let unpacked = directory.join("kernel");
     if !unpacked.exists() {
-        let download = tempfile::tempdir_in(folder)?;
+        let download = tempfile::tempdir_in(directory)?;
         shell::run(command("apt-get download").arg(package_name()?).current_dir(&download))?;
         let package = fs::read_dir(&download)?.next().context("apt-get fetched nothing")??;
         let contents = download.path().join("contents");
@@ -35,7 +35,7 @@ fn package_name() -> Result<String> {
     let depends = shell::output(command("apt-cache depends").arg(PACKAGE));
     let depends = depends.context("apt knows no kernel; run `apt-get update`")?;
     let name = depends.split_whitespace().find(|word| word.starts_with("linux-image-6.1."));
-    let way_out = "set SANDBOX_LAB_KERNEL to a folder with Debian 12's package unpacked in it";
+    let way_out = "set SANDBOX_LAB_KERNEL to a directory with Debian 12's package unpacked in it";
     name.map(Into::into).with_context(|| format!("{PACKAGE} is not Linux 6.1 here; {way_out}"))
 }
 

@@ -17,7 +17,8 @@ use anyhow::{Context, Result, ensure};
 use crate::shell;
 
 const GUEST: &str = include_str!("guest.sh");
-/// A test that is stuck says so after a minute, so this much silence means that the machine is.
+/// A stuck test prints a warning after a minute, so this much silence means that the guest has
+/// hung.
 /// QEMU's emulation of two CPUs now and then locks the whole guest up.
 const SILENCE: Duration = Duration::from_secs(100);
 const BOOTS: usize = 3;
@@ -27,10 +28,10 @@ pub fn run(names: &[String]) -> Result<()> {
     let passes: Vec<_> = passes.map(|name| (name, ())).collect();
     let mut pending: Vec<_> = shell::select(&passes, names)?.into_iter().map(|it| it.0).collect();
 
-    let folder = shell::target_dir().join("lab");
-    std::fs::create_dir_all(&folder)?;
-    let kernel = kernel::fetch(&folder)?;
-    let image = image::build(&folder, &kernel)?;
+    let directory = shell::target_dir().join("lab");
+    std::fs::create_dir_all(&directory)?;
+    let kernel = kernel::fetch(&directory)?;
+    let image = image::build(&directory, &kernel)?;
 
     let mut failed = Vec::new();
     for _ in 0..BOOTS {
@@ -44,14 +45,14 @@ pub fn run(names: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// Runs the pending passes, and says whether the machine hung. One that fails is never run again.
+/// Runs the pending passes, and returns whether the guest hung. A failed pass is never retried.
 fn boot<'a>(
     kernel: &Path,
     image: &Path,
     pending: &mut Vec<&'a str>,
     failed: &mut Vec<&'a str>,
 ) -> Result<bool> {
-    // No network, no disk and no shared folder: the machine can touch nothing of the host's.
+    // No network, no disk and no shared directory: the machine can touch nothing of the host's.
     let mut qemu = shell::command(
         "qemu-system-x86_64 -accel tcg -cpu qemu64 -smp 2 -m 2G \
          -nodefaults -nic none -display none -serial stdio -no-reboot",

@@ -21,7 +21,7 @@ pub fn deb(user: &User, _: Profile) -> Result<()> {
     shell::run(command("md5sum --check --quiet DEBIAN/md5sums").current_dir(&root))?;
     let prefix = root.join("usr");
     check_tool(user, &prefix, "vendor-completions")?;
-    check_libraries(user, &prefix, &prefix.join(dist::deb_library_folder()?), &root)?;
+    check_libraries(user, &prefix, &prefix.join(dist::deb_library_directory()?), &root)?;
 
     let profile = files::read(prefix.join("share/sandbox-runner/apparmor/sandbox-runner"))?;
     let attached = profile.lines().find_map(|line| line.strip_prefix("profile sandbox-runner /"));
@@ -30,16 +30,17 @@ pub fn deb(user: &User, _: Profile) -> Result<()> {
     Ok(())
 }
 
-/// The path of a file of the release, once its checksum is found right.
+/// Verifies the checksum of a file that `dist` made, and returns its path.
 fn download(name: &str) -> Result<PathBuf> {
-    let folder = dist::folder();
-    let sums = files::read(folder.join(dist::CHECKSUMS)).context("run `cargo xtask dist` first")?;
-    let actual = shell::output(command("sha256sum").arg(name).current_dir(&folder))?;
+    let directory = dist::directory();
+    let sums =
+        files::read(directory.join(dist::CHECKSUMS)).context("run `cargo xtask dist` first")?;
+    let actual = shell::output(command("sha256sum").arg(name).current_dir(&directory))?;
     ensure!(sums.contains(&actual), "{name} does not match its checksum");
-    Ok(folder.join(name))
+    Ok(directory.join(name))
 }
 
-fn check_tool(user: &User, prefix: &Path, zsh_folder: &str) -> Result<()> {
+fn check_tool(user: &User, prefix: &Path, zsh_directory: &str) -> Result<()> {
     let (runner, share) = (prefix.join("bin/sandbox-runner"), prefix.join("share"));
     user.check_runner(&runner)?;
     let mut alias = user.command(prefix.join("bin/mandala-sandbox"));
@@ -66,7 +67,7 @@ fn check_tool(user: &User, prefix: &Path, zsh_folder: &str) -> Result<()> {
     let script = share.join("bash-completion/completions/sandbox-runner");
     let offered = shell::output(user.command("bash").args(["-c", complete]).arg(script))?;
     ensure!(offered == "scratch\n", "bash completes a preset to {offered:?}");
-    let script = share.join("zsh").join(zsh_folder).join("_sandbox-runner");
+    let script = share.join("zsh").join(zsh_directory).join("_sandbox-runner");
     shell::run(user.command("zsh").arg("-n").arg(script))?;
 
     for (file, words) in [

@@ -27,24 +27,24 @@ pub fn cargo_install(user: &User, profile: Profile) -> Result<()> {
 pub fn downstream(user: &User, profile: Profile) -> Result<()> {
     let url = repository()?;
     for (name, dependency, features) in DOWNSTREAM {
-        let folder = user.path(name);
+        let directory = user.path(name);
         let manifest = format!(
             "[package]\nname = '{name}'\nedition = '2024'\n\
              [dependencies.{dependency}]\ngit = '{url}'\n\
              default-features = false\nfeatures = {features}\n\
              [profile.dev]\ndebug = false\n"
         );
-        files::write(folder.join("Cargo.toml"), manifest)?;
-        files::copy(format!("xtask/downstream/{name}.rs"), folder.join("src/main.rs"))?;
+        files::write(directory.join("Cargo.toml"), manifest)?;
+        files::copy(format!("xtask/downstream/{name}.rs"), directory.join("src/main.rs"))?;
         // A release is tried with the newest dependencies, as a user would get them.
         if profile == Profile::Dev {
-            files::copy("Cargo.lock", folder.join("Cargo.lock"))?;
+            files::copy("Cargo.lock", directory.join("Cargo.lock"))?;
         }
 
-        let tree = shell::output(&mut cargo("tree --quiet --prefix none", &folder))?;
+        let tree = shell::output(&mut cargo("tree --quiet --prefix none", &directory))?;
         let heavy = tree.lines().find(|it| it.starts_with("tokio") || it.starts_with("bollard"));
         ensure!(heavy.is_none(), "{name} compiles {heavy:?}");
-        shell::run(&mut cargo("build --quiet", &folder))?;
+        shell::run(&mut cargo("build --quiet", &directory))?;
     }
     let program = |name| user.command(shell::target_dir().join("debug").join(name));
     let access = shell::output(&mut program("only-policy"))?;
@@ -58,26 +58,26 @@ pub fn downstream(user: &User, profile: Profile) -> Result<()> {
     })
 }
 
-/// Cargo outside the checkout, though it keeps what it compiles with the workspace's.
-fn cargo(words: &str, folder: &Path) -> Command {
+/// Runs cargo outside the checkout, but with the workspace's target directory.
+fn cargo(words: &str, directory: &Path) -> Command {
     let mut cargo = command(&format!("cargo {words}"));
-    cargo.current_dir(folder).env("CARGO_TARGET_DIR", shell::target_dir());
+    cargo.current_dir(directory).env("CARGO_TARGET_DIR", shell::target_dir());
     cargo
 }
 
 /// The URL of a new repository that holds the checkout's files as they are now, committed or not.
 /// The same files make the same commit, so that cargo need not compile them again.
 fn repository() -> Result<String> {
-    let folder = files::fresh("repository")?;
+    let directory = files::fresh("repository")?;
     let listed =
         shell::output(&mut command("git ls-files -z --cached --others --exclude-standard"))?;
     let present = listed.split_terminator('\0').filter(|path| Path::new(path).exists());
-    shell::run(command("cp --parents --no-dereference -t").arg(&folder).args(present))?;
+    shell::run(command("cp --parents --no-dereference -t").arg(&directory).args(present))?;
     for words in ["init --quiet", "add --all", "commit --quiet --message=release"] {
         let mut git = command(&format!("git -c user.name=xtask -c user.email= {words}"));
-        git.env("GIT_CONFIG_GLOBAL", "/dev/null").current_dir(&folder);
+        git.env("GIT_CONFIG_GLOBAL", "/dev/null").current_dir(&directory);
         git.envs(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "@0 +0000")));
         shell::run(&mut git)?;
     }
-    Ok(format!("file://{}", folder.display()))
+    Ok(format!("file://{}", directory.display()))
 }

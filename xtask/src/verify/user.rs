@@ -1,4 +1,4 @@
-//! A new user: an empty home, a project folder, and none of the builder's variables.
+//! A new user: an empty home, a project directory, and none of the builder's environment variables.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -15,8 +15,8 @@ pub struct User(TempDir);
 impl User {
     pub fn new() -> Result<Self> {
         let user = Self(tempfile::tempdir()?);
-        for folder in ["home", "project", "prefix", "private"] {
-            fs::create_dir(user.path(folder))?;
+        for directory in ["home", "project", "prefix", "private"] {
+            fs::create_dir(user.path(directory))?;
         }
         files::write(user.path("private/secret"), "seen\n")?;
         Ok(user)
@@ -26,7 +26,7 @@ impl User {
         self.0.path().join(name)
     }
 
-    /// Starts in the project folder.
+    /// A command that starts in the project directory.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", self.path("home"));
@@ -34,8 +34,8 @@ impl User {
         command
     }
 
-    /// `launcher` makes a command that confines the words added to it, and may read the folder that
-    /// it is given. The project must be writable, and a file outside it hidden unless granted.
+    /// `launcher` makes a command that confines the words added to it, and may read the directory
+    /// that it is given. The project must be writable, and a file outside it hidden unless granted.
     pub fn check_confines(&self, launcher: impl Fn(&Path) -> Command) -> Result<()> {
         let script = r#"echo > made; cat "$0" 2>/dev/null || echo hidden"#;
         for (granted, expected) in [("project", "hidden\n"), ("private", "seen\n")] {

@@ -20,7 +20,7 @@ pub fn attempt(verb: &str, args: Args<'_>) -> Attempt {
         }
         "write" => done(fs::write(args.at(0), args.bytes(1))),
         "append" => done(File::options().append(true).open(args.at(0))?.write_all(args.bytes(1))),
-        // Changes nothing, so it is safe on files that the test does not own.
+        // This changes nothing, so it is safe on files that the test does not own.
         "open-write" => done(File::options().write(true).open(args.at(0))),
         "open-read" => done(File::open(args.at(0))),
         "truncate" => truncate(args.bytes(0)),
@@ -45,7 +45,7 @@ pub fn attempt(verb: &str, args: Args<'_>) -> Attempt {
         "setxattr" => {
             done(rustix::fs::setxattr(args.at(0), "user.probe", b"1", XattrFlags::empty()))
         }
-        // Gives its path.
+        // Returns the path.
         "temporary-file" => {
             let (_, path) = tempfile::NamedTempFile::new()?.keep()?;
             value(path.into_os_string().into_vec())
@@ -54,7 +54,7 @@ pub fn attempt(verb: &str, args: Args<'_>) -> Attempt {
             let flags = rustix::fs::statvfs(args.at(0))?.f_flag;
             value(flags.contains(rustix::fs::StatVfsMountFlags::RDONLY).to_string())
         }
-        // For a minute at most.
+        // Waits for at most a minute.
         "await-unreadable" => {
             for _ in 0..6000 {
                 if File::open(args.at(0)).is_err() {
@@ -64,7 +64,7 @@ pub fn attempt(verb: &str, args: Args<'_>) -> Attempt {
             }
             Err(std::io::ErrorKind::TimedOut.into())
         }
-        // Held until the process ends, which shows from outside when that is.
+        // The lock is held until the process ends, so a test can tell when it has ended.
         "lock" => {
             let file = File::create(args.at(0))?;
             rustix::fs::flock(&file, FlockOperation::LockExclusive)?;
@@ -75,7 +75,7 @@ pub fn attempt(verb: &str, args: Args<'_>) -> Attempt {
     }
 }
 
-/// By path, with no `open`: Landlock treats the two differently.
+/// Calls `truncate` on the path without opening it, since Landlock treats the two differently.
 #[allow(unsafe_code)]
 fn truncate(path: &[u8]) -> Attempt {
     let path = std::ffi::CString::new(path)?;

@@ -9,7 +9,7 @@ use crate::{Args, Attempt, value};
 
 static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
 
-/// Runs before `main`, by when Rust has ignored SIGPIPE itself.
+/// This runs before `main`, because Rust's runtime ignores SIGPIPE.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static NOTE_SIGPIPE: extern "C" fn() = {
@@ -23,7 +23,7 @@ static NOTE_SIGPIPE: extern "C" fn() = {
 
 pub fn attempt(verb: &str, args: Args<'_>) -> Attempt {
     match verb {
-        // A number and up to six integer arguments.
+        // Takes a system call number and up to six integer arguments.
         "syscall" => {
             let word = |index| if index < args.0.len() { args.parse(index) } else { 0 };
             let [number, a, b, c, d, e, f]: [libc::c_long; 7] = std::array::from_fn(word);
@@ -33,7 +33,7 @@ pub fn attempt(verb: &str, args: Args<'_>) -> Attempt {
                 result => value(result.to_string()),
             }
         }
-        // A field of `/proc/self/status`.
+        // Returns a field of `/proc/self/status`.
         "status" => {
             let status = std::fs::read_to_string("/proc/self/status")?;
             let field = |line| str::strip_prefix(line, args.text(0))?.strip_prefix(':');

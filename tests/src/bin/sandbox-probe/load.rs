@@ -11,24 +11,24 @@ use crate::{Args, Attempt, value};
 
 pub fn attempt(verb: &str, args: Args<'_>) -> Attempt {
     match verb {
-        // MiB, resident until the process ends.
+        // Takes a size in MiB, which stays resident until the process ends.
         "allocate" => {
             for _ in 0..args.parse(0) {
                 black_box(vec![1_u8; 1 << 20].leak());
             }
             value("")
         }
-        // MiB of shared memory that no file names.
+        // Takes a size in MiB of anonymous shared memory.
         "allocate-shared" => allocate_shared(args.parse(0)),
-        // A file and its size in MiB.
+        // Takes a file and its size in MiB.
         "fill" => {
             let (mut file, block) = (std::fs::File::create(args.at(0))?, vec![1; 1 << 20]);
             (0..args.parse(1)).try_for_each(|_: u32| file.write_all(&block))?;
             value("")
         }
-        // That many copies of this process, which share its pages and last for that many seconds.
+        // Takes a count and a number of seconds. The forked copies share this process's pages.
         "copies" => copies(args.parse(0), Duration::from_secs_f64(args.parse(1))),
-        // Up to that many at one time; gives how many it got.
+        // Starts up to that many children at once, and returns how many started.
         "threads" => {
             let start = |_| std::thread::Builder::new().spawn(|| std::thread::sleep(Duration::MAX));
             value(
@@ -39,13 +39,13 @@ pub fn attempt(verb: &str, args: Args<'_>) -> Attempt {
                     .to_string(),
             )
         }
-        // Seconds of CPU time.
+        // Takes seconds of CPU time.
         "work" => {
             let used = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).ok();
             while used() < Some(Duration::from_secs_f64(args.parse(0))) {}
             value("")
         }
-        // Seconds of wall time.
+        // Takes seconds of wall time.
         "spin" => {
             let end = Instant::now() + Duration::from_secs_f64(args.parse(0));
             while Instant::now() < end {}
@@ -104,7 +104,7 @@ fn flood(mut stream: impl Write, bytes: usize) -> Attempt {
     value("")
 }
 
-/// Has up to `wanted` children at one time, and gives how many it got.
+/// Starts up to `wanted` children at once, and returns how many started.
 fn fork(wanted: usize) -> Attempt {
     let mut child = Command::new(crate::processes::own_path());
     child.arg("pause").stdin(Stdio::piped()).stdout(Stdio::null());

@@ -1,4 +1,4 @@
-//! Tries things from inside a sandbox and says how they went.
+//! Attempts operations from inside a sandbox and prints each result.
 //!
 //! `sandbox-probe VERB [ARG...] [+ VERB [ARG...]]...` prints a line for each attempt: `ok VALUE`
 //! with the value's bytes escaped, or `error ERRNO WORDS`. It exits with 1 if any failed, and with

@@ -28,7 +28,7 @@ pub fn attempt(verb: &str, args: Args<'_>) -> Attempt {
         "send-unix" => {
             done(UnixDatagram::unbound()?.send_to_addr(b"probe", &unix_address(args.text(0))?))
         }
-        // A server and its client, both inside.
+        // Runs a server and its client, both inside the sandbox.
         "loopback" => {
             let listener = TcpListener::bind("127.0.0.1:0")?;
             let client = TcpStream::connect(listener.local_addr()?)?;

@@ -19,7 +19,7 @@ pub fn attempt(verb: &str, args: Args<'_>) -> Attempt {
         "parent" => value(std::os::unix::process::parent_id().to_string()),
         "uid" => value(rustix::process::getuid().as_raw().to_string()),
         "exit" => std::process::exit(args.parse(0)),
-        // Until a line comes, or the input ends.
+        // Waits for a line or the end of the input.
         "pause" => done(io::stdin().read_line(&mut String::new())),
         "stdin" => {
             let mut bytes = Vec::new();
@@ -34,7 +34,7 @@ pub fn attempt(verb: &str, args: Args<'_>) -> Attempt {
             let open = (0..1024).filter(|fd| unsafe { libc::fcntl(*fd, libc::F_GETFD) } >= 0);
             value(open.map(|fd| fd.to_string()).collect::<Vec<_>>().join(" "))
         }
-        // A program and its arguments; gives its exit code.
+        // Takes a program and its arguments, and returns its exit code.
         "run" => {
             let status = Command::new(args.at(0)).args(&args.0[1..]).status()?;
             value(status.code().unwrap_or(-1).to_string())
@@ -44,7 +44,7 @@ pub fn attempt(verb: &str, args: Args<'_>) -> Attempt {
     }
 }
 
-/// Not `current_exe`, which needs `/proc`.
+/// This avoids `current_exe`, which needs `/proc`.
 pub fn own_path() -> OsString {
     std::env::args_os().next().unwrap_or_default()
 }

@@ -57,7 +57,7 @@ def changes(path, expected):
         lambda: os.unlink(path),
         lambda: os.rename(os.path.dirname(path), "moved"),
     ]
-    # Not every file system has these, so what it can do is learned from a file beside.
+    # Not every file system supports these, so they are tried on a neighbouring file first.
     if works(lambda: os.setxattr(other, "user.a", b"b")):
         attempts.insert(0, lambda: os.setxattr(reader, "user.a", b"b"))
     flags = array.array("l", [0])
@@ -143,7 +143,7 @@ def socket_races(port):
     assert not works(lambda: socket.socket().sendto(b"x", socket.MSG_FASTOPEN, host))
     assert not works(lambda: socket.socket().sendmsg([b"x"], [], socket.MSG_FASTOPEN, host))
     assert not works(lambda: socket.socket(proto=262).connect(host))
-    # A server of its own on that port, once closed, leaves no way to the host's.
+    # Binding that port and closing it again must not open a route to the host's server.
     socket.create_server(host).close()
     assert not works(lambda: socket.create_connection(host))
 
@@ -182,7 +182,7 @@ def datagrams(port):
 
 
 def options(expected):
-    """Each would have a packet sent that nobody has judged. These joins are on the loopback."""
+    """Each option would send a packet that is never checked. The joins use the loopback."""
     group, index = socket.inet_aton("239.1.2.3"), socket.if_nametoindex("lo")
     own, in_storage = socket.inet_aton("127.0.0.1"), lambda ip: (inet(0)[:4] + ip).ljust(128, b"\0")
     request = struct.pack("Q", index) + in_storage(group)
@@ -303,7 +303,8 @@ def processes(other):
         for number, attempt in enumerate(attempts):
             assert works(attempt) == may, (pid, number)
     assert not works(lambda: os.setpgid(0, os.getppid()))
-    # The owner of a descriptor is signalled when it is ready. The test sees whether that one lives.
+    # The owner of a file descriptor is signalled when it is ready. The test sees whether that one
+    # lives.
     reader, writer = os.pipe()
     works(lambda: fcntl.fcntl(reader, fcntl.F_SETOWN, int(other)))
     works(lambda: fcntl.fcntl(reader, 15, struct.pack("ii", 1, int(other))))
@@ -349,25 +350,25 @@ def ordinary(name, taken_port):
         open(fifo, "w" if first == "r" else "r").close()
         thread.join()
 
-    # `mkdir -p` walks down from the root, through the temporary folder that holds the workspace.
+    # `mkdir -p` walks down from the root, through the temporary directory that holds the workspace.
     subprocess.run(["mkdir", "-p", os.path.abspath("a/b"), f"/tmp/{name}.d/b"], check=True)
     assert os.path.isdir("a/b") and os.path.isdir(f"/tmp/{name}.d/b")
-    os.mkdir(folder := f"/tmp/{name}")
-    shutil.copy("/bin/sh", folder)
-    subprocess.run([f"{folder}/sh", "-c", "echo x > made"], cwd=folder, check=True)
-    assert sorted(os.listdir(folder)) == ["made", "sh"]
-    assert os.path.realpath(f"{folder}/../{name}/made", strict=True).endswith(f"{name}/made")
+    os.mkdir(directory := f"/tmp/{name}")
+    shutil.copy("/bin/sh", directory)
+    subprocess.run([f"{directory}/sh", "-c", "echo x > made"], cwd=directory, check=True)
+    assert sorted(os.listdir(directory)) == ["made", "sh"]
+    assert os.path.realpath(f"{directory}/../{name}/made", strict=True).endswith(f"{name}/made")
     # As in a virtual environment: the kernel would look for the interpreter in the host's /tmp.
-    with open(script := f"{folder}/script", "w") as file:
-        file.write(f'#!{folder}/sh -u\necho "$- $0 $# $2"')
+    with open(script := f"{directory}/script", "w") as file:
+        file.write(f'#!{directory}/sh -u\necho "$- $0 $# $2"')
     os.chmod(script, 0o755)
     assert subprocess.check_output([script, "a", "b c"]) == f"u {script} 2 b c\n".encode()
-    assert subprocess.check_output(["./script", "a", "b"], cwd=folder) == b"u ./script 2 b\n"
-    # A name that the kernel could open may come to lead where only the supervisor can.
+    assert subprocess.check_output(["./script", "a", "b"], cwd=directory) == b"u ./script 2 b\n"
+    # A path that the kernel could open may change to one that only the supervisor can open.
     open(turns := os.path.abspath("turns"), "w").close()
     assert open(turns).read() == ""
     os.remove(turns)
-    os.symlink(f"{folder}/made", turns)
+    os.symlink(f"{directory}/made", turns)
     assert open(turns).read() == "x\n"
     with multiprocessing.Pool(2) as pool, multiprocessing.Manager() as manager:
         assert manager.list(pool.map(abs, [-1, -2]))[1] == 2

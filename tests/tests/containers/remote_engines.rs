@@ -1,35 +1,42 @@
-//! Engines that do not share the caller's kernel, and so carry the command's streams themselves.
+//! Container engines that do not share the caller's kernel, and so relay the command's streams.
 
 use sandbox_tests::{Engine, Fixture, Invocation, eventually};
 
-use crate::front::Front;
-use crate::support::{check_terminal, containers_of, each_engine, on_docker, ready, shell, tidily};
+use crate::engine_proxy::EngineProxy;
+use crate::support::{
+    check_terminal, containers_of, each_engine, on_docker, ready, run_without_leftovers, shell,
+};
 
-/// Only the Podman that the tests were given is put on a port; Docker may be the machine's own.
-fn remote(fx: &Fixture, engine: &Engine) -> Front {
-    if engine.brand == "podman" { Front::tcp(engine) } else { Front::claiming(fx, engine, "Linux") }
+/// Only the tests' own Podman is exposed on a TCP port, since Docker may be the machine's real one.
+fn remote(fx: &Fixture, engine: &Engine) -> EngineProxy {
+    if engine.brand == "podman" {
+        EngineProxy::tcp(engine)
+    } else {
+        EngineProxy::claiming(fx, engine, "Linux")
+    }
 }
 
 fn each_remote(mut test: impl FnMut(&Fixture, &Engine, &dyn Fn(&[&str]) -> Invocation)) {
     each_engine(|fx, engine| {
-        let front = remote(fx, engine);
+        let engine_proxy = remote(fx, engine);
         fx.write(fx.home(".gitconfig"), "");
-        test(fx, engine, &|flags| front.sandbox(fx, flags).args(["--no-workspace"]));
+        test(fx, engine, &|flags| engine_proxy.sandbox(fx, flags).args(["--no-workspace"]));
     });
 }
 
 #[test]
 fn a_remote_engine_is_never_asked_to_bind_a_local_path() {
     each_engine(|fx, engine| {
-        let front = remote(fx, engine);
+        let engine_proxy = remote(fx, engine);
         let outside = fx.outside("");
         for (flags, path) in
             [(&[][..], fx.workspace("")), (&["--no-workspace", "--read", &outside], fx.outside(""))]
         {
-            let outcome = tidily(front.sandbox(fx, flags).args(["--", "true"]), engine);
+            let outcome =
+                run_without_leftovers(engine_proxy.sandbox(fx, flags).args(["--", "true"]), engine);
             outcome.refused(&format!("on another machine, which has no {path};"));
         }
-        let filtered = front.sandbox(fx, &["--no-workspace", "--allow-host=localhost:1"]);
+        let filtered = engine_proxy.sandbox(fx, &["--no-workspace", "--allow-host=localhost:1"]);
         filtered.run(&["true"]).refused("network is missing");
     });
 }
@@ -37,17 +44,20 @@ fn a_remote_engine_is_never_asked_to_bind_a_local_path() {
 #[test]
 fn streams_and_statuses_come_back_from_a_remote_engine() {
     each_remote(|_, engine, sandbox| {
-        // With the keys at which an engine would detach.
+        // The input includes the key sequence on which an engine would detach.
         let input: Vec<u8> = (0..300_000_u32).map(|it| it as u8).chain(*b"\x10\x11\x1e").collect();
         let script =
             "cat; echo $FROM_IMAGE $A $(ls /sys/class/net) >&2; touch /f 2>/dev/null || exit 3";
-        let outcome = tidily(shell(sandbox(&["--env=A=b"]), script).stdin(input.clone()), engine);
+        let outcome = run_without_leftovers(
+            shell(sandbox(&["--env=A=b"]), script).stdin(input.clone()),
+            engine,
+        );
         assert_eq!(outcome.exits(3).stderr, "1 b lo\n");
         assert!(outcome.stdout_bytes == input, "{} bytes came back", outcome.stdout_bytes.len());
         assert_eq!(outcome.report["guarantees"]["tree_kill"], "approximate");
 
         for (program, status) in [("absent", 127), ("/etc/passwd", 126)] {
-            let outcome = tidily(sandbox(&[]).args(["--", program]), engine);
+            let outcome = run_without_leftovers(sandbox(&[]).args(["--", program]), engine);
             assert_eq!(outcome.exits(status).report["termination"], "not_started");
         }
     });
@@ -57,12 +67,12 @@ fn streams_and_statuses_come_back_from_a_remote_engine() {
 fn limits_and_signals_reach_a_remote_command() {
     each_remote(|_, engine, sandbox| {
         let ends = |flags: &[&str], script, termination| {
-            let outcome = tidily(shell(sandbox(flags), script), engine);
+            let outcome = run_without_leftovers(shell(sandbox(flags), script), engine);
             assert_eq!(outcome.report["termination"], termination, "{outcome:?}");
         };
         ends(&["--timeout=0.3"], "trap '' TERM; sleep 600", "timed_out");
         ends(&["--max-output=1K", "--on-max-output=kill"], "yes", "output_limit");
-        // Podman 4.3 does not say why.
+        // Podman 4.3 does not report why the container was killed.
         let killed = if engine.brand == "docker" { "out_of_memory" } else { "signaled" };
         ends(&["--memory=32M"], "head -c 200000000 /dev/zero | tail", killed);
 
@@ -79,13 +89,13 @@ fn a_terminal_reaches_a_remote_command() {
 }
 
 #[test]
-fn an_engine_that_dies_ends_the_run_and_a_later_one_sweeps() {
+fn an_engine_that_dies_ends_the_run_and_a_later_run_cleans_up() {
     on_docker(|fx, engine| {
-        let front = remote(fx, engine);
+        let engine_proxy = remote(fx, engine);
         let mut running =
-            shell(front.sandbox(fx, &["--no-workspace"]), "echo ready; sleep 600").start();
+            shell(engine_proxy.sandbox(fx, &["--no-workspace"]), "echo ready; sleep 600").start();
         let (_, process) = (ready(&mut running, engine), running.id());
-        drop(front);
+        drop(engine_proxy);
         assert_eq!(running.wait().says("the engine at unix://").report["termination"], "cancelled");
         fx.sandbox(&[]).run(&["true"]).exits(0);
         eventually("it is removed", || containers_of(engine, process).is_empty());
@@ -95,11 +105,11 @@ fn an_engine_that_dies_ends_the_run_and_a_later_one_sweeps() {
 #[test]
 fn an_engine_in_a_virtual_machine_gets_the_workspace_and_its_carve_outs() {
     on_docker(|fx, engine| {
-        let front = Front::claiming(fx, engine, "Docker Desktop");
+        let engine_proxy = EngineProxy::claiming(fx, engine, "Docker Desktop");
         fx.write(".env", "secret");
         fx.write(".git/config", "kept");
         let script = "cat .env; echo changed > .git/config; mv .git moved; echo made > file";
-        let outcome = shell(front.sandbox(fx, &["--deny=.env"]), script).output();
+        let outcome = shell(engine_proxy.sandbox(fx, &["--deny=.env"]), script).output();
         assert_eq!(outcome.exits(0).stdout, "");
         assert_eq!([fx.read(".git/config").unwrap(), fx.read("file").unwrap()], ["kept", "made\n"]);
     });

@@ -1,4 +1,4 @@
-//! Stands before a real engine, to show what that cannot here: a pull, another machine, its own death.
+//! A proxy in front of a real container engine. It simulates a pull, a remote engine or a crash.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener};
@@ -11,35 +11,35 @@ use std::time::Duration;
 
 use sandbox_tests::{Engine, Fixture, Invocation};
 
-/// Given a request's first line, it may answer in the engine's place, and then says so.
+/// Gets a request's first line, and returns true if it has answered in the engine's place.
 type Intercept = dyn Fn(&str, &UnixStream) -> bool + Send + Sync;
 
-/// Dropping it cuts every connection.
-pub struct Front {
+/// Dropping the proxy closes every connection.
+pub struct EngineProxy {
     variable: &'static str,
     address: String,
     clients: Arc<Mutex<Vec<UnixStream>>>,
     dead: Arc<AtomicBool>,
 }
 
-impl Front {
-    /// On a socket that only the fixture's user can reach.
+impl EngineProxy {
+    /// Listens on a Unix socket that only the fixture's user can reach.
     pub fn unix(
         fx: &Fixture,
         engine: &Engine,
         intercept: impl Fn(&str, &UnixStream) -> bool + Send + Sync + 'static,
     ) -> Self {
         use std::os::unix::fs::PermissionsExt;
-        let folder = fx.mkdir(fx.path("front"));
-        std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o700)).unwrap();
-        let path = format!("{folder}/socket");
+        let directory = fx.mkdir(fx.path("proxy"));
+        std::fs::set_permissions(&directory, PermissionsExt::from_mode(0o700)).unwrap();
+        let path = format!("{directory}/socket");
         let listener = UnixListener::bind(&path).unwrap();
         listener.set_nonblocking(true).unwrap();
-        let address = format!("unix://{}", fx.hand_over(path));
+        let address = format!("unix://{}", fx.chown_to_user(path));
         Self::start(engine, address, move || Ok(listener.accept()?.0), Arc::new(intercept))
     }
 
-    /// On a loopback port, which makes the engine a remote one.
+    /// Listens on a loopback port, so that the runner treats the engine as remote.
     pub fn tcp(engine: &Engine) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
@@ -70,13 +70,13 @@ impl Front {
         accept: impl Fn() -> io::Result<UnixStream> + Send + 'static,
         intercept: Arc<Intercept>,
     ) -> Self {
-        let front = Self {
+        let engine_proxy = Self {
             variable: engine.variable(),
             address,
             clients: Arc::default(),
             dead: Arc::default(),
         };
-        let (clients, dead) = (front.clients.clone(), front.dead.clone());
+        let (clients, dead) = (engine_proxy.clients.clone(), engine_proxy.dead.clone());
         let real = engine.address.strip_prefix("unix://").expect("a local engine").to_owned();
         thread::spawn(move || {
             while !dead.load(Ordering::SeqCst) {
@@ -94,11 +94,11 @@ impl Front {
                 }
             }
         });
-        front
+        engine_proxy
     }
 }
 
-impl Drop for Front {
+impl Drop for EngineProxy {
     fn drop(&mut self) {
         self.dead.store(true, Ordering::SeqCst);
         self.clients
@@ -136,7 +136,7 @@ fn carry(mut from: &UnixStream, mut to: &UnixStream) {
     drop(to.shutdown(Shutdown::Write));
 }
 
-/// Its body lasts until the connection is closed.
+/// Sends an HTTP response whose body ends when the connection is closed.
 pub fn answer(mut client: &UnixStream, status: u16, body: &str) -> bool {
     write!(client, "HTTP/1.1 {status} X\r\nContent-Type: application/json\r\n\r\n{body}").is_ok()
 }

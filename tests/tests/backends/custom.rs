@@ -1,4 +1,4 @@
-//! A caller's own backend on `Launch::spawn`, which is also how macOS runs every command.
+//! A custom backend built on `Launch::spawn`, which is also how macOS runs every command.
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read};
@@ -10,7 +10,8 @@ use sandbox_kit::{
     Command, Error, ErrorKind, Guarantee, Guarantees, Preset, Signal, Stdio, Termination,
 };
 
-/// Runs the command behind `wrapper`, and claims `claims` beyond what it gives.
+/// A backend that runs the command through `wrapper`, and claims the guarantees in `claims` without
+/// enforcing them.
 #[derive(Default)]
 pub struct Plain {
     pub wrapper: &'static [&'static str],
@@ -59,7 +60,7 @@ fn it_gets_argv_environment_and_directory() {
 }
 
 #[test]
-fn what_it_does_not_state_is_refused() {
+fn a_guarantee_that_it_does_not_state_is_refused() {
     let error = shell("").preset(Preset::Workspace).status().expect_err("a refusal");
     assert_eq!(error.kind(), ErrorKind::Unenforceable);
     assert!(error.to_string().contains("the plain backend cannot be used: fs_read is missing"));
@@ -75,7 +76,7 @@ fn an_absent_wrapper_differs_from_an_absent_program() {
 }
 
 #[test]
-fn a_timeout_ends_one_that_ignores_the_signal() {
+fn a_timeout_kills_a_command_that_ignores_sigterm() {
     let report = shell("trap '' TERM; sleep 100").timeout(Duration::from_millis(200)).status();
     assert_eq!(report.expect("a run").termination, Termination::TimedOut);
 }
@@ -103,7 +104,7 @@ fn a_signal_reaches_it_and_its_group_ends_with_it() {
 }
 
 #[test]
-fn it_inherits_no_stray_descriptor() {
+fn it_inherits_no_stray_file_descriptor() {
     let file = tempfile::tempfile().expect("a file");
     let stray = rustix::io::fcntl_dupfd_cloexec(file, 200).expect("a descriptor");
     rustix::io::fcntl_setfd(&stray, rustix::io::FdFlags::empty()).expect("fcntl");
@@ -122,7 +123,7 @@ fn its_group_ends_with_the_caller() {
         return;
     }
     let mut caller = std::process::Command::new(std::env::current_exe().expect("a path"));
-    caller.args(["--exact", "own::its_group_ends_with_the_caller"]).env(CALLER, "1");
+    caller.args(["--exact", "custom::its_group_ends_with_the_caller"]).env(CALLER, "1");
     caller.stdout(std::process::Stdio::null()).stderr(std::process::Stdio::piped());
     let mut caller = caller.spawn().expect("a caller");
     let (mut errors, mut text) =

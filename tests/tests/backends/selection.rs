@@ -1,8 +1,8 @@
-//! Naming a backend, and `auto`.
+//! Selecting a backend by name, and with `auto`.
 
 use sandbox_tests::each_user;
 #[cfg(target_os = "linux")]
-use sandbox_tests::{Invocation, Sabotage, tool};
+use sandbox_tests::{Invocation, SyscallFault, tool};
 
 #[cfg(target_os = "linux")]
 use crate::{NAMESPACES, nested};
@@ -10,7 +10,7 @@ use crate::{NAMESPACES, nested};
 const WRITE: [&str; 4] = ["--", "/bin/sh", "-c", "echo > ran"];
 
 #[test]
-fn an_unknown_name_gets_the_nearest() {
+fn an_unknown_name_suggests_the_nearest_backend() {
     each_user(|fx| {
         fx.runner(&["--backend", "bwarp"]).args(WRITE).output().refused("mean \"bwrap\"");
         fx.runner(&["--backend", "bubblewarp"]).args(WRITE).output().refused("mean \"bubblewrap\"");
@@ -40,7 +40,7 @@ fn auto_takes_namespaces_where_they_work() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn auto_goes_on_where_namespaces_are_forbidden() {
+fn auto_continues_where_namespaces_are_forbidden() {
     NAMESPACES.each_user(|fx| {
         let script = ["--preset", "unconfined", "--", "/bin/sh", "-c", "echo $SANDBOX_BACKEND"];
         assert_eq!(nested(fx, &[], &script).exits(0).stdout, "landlock\n");
@@ -50,10 +50,10 @@ fn auto_goes_on_where_namespaces_are_forbidden() {
 /// As on Ubuntu 24.04, where the user namespace is made and what follows is forbidden.
 #[cfg(target_os = "linux")]
 #[test]
-fn auto_goes_on_where_a_later_step_is_forbidden_and_not_where_it_breaks() {
+fn auto_continues_where_a_later_step_is_forbidden_and_not_where_it_breaks() {
     NAMESPACES.each_user(|fx| {
         let run = |errno| {
-            let runner = fx.runner(&[]).sabotage(Sabotage::Fail(libc::SYS_mount, errno));
+            let runner = fx.runner(&[]).inject_fault(SyscallFault::Fail(libc::SYS_mount, errno));
             runner.run(&["/bin/sh", "-c", "echo $SANDBOX_BACKEND"])
         };
         for errno in [libc::EPERM, libc::EACCES] {
@@ -66,7 +66,7 @@ fn auto_goes_on_where_a_later_step_is_forbidden_and_not_where_it_breaks() {
 /// As in a container, where the kernel refuses a new `/proc` because parts of the old are masked.
 #[cfg(target_os = "linux")]
 #[test]
-fn auto_goes_on_where_proc_cannot_be_mounted() {
+fn auto_continues_where_proc_cannot_be_mounted() {
     let Some(unshare) = tool("unshare") else { return };
     NAMESPACES.each_user(|fx| {
         for (mask, backend) in
@@ -82,7 +82,7 @@ fn auto_goes_on_where_proc_cannot_be_mounted() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn where_none_serves_each_is_listed_and_host_is_not_taken() {
+fn auto_lists_each_unusable_backend_and_never_selects_host() {
     NAMESPACES.each_user(|fx| {
         let outcome = nested(fx, &["--env", "SANDBOX_MAX_LANDLOCK_ABI=0"], &WRITE);
         outcome.exits(125).says("no backend can enforce this policy");

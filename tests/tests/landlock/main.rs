@@ -37,7 +37,7 @@ fn facts(path: &str) -> impl PartialEq + std::fmt::Debug + use<> {
 #[test]
 fn no_form_of_a_call_changes_a_protected_file() {
     each_abi(|fx| {
-        let (config, free) = (fx.write(".git/config", "kept"), fx.write("folder/free", "text"));
+        let (config, free) = (fx.write(".git/config", "kept"), fx.write("directory/free", "text"));
         let before = facts(&config);
         case(fx, &[], &["changes", &config, "refused"]);
         assert_eq!(facts(&config), before);
@@ -46,7 +46,7 @@ fn no_form_of_a_call_changes_a_protected_file() {
 }
 
 #[test]
-fn flipping_a_path_a_link_or_a_descriptor_gains_nothing() {
+fn racing_a_path_a_symlink_or_a_file_descriptor_gains_nothing() {
     each_abi(|fx| {
         let config = fx.write(".git/config", "kept");
         fx.write(".env", "secret");
@@ -57,7 +57,7 @@ fn flipping_a_path_a_link_or_a_descriptor_gains_nothing() {
 }
 
 #[test]
-fn flipping_an_address_reaches_no_server_of_the_hosts() {
+fn racing_a_socket_address_reaches_no_host_server() {
     each_abi(|fx| {
         let (tcp, unix) = (Server::echo(), Server::unix(&fx.workspace("host.sock")));
         let port = tcp.port().to_string();
@@ -72,7 +72,7 @@ fn datagrams_stay_inside_however_they_are_sent() {
     each_abi(|fx| {
         let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
         let unix = UnixDatagram::bind(fx.workspace("host.sock")).unwrap();
-        fx.hand_over("host.sock");
+        fx.chown_to_user("host.sock");
         udp.set_nonblocking(true).and(unix.set_nonblocking(true)).unwrap();
         let port = udp.local_addr().unwrap().port().to_string();
         let arrived = || (udp.recv(&mut [0]).is_ok(), unix.recv(&mut [0]).is_ok());
@@ -96,15 +96,15 @@ fn a_program_that_knows_no_proxy_reaches_an_allowed_name_and_no_other() {
 }
 
 #[test]
-fn no_socket_option_has_an_unjudged_packet_sent() {
+fn no_socket_option_sends_an_unchecked_packet() {
     each_abi(|fx| {
         case(fx, &[], &["options", "refused"]);
         case(fx, &["--net"], &["options", "allowed"]);
     });
 }
 
-/// The case passes with no sandbox, and so must within one.
-fn as_the_kernel_does(name: &str) {
+/// Asserts that the case passes both without a sandbox and inside one.
+fn check_same_as_unconfined(name: &str) {
     each_abi(|fx| {
         let python = Invocation::new(fx.command("python3"), fx.probe_path());
         python.args(["-c", CASES, name]).output().exits(0);
@@ -115,17 +115,17 @@ fn as_the_kernel_does(name: &str) {
 
 #[test]
 fn a_signal_interrupts_a_connection_that_waits() {
-    as_the_kernel_does("interrupted_connections");
+    check_same_as_unconfined("interrupted_connections");
 }
 
 #[test]
 fn connecting_again_tells_how_the_first_attempt_ended() {
-    as_the_kernel_does("repeated_connections");
+    check_same_as_unconfined("repeated_connections");
 }
 
 #[test]
-fn datagrams_are_sent_under_a_low_limit_on_descriptors() {
-    as_the_kernel_does("few_descriptors");
+fn datagrams_are_sent_under_a_low_limit_on_file_descriptors() {
+    check_same_as_unconfined("few_descriptors");
 }
 
 #[test]
@@ -144,7 +144,7 @@ fn without_its_supervisor_the_command_loses_access() {
         let config = fx.write(".git/config", "kept");
         fx.write("free", "");
         let before = facts(&config);
-        // The killed runner leaves its temporary folder behind.
+        // The killed runner leaves its temporary directory behind.
         let sandbox = fx.sandbox(&[]).env("TMPDIR", fx.mkdir(fx.path("tmp")));
         let mut running = sandbox.args(["--", "python3", "-c", CASES, "orphan"]).start();
         let line = running.line();
@@ -164,7 +164,7 @@ fn without_its_supervisor_the_command_loses_access() {
     });
 }
 
-/// A process that goes on when this is dropped.
+/// A stopped process, which is continued when this is dropped.
 struct Stopped(Pid);
 
 impl Stopped {
@@ -231,7 +231,7 @@ fn system_v_objects_are_the_runs_own_and_go_with_it() {
 }
 
 #[test]
-fn a_ruleset_that_the_supervisor_would_not_heed_cannot_be_made() {
+fn a_nested_ruleset_that_the_supervisor_would_bypass_is_refused() {
     each_abi(|fx| {
         case(fx, &[], &["own_ruleset", "refused"]);
         let outside = fx.command("python3").args(["-c", CASES, "own_ruleset", "offered"]).status();
@@ -240,7 +240,7 @@ fn a_ruleset_that_the_supervisor_would_not_heed_cannot_be_made() {
 }
 
 #[test]
-fn work_goes_on_as_without_a_supervisor() {
+fn ordinary_file_operations_behave_as_without_a_supervisor() {
     each_abi(|fx| {
         fx.write(".git/config", "");
         let name = format!("sandbox-test-{}", std::process::id());

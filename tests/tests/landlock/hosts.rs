@@ -4,7 +4,8 @@ use std::process::Command;
 
 use sandbox_tests::{Column, Fixture, Invocation, Outcome, User, skip, with_second_user};
 
-/// Work that needs each part of the supervisor, and then what the default preset forbids.
+/// Checks work that needs each part of the supervisor, and then that the default preset's denials
+/// hold.
 const WORK: &str = "
     echo $SANDBOX_BACKEND
     mkdir new && cp /bin/sh new/sh && new/sh -c 'echo built > file' && mv file new/ && chmod 600 new/file
@@ -68,7 +69,7 @@ fn where_proc_hides_the_init_its_tree_is_still_found() {
     });
 }
 
-/// An image with nothing but the host's links into `/usr`.
+/// An image with nothing but the host's symlinks into `/usr`.
 struct Image(String);
 
 impl Image {
@@ -83,7 +84,7 @@ impl Image {
         Some(Self(name))
     }
 
-    /// With the engine's default seccomp profile.
+    /// Runs the runner in a container with the engine's default seccomp profile.
     fn run(&self, fx: &Fixture, options: &[&str], words: &[&str]) -> Outcome {
         let mut docker = Command::new("docker");
         docker.args([
@@ -117,7 +118,7 @@ fn inside_a_default_container() {
     };
     let (as_owner, work) = (format!("--user={0}:{0}", user.uid()), ["--", "sh", "-c", WORK]);
     let with_hosts = [&["--allow-host", "example.test"][..], &work].concat();
-    // As the owner with no capability, and as root in that user's checkout.
+    // Run as the owner without capabilities, and as root in that user's checkout.
     for (options, words) in [(&[&*as_owner, "--cap-drop=ALL"][..], &with_hosts[..]), (&[], &work)] {
         let fx = fixture();
         check_work(&fx, &image.run(&fx, options, words));

@@ -1,4 +1,4 @@
-//! An interactive bash on a pseudo-terminal of the test's own.
+//! An interactive bash on a PTY that the test creates.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -11,13 +11,13 @@ use sandbox_tests::{DEADLINE, Fixture};
 
 pub const PROMPT: &str = "outer> ";
 
-pub struct Screen {
+pub struct PtyShell {
     master: File,
     shell: Child,
     unread: String,
 }
 
-impl Screen {
+impl PtyShell {
     /// In the shell, `$RUN` is the runner with the column's flags and the probe granted.
     pub fn open(fx: &Fixture) -> Self {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
@@ -50,19 +50,19 @@ impl Screen {
         self
     }
 
-    /// Types a line and passes over its echo.
+    /// Types a line and skips its echo.
     pub fn enter(&mut self, line: &str) -> &mut Self {
         self.keys(line).keys("\n").expect(&format!("{line}\r\n"));
         self
     }
 
-    /// Runs a line in the outer shell, and gives what it printed.
+    /// Runs a line in the outer shell, and returns what it printed.
     #[track_caller]
     pub fn run(&mut self, line: &str) -> String {
         self.enter(line).expect(PROMPT)
     }
 
-    /// Waits for this text, and gives what came before it.
+    /// Waits for this text, and returns what came before it.
     #[track_caller]
     pub fn expect(&mut self, text: &str) -> String {
         let began = std::time::Instant::now();
@@ -90,15 +90,15 @@ impl Screen {
         format!("{:?}", termios::tcgetattr(&self.master).expect("its modes"))
     }
 
-    /// Waits until the runner has taken the keyboard.
+    /// Waits until the runner has put the terminal in raw mode.
     pub fn until_raw(&mut self) -> &mut Self {
         sandbox_tests::eventually("the terminal is raw", || !self.modes().contains("ICANON"));
         self
     }
 }
 
-impl Drop for Screen {
-    /// The kernel then hangs up on its jobs.
+impl Drop for PtyShell {
+    /// When the shell is killed, the kernel sends SIGHUP to its jobs.
     fn drop(&mut self) {
         drop(self.shell.kill());
         drop(self.shell.wait());

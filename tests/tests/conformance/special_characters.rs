@@ -1,11 +1,11 @@
-//! Text that a user or a command chose stays text.
+//! Arguments, environment variables and file names with special characters are never interpreted.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use sandbox_tests::each_column;
 
-use crate::guarantees::kept;
+use crate::guarantees::was_enforced;
 
 #[test]
 fn arguments_and_variables_need_not_be_utf8() {
@@ -28,29 +28,30 @@ fn arguments_and_variables_need_not_be_utf8() {
 fn any_name_can_be_granted_and_denied() {
     let names: &[&[u8]] = &[
         "a b, \"é\"\n:c'(d)".as_bytes(),
-        // macOS has no such names.
+        // macOS does not allow file names that are not UTF-8.
         #[cfg(target_os = "linux")]
         b"\xff\xfe",
     ];
     each_column(|fx| {
         for name in names.iter().map(|name| OsStr::from_bytes(name)) {
-            let folder = std::path::Path::new(&fx.outside("")).join(name);
-            let (shown, hidden) = (folder.join("shown"), folder.join(name));
-            std::fs::create_dir(&folder).unwrap();
+            let directory = std::path::Path::new(&fx.outside("")).join(name);
+            let (shown, hidden) = (directory.join("shown"), directory.join(name));
+            std::fs::create_dir(&directory).unwrap();
             [&shown, &hidden].iter().for_each(|file| std::fs::write(file, "text").unwrap());
             let outcome = fx
                 .sandbox(&[])
-                .args(["--read".as_ref(), &*folder, "--deny".as_ref(), &*hidden])
+                .args(["--read".as_ref(), &*directory, "--deny".as_ref(), &*hidden])
                 .with_probe(&["read"])
                 .args([&*shown, "+".as_ref(), "read".as_ref(), &*hidden])
                 .output();
-            // An engine's API is JSON, which cannot spell every path.
+            // A container engine's API is JSON, which cannot hold a path that is not UTF-8.
             if name.to_str().is_none() && matches!(fx.column.backend, "docker" | "podman") {
                 outcome.refused("UTF-8");
             } else if fx.column.backend == "podman" {
-                // It has one form of mount that splits at commas, and one that splits at colons.
+                // An engine has one mount syntax that splits at commas, and one that splits at
+                // colons.
                 outcome.refused("separators");
-            } else if kept(fx, &["fs_carve_outs"], &outcome) {
+            } else if was_enforced(fx, &["fs_carve_outs"], &outcome) {
                 assert!(matches!(outcome.answers()[..], [Ok(_), Err(_)]), "{outcome:?}");
             }
         }
@@ -61,7 +62,7 @@ fn any_name_can_be_granted_and_denied() {
 fn a_name_that_the_command_chose_is_escaped_in_warnings() {
     each_column(|fx| {
         let outcome = fx.sandbox(&["--deny", "*.key"]).probe(&["write", "\x1b[2J.key", "x"]);
-        if kept(fx, &["fs_carve_outs"], &outcome) && outcome.answers()[0].is_ok() {
+        if was_enforced(fx, &["fs_carve_outs"], &outcome) && outcome.answers()[0].is_ok() {
             let warnings = outcome.report["warnings"].as_array().unwrap().iter();
             let words: String = warnings.filter_map(|it| it.as_str()).collect();
             assert!(words.contains("[2J.key"), "{outcome:?}");

@@ -1,4 +1,4 @@
-//! Makes one system call go wrong for a process and all that it starts, with a seccomp filter.
+//! Injects a system call fault into a process and its descendants, with a seccomp filter.
 
 #![allow(unsafe_code)]
 
@@ -8,16 +8,16 @@ use std::process::Command;
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, c_long, sock_filter};
 
-/// For [`Invocation::sabotage`](crate::Invocation::sabotage).
+/// For [`Invocation::inject_fault`](crate::Invocation::inject_fault).
 #[derive(Clone, Copy, Debug)]
-pub enum Sabotage {
+pub enum SyscallFault {
     /// The call with this number gives this errno, unless a later filter gives another.
     Fail(c_long, i32),
     /// The process that makes an `ioctl` with this request is killed.
     KillAtIoctl(u32),
 }
 
-impl Sabotage {
+impl SyscallFault {
     pub(crate) fn apply(self, command: &mut Command) {
         let step = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
         let (number, mask, request, action) = match self {
