@@ -14,6 +14,8 @@ mod explain;
 mod import;
 #[cfg(feature = "learn")]
 mod learn;
+#[cfg(test)]
+mod man_pages;
 mod options;
 mod report_file;
 mod run;

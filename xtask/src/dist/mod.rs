@@ -3,7 +3,6 @@
 //! It makes the release build, or packs the binary and libraries that are in `DIR`.
 
 mod deb;
-mod manual;
 mod notices;
 mod prefix;
 

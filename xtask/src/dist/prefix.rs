@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use super::{NAME, manual, notices};
+use super::{NAME, notices};
 use crate::shell::{self, command};
 use crate::workspace::VERSION;
 use crate::{c_api, files};
@@ -36,10 +36,7 @@ pub fn fill(prefix: &Path, built: &Path, time: &str) -> Result<()> {
     for (shell, path) in COMPLETIONS {
         files::write(prefix.join(path), ask(&["completions", shell])?)?;
     }
-    let date = shell::output(command("date --utc +%F --date").arg(format!("@{time}")))?;
-    for (name, page) in manual::pages(ask, date.trim())? {
-        files::write(prefix.join(format!("share/man/man1/{name}.1")), page)?;
-    }
+    man_pages(&prefix.join("share/man/man1"), time)?;
     let (data, doc) = (prefix.join("share").join(NAME), prefix.join("share/doc").join(NAME));
     files::write(data.join("policy.schema.json"), ask(&["schema"])?)?;
     files::copy("xtask/packaging/apparmor", data.join("apparmor").join(NAME))?;
@@ -72,6 +69,18 @@ fn programs(prefix: &Path, built: &Path) -> Result<()> {
     let in_prefix = |line| shell::run(command(line).current_dir(prefix));
     in_prefix("chmod a-x lib/libsandbox_ffi.so")?;
     in_prefix("ln -s sandbox-runner bin/mandala-sandbox")
+}
+
+/// A unit test of the runner writes them; see its `man_pages.rs`.
+fn man_pages(directory: &Path, time: &str) -> Result<()> {
+    let date = shell::output(command("date --utc +%F --date").arg(format!("@{time}")))?;
+    std::fs::create_dir_all(directory)?;
+    // With `--workspace`, this is the build that `cargo test --workspace` has already made.
+    let mut test =
+        command("cargo test --quiet --locked --workspace --bin sandbox-runner man_pages");
+    shell::run(test.env("SANDBOX_MAN_DIR", directory).env("SANDBOX_MAN_DATE", date.trim()))?;
+    ensure!(directory.join(format!("{NAME}.1")).exists(), "no man page was written");
+    Ok(())
 }
 
 pub fn pkg_config(prefix: &str, library_directory: &str) -> String {
