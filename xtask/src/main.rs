@@ -7,6 +7,7 @@ mod ci;
 mod dist;
 mod files;
 mod lab;
+mod layers;
 mod release;
 mod released;
 mod shell;
@@ -28,9 +29,10 @@ const TASKS: &[(&str, Task, &str)] = &[
     ("dist", dist::run, "[--from DIR]  make the archive, the .deb and their checksums"),
     ("header", c_api::write_header, " write the C header"),
     ("lab", lab::run, "[PASS...]  run the suites on Linux 6.1 under QEMU"),
+    ("layers", layers::run, " check which modules use which"),
     ("release", release::run, "--dry-run|--publish [--tag TAG]  check and package every crate"),
     ("released", released::run, "[cli|c|rust]  check that nothing in the last release is broken"),
-    ("verify-install", verify::run, "[--dev] [WAY...]  install as a new user would"),
+    ("verify-install", verify::run, "[--dev] [METHOD...]  install as a new user would"),
     ("stress", stress::run, "[RUNS]  10,000 runs in one process, and injected faults"),
 ];
 

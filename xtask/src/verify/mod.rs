@@ -1,4 +1,4 @@
-//! `cargo xtask verify-install [--dev] [WAY...]`: installs as a new user would, outside the
+//! `cargo xtask verify-install [--dev] [METHOD...]`: installs as a new user would, outside the
 //! checkout, and runs a confined command with what was installed.
 //!
 //! `archive` and `deb` take what `dist` made. `--dev` compiles the others in the dev profile.
@@ -12,9 +12,9 @@ use anyhow::{Context, Result};
 use crate::shell;
 pub use user::User;
 
-type Way = fn(&User, Profile) -> Result<()>;
+type Method = fn(&User, Profile) -> Result<()>;
 
-const WAYS: &[(&str, Way)] = &[
+const METHODS: &[(&str, Method)] = &[
     ("archive", packages::archive),
     ("deb", packages::deb),
     ("git", source::cargo_install),
@@ -32,8 +32,8 @@ pub fn run(args: &[String]) -> Result<()> {
         [flag, names @ ..] if flag == "--dev" => (Profile::Dev, names),
         names => (Profile::Release, names),
     };
-    for (name, way) in shell::select(WAYS, names)? {
-        way(&User::new()?, profile).with_context(|| format!("`{name}` does not work"))?;
+    for (name, method) in shell::select(METHODS, names)? {
+        method(&User::new()?, profile).with_context(|| format!("`{name}` does not work"))?;
         println!("{name}: ok");
     }
     Ok(())
