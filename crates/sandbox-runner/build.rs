@@ -1,4 +1,4 @@
-//! Link settings that shorten each start on Linux. Each is used only if a trial link takes it.
+//! Link settings that shorten each start on Linux. Each is used only if a trial link succeeds.
 
 use std::env::{var, var_os};
 use std::path::Path;
@@ -23,11 +23,15 @@ fn main() {
 }
 
 fn links_with(flag: &str) -> Option<bool> {
-    let folder = var_os("OUT_DIR")?;
-    let source = Path::new(&folder).join("trial.rs");
+    let directory = var_os("OUT_DIR")?;
+    let source = Path::new(&directory).join("trial.rs");
     std::fs::write(&source, "fn main() {}").ok()?;
     let mut rustc = Command::new(var_os("RUSTC")?);
-    rustc.arg(source).arg("--out-dir").arg(folder).args(["--target", &var("TARGET").ok()?, flag]);
+    rustc.arg(source).arg("--out-dir").arg(directory).args([
+        "--target",
+        &var("TARGET").ok()?,
+        flag,
+    ]);
     rustc.args(var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     rustc.args(var("CARGO_ENCODED_RUSTFLAGS").ok()?.split('\x1f').filter(|it| !it.is_empty()));
     Some(rustc.stderr(Stdio::null()).status().ok()?.success())

@@ -25,6 +25,7 @@ const STEPS: &[(&str, Step)] = &[
     ("cross", lint_other_platforms),
     ("header", c_api::check_header),
     ("c-api", || c_api::test(&[])),
+    ("link-order", || crate::link_order::run(&[])),
     ("install", install_dev_build),
     ("package", || release::run(&["--dry-run".into()])),
     ("doc", doc),

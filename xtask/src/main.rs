@@ -8,6 +8,7 @@ mod dist;
 mod files;
 mod lab;
 mod layers;
+mod link_order;
 mod release;
 mod released;
 mod shell;
@@ -30,6 +31,7 @@ const TASKS: &[(&str, Task, &str)] = &[
     ("header", c_api::write_header, " write the C header"),
     ("lab", lab::run, "[PASS...]  run the suites on Linux 6.1 under QEMU"),
     ("layers", layers::run, " check which modules use which"),
+    ("link-order", link_order::run, " check that no pattern in rare.ld is stale"),
     ("release", release::run, "--dry-run|--publish [--tag TAG]  check and package every crate"),
     ("released", released::run, "[cli|c|rust]  check that nothing in the last release is broken"),
     ("verify-install", verify::run, "[--dev] [METHOD...]  install as a new user would"),
