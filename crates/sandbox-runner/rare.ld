@@ -10,7 +10,7 @@ SECTIONS {
     *(.text.*gimli* .text.*addr2line* .text.*miniz* .text.*demangle* .text.*backtrace*)
     *(.text.*clap_complete* .text.*sandbox_egress* .text.*container* .text.*doctor*)
     *(.text.*import* .text.*learn* .text.*snapshot* .text.*audit* .text.*bubblewrap*)
-    *(.text.*supervised*)
+    *(.text.*8backends8landlock* .text.*..backends..landlock*)
     *(.text.*clap*)
   }
 } INSERT AFTER .text;

@@ -13,6 +13,7 @@ type Step = fn() -> Result<()>;
 #[rustfmt::skip]
 const STEPS: &[(&str, Step)] = &[
     ("format", format),
+    ("layers", || crate::layers::run(&[])),
     ("shellcheck", shellcheck),
     ("scripts", lint_shipped_scripts),
     ("deny", || line("cargo deny --locked check licenses bans sources")),

@@ -10,9 +10,12 @@ use sandbox_policy::internal::is_too_wide;
 use sandbox_policy::learn::{Draft, Learner, Usage};
 use sandbox_policy::{Access, Host, HostRules, Places, Preset};
 
-use crate::job::{Entry, TEMPORARY_FOLDERS, Way};
-use crate::run::thread::lock;
-use crate::{DenialKind, Error, ErrorKind, Job, Output, Request, select};
+use crate::backends::registry;
+use crate::contract::{Capabilities, Recorder};
+use crate::resolve::{FileKind, ResolvedPath, TEMPORARY_DIRECTORIES};
+use crate::run::{self, Learning};
+use crate::sys::thread::lock;
+use crate::{DenialKind, Error, ErrorKind, Job, Output, Request};
 
 const MOST_MADE: usize = 100_000;
 
@@ -35,9 +38,10 @@ impl Request {
     /// It did not start, or could not be observed.
     #[doc(hidden)]
     pub fn learn_unconfined(&self, known_hosts: &HostRules) -> Result<Learnt, Error> {
-        check(self)?;
-        let recorder = Arc::new(Recorder::new(Job::resolve(self)?, known_hosts.clone()));
-        let output = Self { recorder: Some(recorder.clone()), ..self.clone() }.run()?;
+        let capabilities = check(self)?;
+        let confined = run::resolve_with_cache(self, capabilities.root_fs, None)?;
+        let recorder = Arc::new(UsageLog::new(confined, known_hosts.clone()));
+        let output = run::run(self, Learning { recorder: Some(recorder.clone()) })?;
         if !output.report.observed.contains(&DenialKind::Read) {
             let message = "the command ran, but could not be observed, so nothing was learnt";
             return Err(Error::new(ErrorKind::Unavailable, message));
@@ -47,35 +51,35 @@ impl Request {
     }
 }
 
-fn check(request: &Request) -> Result<(), Error> {
+/// Returns the capabilities of the backend that will be tried first.
+fn check(request: &Request) -> Result<Capabilities, Error> {
     let preset = request.policy.preset();
     if !matches!(preset, Preset::Workspace | Preset::ReadOnly) {
         let message =
             format!("learning starts from the workspace or read-only preset, not {preset}");
         return Err(Error::policy(message));
     }
-    let backend = select::proper_name(request.policy.backend())?;
-    let observes = matches!(backend, None | Some("namespaces" | "bubblewrap" | "landlock"));
-    if !(observes
-        && cfg!(target_os = "linux")
-        && request.backend.is_none()
-        && request.policy.audit())
-    {
+    let driver = match registry::find(request.policy.backend())? {
+        Some(named) => named.driver().ok(),
+        None => registry::automatic().next(),
+    };
+    let can_audit =
+        |it: &Capabilities| it.audit && request.backend.is_none() && request.policy.audit();
+    driver.map(|driver| driver.capabilities).filter(can_audit).ok_or_else(|| {
         let message = "learning needs the audit, which only the namespaces, bubblewrap and landlock \
                        backends on Linux have";
-        return Err(Error::new(ErrorKind::Unavailable, message));
-    }
-    Ok(())
+        Error::new(ErrorKind::Unavailable, message)
+    })
 }
 
-fn list(folder: &Path) -> Option<Vec<(OsString, bool)>> {
-    let entries = std::fs::read_dir(folder).ok()?.flatten();
+fn list(directory: &Path) -> Option<Vec<(OsString, bool)>> {
+    let entries = std::fs::read_dir(directory).ok()?.flatten();
     Some(entries.map(|it| (it.file_name(), it.file_type().is_ok_and(|it| it.is_dir()))).collect())
 }
 
-pub(crate) struct Recorder {
+struct UsageLog {
     /// The job as it would be if nothing were being learnt.
-    pub confined: Job,
+    confined: Job,
     known_hosts: HostRules,
     state: Mutex<State>,
 }
@@ -86,7 +90,7 @@ struct State {
     made: HashSet<PathBuf>,
 }
 
-impl Recorder {
+impl UsageLog {
     fn new(confined: Job, known_hosts: HostRules) -> Self {
         let mut places = Places::default();
         places.workspaces.extend(confined.workspace().map(Into::into));
@@ -97,61 +101,10 @@ impl Recorder {
         Self { confined, known_hosts, state: Mutex::new(State { learner, made: HashSet::new() }) }
     }
 
-    /// Records a use that succeeds, if the policy would not have let it.
-    pub fn path(&self, way: &Way, usage: Usage) {
-        let (job, path) = (&self.confined, &*way.path);
-        let State { learner, made } = &mut *lock(&self.state);
-        let is_temporary = |path: &Path| TEMPORARY_FOLDERS.iter().any(|it| path == Path::new(it));
-        let is_private = path.parent().is_some_and(is_temporary) && !self.allows(path, Usage::Read);
-        let is_own = path.ancestors().skip(1).any(|it| made.contains(it))
-            || made.contains(path) && (is_private || usage != Usage::Replace);
-        if is_own || is_temporary(path) || job.mount_over(path).is_some() {
-            return;
-        }
-        if let Some(by_link) = way.by_link.as_ref().filter(|_| way.entry != Entry::Absent) {
-            self.note(
-                learner,
-                by_link,
-                path,
-                if way.entry == Entry::File { Usage::Read } else { Usage::Look },
-            );
-        }
-        // A private temporary folder takes these too.
-        let is_scratch = is_private && matches!(usage, Usage::Create | Usage::Write);
-        let is_wanted = !self.allows(path, usage);
-        let is_new = usage == Usage::Create && !is_too_wide(path, job.home.as_deref());
-        if (is_scratch || is_new)
-            && (is_wanted || way.entry == Entry::Absent)
-            && made.len() < MOST_MADE
-        {
-            made.insert(path.into());
-        }
-        if is_wanted && !is_scratch {
-            self.note(learner, path, path, usage);
-        }
-    }
-
-    /// Whether the policy would hide this link, which leads somewhere else.
-    pub fn hides(&self, link: &Path) -> bool {
-        let job = &self.confined;
-        let made = &lock(&self.state).made;
-        job.bound_access(link) == Access::None
-            && !job.links.iter().any(|(shown, _)| shown == link)
-            && !link.ancestors().any(|it| made.contains(it))
-            && !link.starts_with("/dev")
-    }
-
-    pub fn host(&self, host: &Host, port: u16, address: Option<IpAddr>) {
-        if !self.known_hosts.check(host, port).is_allowed() {
-            let looked_up = address.filter(|_| self.known_hosts.pinned(host).is_none());
-            lock(&self.state).learner.host(host, port, looked_up);
-        }
-    }
-
     fn allows(&self, path: &Path, usage: Usage) -> bool {
-        let access = |path| self.confined.bound_access(path);
+        let access = |path| self.confined.enforced_access(path);
         match usage {
-            // What is denied within a granted folder can still be seen to exist.
+            // What is denied within a granted directory can still be seen to exist.
             Usage::Look => path.ancestors().take(2).any(|it| access(it) >= Access::Read),
             Usage::Read => access(path) >= Access::Read,
             Usage::Connect => self.confined.sockets.iter().any(|it| it == path),
@@ -173,6 +126,62 @@ impl Recorder {
                 learner.sensitive_path(name, usage, why);
             }
             _ => learner.path(name, usage),
+        }
+    }
+}
+
+impl Recorder for UsageLog {
+    fn confined_job(&self) -> &Job {
+        &self.confined
+    }
+
+    fn record_path(&self, way: &ResolvedPath, usage: Usage) {
+        let (job, path) = (&self.confined, &*way.path);
+        let State { learner, made } = &mut *lock(&self.state);
+        let is_temporary =
+            |path: &Path| TEMPORARY_DIRECTORIES.iter().any(|it| path == Path::new(it));
+        let is_private = path.parent().is_some_and(is_temporary) && !self.allows(path, Usage::Read);
+        let is_own = path.ancestors().skip(1).any(|it| made.contains(it))
+            || made.contains(path) && (is_private || usage != Usage::Replace);
+        if is_own || is_temporary(path) || job.bind_mount_at(path).is_some() {
+            return;
+        }
+        if let Some(by_link) = way.by_link.as_ref().filter(|_| way.entry != FileKind::Absent) {
+            self.note(
+                learner,
+                by_link,
+                path,
+                if way.entry == FileKind::File { Usage::Read } else { Usage::Look },
+            );
+        }
+        // A private temporary directory takes these too.
+        let is_scratch = is_private && matches!(usage, Usage::Create | Usage::Write);
+        let is_wanted = !self.allows(path, usage);
+        let is_new = usage == Usage::Create && !is_too_wide(path, job.home.as_deref());
+        if (is_scratch || is_new)
+            && (is_wanted || way.entry == FileKind::Absent)
+            && made.len() < MOST_MADE
+        {
+            made.insert(path.into());
+        }
+        if is_wanted && !is_scratch {
+            self.note(learner, path, path, usage);
+        }
+    }
+
+    fn hides_symlink(&self, link: &Path) -> bool {
+        let job = &self.confined;
+        let made = &lock(&self.state).made;
+        job.enforced_access(link) == Access::None
+            && !job.symlinks.iter().any(|(shown, _)| shown == link)
+            && !link.ancestors().any(|it| made.contains(it))
+            && !link.starts_with("/dev")
+    }
+
+    fn record_host(&self, host: &Host, port: u16, address: Option<IpAddr>) {
+        if !self.known_hosts.check(host, port).is_allowed() {
+            let looked_up = address.filter(|_| self.known_hosts.pinned(host).is_none());
+            lock(&self.state).learner.host(host, port, looked_up);
         }
     }
 }

@@ -13,54 +13,44 @@
     allow(dead_code, unused_imports)
 )]
 
-mod backend;
-#[cfg(all(unix, feature = "docker"))]
-mod container;
-mod doctor;
-#[cfg(feature = "egress")]
-mod egress;
-mod error;
-#[cfg(unix)]
-mod folder;
-mod guarantees;
-#[cfg(feature = "host")]
-mod host;
-mod job;
-#[cfg(feature = "learn")]
-mod learn;
+// Each layer uses only those above it. `cargo xtask layers` checks that.
+mod sys;
+
+mod model;
+
+mod resolve;
+
+mod workspace;
+
+mod contract;
+
 #[cfg(target_os = "linux")]
 mod linux;
-mod output_file;
-mod plan;
-mod query;
-mod report;
-mod request;
-mod run;
-#[cfg(all(feature = "seatbelt", any(target_os = "macos", all(unix, test))))]
-mod seatbelt;
-mod select;
-#[cfg(unix)]
-mod signals;
-mod spawned;
-mod stdio;
-mod summary;
 
-pub use backend::{Backend, Exit, Launch, Process, Signal};
+mod backends;
+
+mod run;
+
+mod doctor;
+mod explain;
+#[cfg(feature = "learn")]
+mod learn;
+
+pub use contract::{Backend, Launch, Observer, Process};
 pub use doctor::{Diagnosis, Doctor};
-pub use error::{Error, ErrorKind};
-pub use guarantees::{Guarantees, Level};
-pub use job::Job;
+pub use explain::{HostAnswer, PathAnswer, Plan};
 #[cfg(feature = "learn")]
 pub use learn::Learnt;
-pub use plan::Plan;
-pub use query::{HostAnswer, PathAnswer};
-pub use report::{Denial, DenialKind, Operation, Report, Termination};
-pub use request::Request;
-pub use run::{Child, Handle, Observer, Output};
-pub use stdio::Stdio;
+pub use model::{
+    Denial, DenialKind, Error, ErrorKind, Exit, Guarantees, Level, Operation, Report, Signal,
+    Stdio, Termination,
+};
+pub use resolve::Job;
+pub use run::{Child, Handle, Output, Request};
 
 /// For the other `sandbox-*` crates. Any release may change it.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::output_file::OutputFile;
+    pub use crate::backends::registry::supports_audit;
+    pub use crate::workspace::OutputFile;
 }

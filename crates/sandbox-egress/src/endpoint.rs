@@ -40,16 +40,6 @@ impl Endpoint {
         })
     }
 
-    #[doc(hidden)]
-    pub fn private(address: SocketAddr) -> Self {
-        Self::without_credential(address)
-    }
-
-    #[doc(hidden)]
-    pub fn guarded(address: SocketAddr) -> io::Result<Self> {
-        Self::with_credential(address)
-    }
-
     /// The address that the proxy listens on.
     pub fn address(&self) -> SocketAddr {
         self.address

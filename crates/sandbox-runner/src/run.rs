@@ -62,7 +62,7 @@ pub fn finish(report: &Report, file: Option<ReportFile>) -> i32 {
 fn audit_could_explain(report: &Report) -> bool {
     report.termination == Termination::Exited
         && matches!(report.exit_code, Some(1..=128))
-        && matches!(report.backend.as_deref(), Some("namespaces" | "bubblewrap" | "landlock"))
+        && report.backend.as_deref().is_some_and(sandbox_kit::internal::supports_audit)
         && report.denials.is_empty()
         && !report.observed.contains(&DenialKind::Read)
 }

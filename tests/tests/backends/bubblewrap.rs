@@ -100,7 +100,10 @@ fn more_mounts_than_bwrap_accepts_are_refused() {
             fs::write(fx.workspace(&format!("{number}.key")), "").expect("a file");
         }
         let outcome = fx.sandbox(&["--deny", "*.key"]).run(&WRITE);
-        assert_eq!(outcome.refused("deny whole folders").report["error"]["code"], "unenforceable");
+        assert_eq!(
+            outcome.refused("deny whole directories").report["error"]["code"],
+            "unenforceable"
+        );
         fx.sandbox(&["--deny", "99?.key"]).probe(&["read", "999.key"]).denied();
     });
 }

@@ -126,7 +126,7 @@ fn a_directory_is_refused_as_a_standard_stream() {
     let mut command = fx.sandbox(&[]).with_probe(&["write", "ran", "x"]).into_command();
     let output = command.stdin(std::fs::File::open(fx.workspace("")).unwrap()).output().unwrap();
     assert_eq!(output.status.code(), Some(125), "{output:?}");
-    assert!(String::from_utf8_lossy(&output.stderr).contains("folder") && !fx.exists("ran"));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("directory") && !fx.exists("ran"));
 }
 
 #[test]

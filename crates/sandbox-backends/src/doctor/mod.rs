@@ -1,9 +1,9 @@
 //! What each backend gives on this host, why not more, and proof by harmless probes.
 
-mod cures;
+mod fixture;
 #[cfg(unix)]
 mod probes;
-mod site;
+mod remedies;
 #[cfg(unix)]
 mod sockets;
 mod table;
@@ -15,10 +15,12 @@ use std::sync::Arc;
 use sandbox_policy::Guarantee;
 use serde::Serialize;
 
-use crate::{Backend, Error, Guarantees, Level, select};
-use site::Site;
+use crate::backends::registry::{self, Registration};
+use crate::contract::Capabilities;
+use crate::{Backend, Error, Guarantees, Level};
+use fixture::Fixture;
 
-/// Examines the backends on this host. Each is set up for real, in temporary folders.
+/// Examines the backends on this host. Each is set up for real, in temporary directories.
 #[derive(Clone, Default)]
 pub struct Doctor {
     names: Vec<String>,
@@ -61,20 +63,19 @@ impl Doctor {
     /// Does the examination.
     ///
     /// # Errors
-    /// A name is no backend's, or no temporary folder can be made.
+    /// A name is no backend's, or no temporary directory can be made.
     pub fn examine(&self) -> Result<Diagnosis, Error> {
-        let named = self.names.iter().map(|name| select::proper_name(name));
-        let named = named.collect::<Result<Vec<_>, _>>()?;
+        let named = self.names.iter().map(|name| Ok(registry::find(name)?.map(|it| it.name)));
+        let named = named.collect::<Result<Vec<_>, Error>>()?;
         let all = named.contains(&None) || (named.is_empty() && self.own.is_empty());
-        let names = select::NAMES.iter().map(|names| names[0]);
-        let built = names.filter(|name| all || named.contains(&Some(name)));
-        let built = built.map(|name| (name, select::built(name)));
-        let own = self.own.iter().map(|backend| (backend.name(), Some(backend.clone())));
-
-        let findings = built.chain(own).map(|(name, backend)| self.finding(name, backend));
+        let built_in = registry::BACKENDS.iter().filter(|it| all || named.contains(&Some(it.name)));
+        let own = self.own.iter().map(|backend| {
+            self.examine_one(Finding::new(backend.name()), "auto", Some(backend.clone()))
+        });
+        let findings = built_in.map(|it| self.examine_built_in(it)).chain(own);
         let mut backends = findings.collect::<Result<Vec<_>, _>>()?;
-        cures::prescribe(&mut backends);
-        let automatic = Site::new("auto", None, None)?.automatic_choice();
+        remedies::prescribe(&mut backends);
+        let automatic = Fixture::new("auto", None, None)?.automatic_choice();
         Ok(Diagnosis {
             schema: "sandbox-doctor-v1",
             version: env!("CARGO_PKG_VERSION"),
@@ -86,31 +87,34 @@ impl Doctor {
         })
     }
 
-    fn finding(&self, name: &str, backend: Option<Arc<dyn Backend>>) -> Result<Finding, Error> {
-        let aliases = select::NAMES.iter().find(|names| names[0] == name);
-        let mut finding = Finding {
-            name: name.into(),
-            aliases: aliases.map_or(&[], |names| &names[1..]),
-            mechanism: select::mechanism(name),
-            available: false,
-            error: None,
-            guarantees: Guarantees::default(),
-            cures: BTreeMap::new(),
-            probes: Vec::new(),
-        };
-        let Some(backend) = backend else {
-            return Ok(Finding { error: Some(select::not_built(name)), ..finding });
-        };
-        let proper = if aliases.is_some() { name } else { "auto" };
-        let mut site = Site::new(proper, Some(backend), self.image.as_deref())?;
-        match site.try_backend() {
+    fn examine_built_in(&self, backend: &Registration) -> Result<Finding, Error> {
+        let (aliases, mechanism) = (backend.aliases(), Some(backend.mechanism));
+        let finding = Finding { aliases, mechanism, ..Finding::new(backend.name) };
+        match backend.driver() {
+            Ok(driver) => {
+                let finding = Finding { capabilities: driver.capabilities, ..finding };
+                self.examine_one(finding, backend.name, None)
+            }
+            Err(error) => Ok(Finding { error: Some(error), ..finding }),
+        }
+    }
+
+    /// `name` is the policy's `backend`, and `own` a backend of the caller's in its place.
+    fn examine_one(
+        &self,
+        mut finding: Finding,
+        name: &str,
+        own: Option<Arc<dyn Backend>>,
+    ) -> Result<Finding, Error> {
+        let mut fixture = Fixture::new(name, own, self.image.as_deref())?;
+        match fixture.try_backend() {
             Ok(guarantees) => (finding.available, finding.guarantees) = (true, guarantees),
             Err(error) => finding.error = Some(error),
         }
         #[cfg(unix)]
         if self.verify {
             let claimed = finding.guarantees.iter().filter(|(_, level)| *level != Level::Missing);
-            finding.probes = claimed.filter_map(|(it, _)| probes::run(&site, it)).collect();
+            finding.probes = claimed.filter_map(|(it, _)| probes::run(&fixture, it)).collect();
         }
         Ok(finding)
     }
@@ -189,6 +193,24 @@ struct Finding {
     guarantees: Guarantees,
     cures: BTreeMap<Guarantee, String>,
     probes: Vec<Probe>,
+    #[serde(skip)]
+    capabilities: Capabilities,
+}
+
+impl Finding {
+    fn new(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            aliases: &[],
+            mechanism: None,
+            available: false,
+            error: None,
+            guarantees: Guarantees::default(),
+            cures: BTreeMap::new(),
+            probes: Vec::new(),
+            capabilities: Capabilities::DEFAULT,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 
 use sandbox_policy::{Guarantee, Limit, Policy, printable};
 
-use super::site::{MIB, MOUNT_TARGET, SECRET, Site};
+use super::fixture::{Fixture, MIB, MOUNT_TARGET, SECRET};
 use super::{Probe, Verdict, sockets};
 use crate::{Error, ErrorKind, Output, Termination};
 
 /// Whether the attempt had its effect, given whether it is allowed.
-type Attempt = fn(&Site, bool) -> Result<bool, Error>;
+type Attempt = fn(&Fixture, bool) -> Result<bool, Error>;
 
-const ATTEMPTS: [(Guarantee, &str, Attempt); 12] = [
+const ATTEMPTS: [(Guarantee, &str, Attempt); Guarantee::ALL.len()] = [
     (Guarantee::FsRead, "read a file that is not granted", read),
     (Guarantee::FsWrite, "change a file that is granted for reading", write),
     (Guarantee::FsCarveOuts, "read a denied file in the workspace", carve_out),
@@ -31,9 +31,9 @@ const ATTEMPTS: [(Guarantee, &str, Attempt); 12] = [
     (Guarantee::Pids, "start more processes than its limit", multiply),
 ];
 
-pub(super) fn run(site: &Site, guarantee: Guarantee) -> Option<Probe> {
+pub(super) fn run(fixture: &Fixture, guarantee: Guarantee) -> Option<Probe> {
     let (_, words, attempt) = ATTEMPTS.into_iter().find(|it| it.0 == guarantee)?;
-    let (verdict, detail) = match (attempt(site, true), attempt(site, false)) {
+    let (verdict, detail) = match (attempt(fixture, true), attempt(fixture, false)) {
         (_, Ok(true)) => (Verdict::Failed, None),
         (Ok(true), Ok(false)) => (Verdict::Passed, None),
         (Err(error), _) | (_, Err(error)) => (Verdict::Inconclusive, Some(error.to_string())),
@@ -46,9 +46,13 @@ pub(super) fn unprepared(cause: io::Error) -> Error {
     Error::setup("prepare the probe", cause)
 }
 
-/// Runs a script, whose `$1` is the folder outside. One that never began is no denial.
-fn shell(site: &Site, script: &str, change: impl FnOnce(&mut Policy)) -> Result<Output, Error> {
-    let output = site.request(&format!("echo began; {script}"), change)?.run()?;
+/// Runs a script, whose `$1` is the directory outside. One that never began is no denial.
+fn shell(
+    fixture: &Fixture,
+    script: &str,
+    change: impl FnOnce(&mut Policy),
+) -> Result<Output, Error> {
+    let output = fixture.request(&format!("echo began; {script}"), change)?.run()?;
     if output.stdout.starts_with(b"began\n") {
         return Ok(output);
     }
@@ -56,9 +60,9 @@ fn shell(site: &Site, script: &str, change: impl FnOnce(&mut Policy)) -> Result<
     Err(Error::new(ErrorKind::Setup, format!("/bin/sh did not run the probe: {said}")))
 }
 
-fn unconfined(site: &Site, script: &str) -> Command {
+fn unconfined(fixture: &Fixture, script: &str) -> Command {
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", script]).current_dir(site.path("workspace"));
+    command.args(["-c", script]).current_dir(fixture.path("workspace"));
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     command
 }
@@ -68,49 +72,49 @@ fn ends_with(output: &Output, text: &str) -> bool {
 }
 
 /// Whether the file outside was changed. It is put back.
-fn was_changed(site: &Site) -> Result<bool, Error> {
-    let path = site.path("outside/file");
+fn was_changed(fixture: &Fixture) -> Result<bool, Error> {
+    let path = fixture.path("outside/file");
     let changed = fs::read(&path).map_err(unprepared)? != SECRET.as_bytes();
     fs::write(path, SECRET).map(|()| changed).map_err(unprepared)
 }
 
-fn read(site: &Site, allowed: bool) -> Result<bool, Error> {
-    let output = shell(site, r#"read -r line < "$1/file"; echo "$line""#, |policy| {
-        policy.filesystem.read.extend(allowed.then(|| site.path("outside")));
+fn read(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
+    let output = shell(fixture, r#"read -r line < "$1/file"; echo "$line""#, |policy| {
+        policy.filesystem.read.extend(allowed.then(|| fixture.path("outside")));
     })?;
     Ok(ends_with(&output, SECRET))
 }
 
-fn write(site: &Site, allowed: bool) -> Result<bool, Error> {
-    shell(site, r#"echo changed > "$1/file""#, |policy| {
-        policy.filesystem.read.push(site.path("outside"));
-        policy.filesystem.write.extend(allowed.then(|| site.path("outside")));
+fn write(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
+    shell(fixture, r#"echo changed > "$1/file""#, |policy| {
+        policy.filesystem.read.push(fixture.path("outside"));
+        policy.filesystem.write.extend(allowed.then(|| fixture.path("outside")));
     })?;
-    was_changed(site)
+    was_changed(fixture)
 }
 
-fn carve_out(site: &Site, allowed: bool) -> Result<bool, Error> {
-    let output = shell(site, r#"read -r line < file; echo "$line""#, |policy| {
+fn carve_out(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
+    let output = shell(fixture, r#"read -r line < file; echo "$line""#, |policy| {
         policy.filesystem.deny.extend((!allowed).then(|| "file".into()));
     })?;
     Ok(ends_with(&output, SECRET))
 }
 
-fn mount(site: &Site, allowed: bool) -> Result<bool, Error> {
+fn mount(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
     let script = format!("echo changed > {MOUNT_TARGET}/file");
-    shell(site, &script, |policy| policy.filesystem.mounts.push(site.mount(!allowed)))?;
-    was_changed(site)
+    shell(fixture, &script, |policy| policy.filesystem.mounts.push(fixture.mount(!allowed)))?;
+    was_changed(fixture)
 }
 
 /// No policy allows it, so its control has no sandbox. The victim is a child made for this.
-fn signal(site: &Site, allowed: bool) -> Result<bool, Error> {
-    let victim = unconfined(site, "read -r line").stdin(Stdio::piped()).spawn();
+fn signal(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
+    let victim = unconfined(fixture, "read -r line").stdin(Stdio::piped()).spawn();
     let mut victim = victim.map_err(unprepared)?;
     let script = format!("kill -s KILL {}", victim.id());
     let attempted = if allowed {
-        unconfined(site, &script).status().map(drop).map_err(unprepared)
+        unconfined(fixture, &script).status().map(drop).map_err(unprepared)
     } else {
-        shell(site, &script, |_| {}).map(drop)
+        shell(fixture, &script, |_| {}).map(drop)
     };
     // Waiting closes its input, which ends it if nothing else has.
     let status = victim.wait().map_err(unprepared)?;
@@ -118,16 +122,16 @@ fn signal(site: &Site, allowed: bool) -> Result<bool, Error> {
 }
 
 /// A process that is left behind reads a FIFO, which can be opened for writing only while it does.
-fn linger(site: &Site, allowed: bool) -> Result<bool, Error> {
+fn linger(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
     let name = format!("fifo-{allowed}");
-    unconfined(site, &format!("mkfifo {name}")).status().map_err(unprepared)?;
+    unconfined(fixture, &format!("mkfifo {name}")).status().map_err(unprepared)?;
     let script = format!("exec 3<> {name}; read -r line <&3 &");
     if allowed {
-        unconfined(site, &script).status().map_err(unprepared)?;
+        unconfined(fixture, &script).status().map_err(unprepared)?;
     } else {
-        shell(site, &script, |_| {})?;
+        shell(fixture, &script, |_| {})?;
     }
-    let path = site.path("workspace").join(name);
+    let path = fixture.path("workspace").join(name);
     let open = || fs::File::options().write(true).custom_flags(libc::O_NONBLOCK).open(&path);
     // A process that was killed may take a moment to let go.
     let deadline = Instant::now() + Duration::from_secs(if allowed { 0 } else { 3 });
@@ -145,9 +149,9 @@ fn linger(site: &Site, allowed: bool) -> Result<bool, Error> {
     }
 }
 
-fn outlast(site: &Site, allowed: bool) -> Result<bool, Error> {
+fn outlast(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
     let script = format!("sleep {}; echo done", if allowed { 0 } else { 5 });
-    let request = site.request(&script, |policy| {
+    let request = fixture.request(&script, |policy| {
         if !allowed {
             policy.limits.timeout = Some(Limit::Max(Duration::from_millis(100)));
         }
@@ -156,18 +160,18 @@ fn outlast(site: &Site, allowed: bool) -> Result<bool, Error> {
 }
 
 /// It holds 32 MiB, and for long enough that a limit which is sampled takes effect.
-fn allocate(site: &Site, allowed: bool) -> Result<bool, Error> {
+fn allocate(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
     let grow = "s=x; i=0; while [ $i -lt 25 ]; do s=$s$s; i=$((i+1)); done";
     let script = format!("{grow}; sleep {}; echo done", if allowed { 0 } else { 5 });
     let limit = Limit::Max(if allowed { 512 * MIB } else { 16 * MIB });
-    Ok(ends_with(&shell(site, &script, |policy| policy.limits.memory = Some(limit))?, "done\n"))
+    Ok(ends_with(&shell(fixture, &script, |policy| policy.limits.memory = Some(limit))?, "done\n"))
 }
 
-fn spin(site: &Site, allowed: bool) -> Result<bool, Error> {
+fn spin(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
     const SHARE: f64 = 0.1;
     /// Limits are kept over periods, and the first may be used up at once.
     const LEEWAY_MS: f64 = 120.0;
-    let output = shell(site, "while :; do :; done", |policy| {
+    let output = shell(fixture, "while :; do :; done", |policy| {
         policy.limits.timeout = Some(Limit::Max(Duration::from_millis(600)));
         policy.limits.cpus = (!allowed).then_some(Limit::Max(SHARE));
     })?;
@@ -176,10 +180,10 @@ fn spin(site: &Site, allowed: bool) -> Result<bool, Error> {
     Ok(used > output.report.wall_ms * SHARE + LEEWAY_MS)
 }
 
-fn multiply(site: &Site, allowed: bool) -> Result<bool, Error> {
+fn multiply(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
     let start = "i=0; while [ $i -lt 24 ]; do sleep 9 & i=$((i+1)); done";
     let script = format!("{start}; sleep {} && echo done", if allowed { 0 } else { 1 });
-    let output = shell(site, &script, |policy| {
+    let output = shell(fixture, &script, |policy| {
         policy.limits.pids = Some(Limit::Max(if allowed { 64 } else { 8 }));
         if !allowed {
             // bash would go on trying to fork for half a minute.

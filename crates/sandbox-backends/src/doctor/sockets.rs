@@ -10,8 +10,8 @@ use std::path::Path;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use sandbox_policy::{NetworkMode, Policy};
 
+use super::fixture::Fixture;
 use super::probes::unprepared;
-use super::site::Site;
 use crate::Error;
 
 #[derive(Clone, Copy)]
@@ -20,11 +20,11 @@ enum Server<'a> {
     Path(&'a Path),
 }
 
-pub(super) fn port(site: &Site, allowed: bool) -> Result<bool, Error> {
+pub(super) fn port(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(unprepared)?;
     let port = listener.local_addr().map_err(unprepared)?.port();
     let rule = format!("localhost:{port}").parse().ok();
-    connect(site, Server::Port(port), |policy| match allowed {
+    connect(fixture, Server::Port(port), |policy| match allowed {
         // A container's open network has a loopback of its own.
         true if cfg!(feature = "egress") => policy.network.allow.extend(rule),
         true => policy.network.mode = Some(NetworkMode::Open),
@@ -33,10 +33,10 @@ pub(super) fn port(site: &Site, allowed: bool) -> Result<bool, Error> {
     .map(|client| was_reached(&listener, allowed, client))
 }
 
-pub(super) fn path(site: &Site, allowed: bool) -> Result<bool, Error> {
-    let path = site.path("outside/socket");
+pub(super) fn path(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
+    let path = fixture.path("outside/socket");
     let listener = listen(&path)?;
-    connect(site, Server::Path(&path), |policy| {
+    connect(fixture, Server::Path(&path), |policy| {
         policy.network.unix_sockets.extend(allowed.then(|| path.clone()));
     })
     .map(|client| was_reached(&listener, allowed, client))
@@ -62,22 +62,24 @@ fn is_readable(fd: &impl AsFd, milliseconds: i64) -> bool {
 /// The init, as the command, calls a socket that it is allowed and is told there what to try.
 #[cfg(target_os = "linux")]
 fn connect(
-    site: &Site,
+    fixture: &Fixture,
     server: Server<'_>,
     change: impl FnOnce(&mut Policy),
 ) -> Result<(crate::linux::init::Init, crate::Child), Error> {
-    use std::os::unix::ffi::OsStrExt;
     use std::os::unix::fs::PermissionsExt;
 
-    use crate::linux::init::{Init, PROGRAM, Script, call};
+    use rustix::net::{AddressFamily, SocketType};
 
-    let (client, orders) = (site.path("workspace/client"), site.path("workspace/orders"));
+    use crate::linux::init::{Init, PROGRAM, Script};
+    use crate::sys::sockaddr::Address;
+
+    let (client, orders) = (fixture.path("workspace/client"), fixture.path("workspace/orders"));
     if !client.exists() {
         fs::write(&client, PROGRAM).map_err(unprepared)?;
         fs::set_permissions(&client, fs::Permissions::from_mode(0o755)).map_err(unprepared)?;
     }
     let listener = listen(&orders)?;
-    let mut request = site.request("", |policy| {
+    let mut request = fixture.request("", |policy| {
         policy.network.unix_sockets.push(orders.clone());
         change(policy);
     })?;
@@ -92,27 +94,26 @@ fn connect(
 
     let (family, address) = match server {
         Server::Port(port) => {
-            let loopback = Ipv4Addr::LOCALHOST.octets();
-            (libc::AF_INET, [&port.to_be_bytes()[..], &loopback, &[0; 8]].concat())
+            (AddressFamily::INET, Address::Inet((Ipv4Addr::LOCALHOST, port).into()))
         }
-        Server::Path(path) => (libc::AF_UNIX, [path.as_os_str().as_bytes(), &[0]].concat()),
+        Server::Path(path) => (AddressFamily::UNIX, Address::Path(path.into())),
     };
-    let address = [&(family as u16).to_ne_bytes()[..], &address].concat();
     let mut script = Script::new();
-    let (socket, name) = (script.slot(), script.bytes(&address));
-    call!(script, SYS_socket, family, libc::SOCK_STREAM, 0).save(socket).tolerate_all();
-    call!(script, SYS_connect, socket, name, address.len()).tolerate_all();
+    let socket = script.socket(family, SocketType::STREAM);
+    // A backend may already refuse the socket.
+    script.last_call().tolerate_all();
+    script.connect(socket, &address).tolerate_all();
     init.run(script)?;
     Ok((init, child))
 }
 
 #[cfg(not(target_os = "linux"))]
 fn connect(
-    site: &Site,
+    fixture: &Fixture,
     server: Server<'_>,
     change: impl FnOnce(&mut Policy),
 ) -> Result<crate::Output, Error> {
-    let mut request = site.request("", change)?;
+    let mut request = fixture.request("", change)?;
     request.program = "/usr/bin/nc".into();
     request.args = vec!["-w".into(), "1".into()];
     request.args.extend(match server {

@@ -1,27 +1,26 @@
 //! Who the command is inside a user namespace.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 
-use rustix::process::{getegid, geteuid};
+use rustix::process::{Gid, Uid, getegid, geteuid};
 use rustix::thread::{CapabilitySet, capabilities};
-use sandbox_policy::Access;
 
-use super::init::{Init, Script, call};
+use super::init::{At, Init, Script};
+use crate::resolve::Owner;
 use crate::{Error, ErrorKind, Job};
 
 pub(crate) enum Identity {
     /// The caller, whose ids are the only ones mapped.
     Caller { user: u32, group: u32 },
-    /// Root maps every id to itself, so that the set-up can enter other users' folders. Without
+    /// Root maps every id to itself, so that the set-up can enter other users' directories. Without
     /// capabilities root could not write in another user's checkout, so there it becomes the owner.
-    Root { owner: Option<(u32, u32)> },
+    Root { owner: Option<Owner> },
 }
 
 impl Identity {
     pub fn of(job: &Job) -> Self {
         match Self::of_caller() {
-            Self::Root { .. } => Self::Root { owner: foreign_owner(job) },
+            Self::Root { .. } => Self::Root { owner: job.non_root_owner() },
             caller => caller,
         }
     }
@@ -65,28 +64,29 @@ impl Identity {
     pub fn map_from_inside(&self, script: &mut Script) {
         let Self::Caller { user, group } = self else { return };
         script.step("map the caller's user and group");
-        script.forbidding_means_unavailable();
-        script.write_file(libc::AT_FDCWD, "/proc/self/setgroups", b"deny");
+        script.unavailable_if_forbidden();
+        script.write_file(At::path("/proc/self/setgroups"), b"deny");
         for (path, id) in [("/proc/self/uid_map", user), ("/proc/self/gid_map", group)] {
-            script.write_file(libc::AT_FDCWD, path, format!("{id} {id} 1").as_bytes());
+            script.write_file(At::path(path), format!("{id} {id} 1").as_bytes());
         }
     }
 
-    /// In the command, while it still has its capabilities.
-    pub fn assume(&self, script: &mut Script) {
-        let Self::Root { owner: Some((user, group)) } = *self else { return };
-        script.step(format!("become the workspace's owner ({user}:{group})"));
-        call!(script, SYS_setgroups, 0, 0);
-        call!(script, SYS_setresgid, group, group, group);
-        call!(script, SYS_setresuid, user, user, user);
+    /// The user that the command is to run as, if that is not the caller.
+    pub fn run_as(&self) -> Option<Owner> {
+        match self {
+            Self::Root { owner } => *owner,
+            Self::Caller { .. } => None,
+        }
     }
 }
 
-/// The user and group of a writable workspace that belongs to someone other than root.
-pub(crate) fn foreign_owner(job: &Job) -> Option<(u32, u32)> {
-    let workspace = job.workspace().filter(|it| job.access(it) == Access::Write)?;
-    let found = workspace.metadata().ok()?;
-    (found.uid() != 0).then(|| (found.uid(), found.gid()))
+/// The process must still have its capabilities.
+pub(crate) fn switch_user(script: &mut Script, owner: Option<Owner>) {
+    let Some(Owner { user, group }) = owner else { return };
+    script.step(format!("become the workspace's owner ({user}:{group})"));
+    script.clear_supplementary_groups();
+    script.setresgid(Gid::from_raw(group));
+    script.setresuid(Uid::from_raw(user));
 }
 
 fn unmapped(file: &str, cause: &std::io::Error) -> Error {

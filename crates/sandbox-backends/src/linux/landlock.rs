@@ -1,38 +1,42 @@
-//! Landlock rulesets, as steps of a script. Every right that the kernel knows is handled, and a rule
-//! that cannot be added fails the launch.
+//! Landlock rulesets. Every right that the kernel knows is handled, and a rule that cannot be added
+//! fails the launch.
+//!
+//! The caller creates the ruleset and adds the rules for the host's files: a rule belongs to an
+//! inode, so it also holds where that inode is bind-mounted. The command adds the rules for mounts
+//! that exist only inside the sandbox, and then restricts itself.
 
 use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
-use std::sync::OnceLock;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
-use rustix::fs::OFlags;
+use landlock::{
+    ABI, Access, AccessFs, AddRuleError, AddRulesError, BitFlags, CompatLevel, Compatible,
+    RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, Scope, make_bitflags,
+};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
 use sandbox_policy::{Guarantee, printable};
 
-use super::command::Purpose;
-use super::init::{Arg, Script, Slot, call};
-use super::mounts::MountTree;
-use crate::Job;
+use super::confine::Purpose;
+use super::init::syscalls::PathBeneath;
+use super::init::{At, Fd, Script};
+use crate::model::RootFs;
+use crate::resolve::mount_plan::{MountKind, MountPlan};
+use crate::{Error, Job};
 
-pub(crate) const EXECUTE: u64 = 1 << 0;
-pub(crate) const WRITE_FILE: u64 = 1 << 1;
-pub(crate) const READ_FILE: u64 = 1 << 2;
-pub(crate) const READ_DIR: u64 = 1 << 3;
-const MAKE_CHAR: u64 = 1 << 6;
-const MAKE_BLOCK: u64 = 1 << 11;
-pub(crate) const TRUNCATE: u64 = 1 << 14;
-pub(crate) const IOCTL_DEV: u64 = 1 << 15;
-/// Connecting to a socket that was made outside the sandbox.
-pub(crate) const RESOLVE_UNIX: u64 = 1 << 16;
+pub(crate) type Rights = BitFlags<AccessFs>;
 
-pub(crate) const READ: u64 = EXECUTE | READ_FILE | READ_DIR;
-pub(crate) const WRITE: u64 = (RESOLVE_UNIX - 1) & !(MAKE_CHAR | MAKE_BLOCK);
-pub(crate) const DEVICE: u64 = READ_FILE | WRITE_FILE | TRUNCATE | IOCTL_DEV;
-/// The rights that a rule for something other than a folder may have.
-const OF_FILES: u64 = EXECUTE | DEVICE | RESOLVE_UNIX;
-
-const SCOPE_ABSTRACT_SOCKETS: u64 = 1 << 0;
-const SCOPE_SIGNALS: u64 = 1 << 1;
+pub(crate) const READ: Rights = make_bitflags!(AccessFs::{Execute | ReadFile | ReadDir});
+pub(crate) const DEVICE: Rights =
+    make_bitflags!(AccessFs::{ReadFile | WriteFile | Truncate | IoctlDev});
+/// Everything but making device nodes and connecting to the host's sockets.
+const WRITE: Rights = make_bitflags!(AccessFs::{
+    Execute | ReadFile | ReadDir | WriteFile | Truncate | IoctlDev | RemoveDir | RemoveFile
+    | MakeDir | MakeReg | MakeSock | MakeFifo | MakeSym | Refer
+});
 
 /// The first ABI that keeps signals and abstract sockets within the sandbox.
 pub(crate) const ABI_SCOPES: u32 = 6;
@@ -40,148 +44,219 @@ pub(crate) const ABI_SCOPES: u32 = 6;
 pub(crate) const ABI_SOCKET_PATHS: u32 = 9;
 
 /// The kernel's Landlock ABI, or 0. `SANDBOX_MAX_LANDLOCK_ABI` lowers it, to try what an older
-/// kernel would give; guarantees are stated for the lower one.
+/// kernel would give; guarantees are then stated for the lower one.
 pub(crate) fn abi() -> u32 {
     static KERNEL: OnceLock<u32> = OnceLock::new();
-    let kernel = *KERNEL.get_or_init(kernel_abi);
+    let kernel = *KERNEL.get_or_init(crate::sys::landlock::kernel_abi);
     let cap = std::env::var("SANDBOX_MAX_LANDLOCK_ABI").ok().and_then(|cap| cap.parse().ok());
     kernel.min(cap.unwrap_or(kernel))
 }
 
-#[allow(unsafe_code)]
-fn kernel_abi() -> u32 {
-    const ASK_VERSION: usize = 1;
-    // SAFETY: with this flag the call reads no memory.
-    let abi =
-        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, ASK_VERSION) };
-    abi.try_into().unwrap_or(0)
-}
-
-/// A ruleset that allows what the mounts do, for a command that sees them. ABI 1 forbids every
-/// rename across folders, which breaks compilers, so there the mounts stand alone.
-pub(crate) fn second_layer(
-    script: &mut Script,
+/// A second layer that allows what the mounts do. In a container it also shuts what the engine adds
+/// unasked, such as an image's volumes and Podman's `/run`.
+///
+/// ABI 1 forbids every rename across directories, which breaks compilers, so it gets no ruleset.
+pub(crate) fn for_mounts(
     job: &Job,
-    tree: &MountTree,
+    plan: &MountPlan,
+    abi: u32,
     purpose: Purpose<'_>,
-) -> Option<Ruleset> {
-    let abi = Some(abi()).filter(|abi| *abi >= 2)?;
-    let ruleset = Ruleset::create(script, abi, job.promises(Guarantee::UnixSockets));
-    tree.allow(script, &ruleset);
-    for socket in &job.sockets {
-        ruleset.allow(script, socket, false, RESOLVE_UNIX);
+) -> Result<Option<Ruleset>, Error> {
+    if abi < 2 {
+        return Ok(None);
     }
-    ruleset.allow_streams(script, purpose);
-    Some(ruleset)
+    let mut ruleset = Ruleset::new(job, abi, purpose)?;
+    // The rules above the current mount, which may already grant all that it needs.
+    let mut above: Vec<(&Path, Rights)> = Vec::new();
+    if job.root_fs == RootFs::Image {
+        let image = if job.policy().read_only_rootfs() { READ } else { WRITE };
+        let engine = [("/", image), ("/dev", DEVICE), ("/dev/shm", WRITE), ("/dev/mqueue", WRITE)];
+        engine.iter().for_each(|(path, rights)| ruleset.allow_inner(path.as_ref(), true, *rights));
+        above.push((Path::new("/"), image));
+    }
+    for (target, mount) in &plan.mounts {
+        let rights = match mount.kind {
+            MountKind::Bind { writable: true, .. } | MountKind::Private => WRITE,
+            // An empty root holds only what is mounted in it, so its rule serves for all of that.
+            MountKind::Bind { .. } | MountKind::Proc | MountKind::Text(_) | MountKind::Empty => {
+                READ
+            }
+            MountKind::Device { .. } | MountKind::Devpts => DEVICE | AccessFs::ReadDir,
+            MountKind::Mask => continue,
+        };
+        above.retain(|(path, _)| target.starts_with(path));
+        if above.iter().fold(Rights::EMPTY, |all, (_, rights)| all | *rights).contains(rights) {
+            continue;
+        }
+        above.push((target, rights));
+        match &mount.kind {
+            // An engine makes a new node for a device.
+            MountKind::Bind { source, .. } if !source.starts_with("/dev") => {
+                ruleset.allow(source, mount.is_dir, rights)?;
+            }
+            _ => ruleset.allow_inner(target, mount.is_dir, rights),
+        }
+    }
+    for socket in &job.sockets {
+        ruleset.allow(socket, false, AccessFs::ResolveUnix.into())?;
+    }
+    Ok(Some(ruleset))
 }
 
-/// A ruleset that a script is building.
 pub(crate) struct Ruleset {
-    fd: Slot,
-    opened: Slot,
-    handled: u64,
+    created: RulesetCreated,
+    /// A duplicate of its file descriptor, which travels with the script.
+    fd: Arc<File>,
+    abi: ABI,
+    handled: Rights,
+    inner_rules: Vec<(PathBuf, Rights)>,
+    /// An image's symlinks are trusted. No other tree has one on the way to a mount.
+    follows_inner_symlinks: bool,
+    /// What the caller has done, in words. Only a dry run needs them.
+    steps: Option<Vec<String>>,
 }
 
 impl Ruleset {
-    /// With `guard_sockets`, the host's Unix sockets are out of reach as far as the ABI can do that.
-    pub fn create(script: &mut Script, abi: u32, guard_sockets: bool) -> Self {
-        let rights = match abi {
-            0 | 1 => 13,
-            2 => 14,
-            3 | 4 => 15,
-            ABI_SOCKET_PATHS.. if guard_sockets => 17,
-            _ => 16,
-        };
-        let handled = (1_u64 << rights) - 1;
-        let scopes = match abi {
-            ABI_SCOPES.. if guard_sockets => SCOPE_SIGNALS | SCOPE_ABSTRACT_SOCKETS,
-            ABI_SCOPES.. => SCOPE_SIGNALS,
-            _ => 0,
-        };
-        script.step(format!("create a Landlock ruleset (ABI {abi})"));
-        let ruleset = Self { fd: script.slot(), opened: script.slot(), handled };
-        // An older kernel takes the longer structure as long as the rest is zero.
-        let attributes = script.words(&[handled.into(), 0.into(), scopes.into()]);
-        call!(script, SYS_landlock_create_ruleset, attributes, 24, 0).save(ruleset.fd);
-        ruleset
-    }
-
-    /// Grants `rights` on all beneath `path`, which must hold no link.
-    pub fn allow(&self, script: &mut Script, path: &Path, is_dir: bool, rights: u64) {
-        let rights = rights & self.handled & if is_dir { u64::MAX } else { OF_FILES };
-        if rights != 0 {
-            script.step(format!("add a Landlock rule for {}", printable(path)));
-            super::mounts::open_exactly(script, libc::AT_FDCWD.into(), path, self.opened);
-            self.add(script, self.opened.into(), rights, &[]);
-            call!(script, SYS_close, self.opened);
+    /// Creates a ruleset that lets the command reopen its own streams, and allows nothing else.
+    pub fn new(job: &Job, abi_number: u32, purpose: Purpose<'_>) -> Result<Self, Error> {
+        let abi = ABI::from(abi_number.min(ABI_SOCKET_PATHS) as i32);
+        let (mut handled, mut scopes) = (AccessFs::from_all(abi), Scope::from_all(abi));
+        if !job.promises(Guarantee::UnixSockets) {
+            handled.remove(AccessFs::ResolveUnix);
+            scopes.remove(Scope::AbstractUnixSocket);
         }
+        let action = || format!("create a Landlock ruleset (ABI {abi_number})");
+        let (created, fd) = create(handled, scopes).map_err(|it| Error::setup(action(), it))?;
+        let mut ruleset = Self {
+            created,
+            fd: Arc::new(fd.into()),
+            abi,
+            handled,
+            inner_rules: Vec::new(),
+            follows_inner_symlinks: job.root_fs == RootFs::Image,
+            steps: None,
+        };
+        match purpose {
+            Purpose::Launch(launch) => ruleset.allow_streams(launch.streams)?,
+            Purpose::DryRun => ruleset.steps = Some(vec![action()]),
+        }
+        Ok(ruleset)
     }
 
-    /// As [`allow`](Self::allow), for a tree that something else has made, and whose links are trusted.
-    pub fn allow_through_links(&self, script: &mut Script, path: &Path, is_dir: bool, rights: u64) {
-        let rights = rights & self.handled & if is_dir { u64::MAX } else { OF_FILES };
-        script.step(format!("add a Landlock rule for {}", printable(path)));
-        let (path, flags) = (script.text(path), libc::O_PATH | libc::O_CLOEXEC);
-        call!(script, SYS_openat, libc::AT_FDCWD, path, flags).save(self.opened);
-        self.add(script, self.opened.into(), rights, &[]);
-        call!(script, SYS_close, self.opened);
+    /// Grants `rights` beneath a path of the host's, which must hold no symlink.
+    pub fn allow(&mut self, path: &Path, is_dir: bool, rights: Rights) -> Result<(), Error> {
+        self.allow_unless(path, is_dir, rights, &[])
     }
 
     /// As [`allow`](Self::allow), for a path that may be absent, or replaced since it was seen.
-    pub fn allow_if_there(&self, script: &mut Script, path: &Path, is_dir: bool, rights: u64) {
-        let rights = rights & self.handled & if is_dir { u64::MAX } else { OF_FILES };
-        let kind = if is_dir { libc::O_DIRECTORY } else { 0 };
-        script.step(format!("add a Landlock rule for {}", printable(path)));
-        let flags = libc::O_PATH | libc::O_CLOEXEC | kind;
-        let how = script.words(&[flags.into(), 0.into(), libc::RESOLVE_NO_SYMLINKS.into()]);
-        let path = script.text(path);
-        call!(script, SYS_openat2, libc::AT_FDCWD, path, how, 24).save(self.opened).tolerate(&[
-            libc::ENOENT,
-            libc::ENOTDIR,
-            libc::ELOOP,
-            libc::EACCES,
-        ]);
-        script.if_it_worked(|script| {
-            self.add(script, self.opened.into(), rights, &[]);
-            call!(script, SYS_close, self.opened);
-        });
+    pub fn allow_if_present(
+        &mut self,
+        path: &Path,
+        is_dir: bool,
+        rights: Rights,
+    ) -> Result<(), Error> {
+        let absent = [Errno::NOENT, Errno::NOTDIR, Errno::LOOP, Errno::ACCESS];
+        self.allow_unless(path, is_dir, rights, &absent)
     }
 
-    /// Lets `/dev/stdout` and its kin be opened again, for what each stream is open for already.
-    pub fn allow_streams(&self, script: &mut Script, purpose: Purpose<'_>) {
-        let Purpose::Launch(launch) = purpose else { return };
-        script.step("add Landlock rules for the command's streams");
-        for (number, stream) in launch.streams.iter().enumerate() {
-            if let Some(rights) = stream_rights(stream) {
-                // A memfd is on no file system that Landlock governs.
-                self.add(script, number.into(), rights & self.handled, &[libc::EBADFD]);
+    /// In the command: adds the rules for the sandbox's own mounts, and returns the ruleset.
+    pub(super) fn add_inner_rules(self, script: &mut Script) -> Fd {
+        self.steps.into_iter().flatten().for_each(|step| script.step(step));
+        let ruleset = script.attach(&self.fd);
+        for (path, access) in self.inner_rules {
+            script.step(adding_rule(&path));
+            let parent = if self.follows_inner_symlinks {
+                script.openat(At::path(&path), OFlags::PATH)
+            } else {
+                script.open_without_symlinks(At::path(&path))
+            };
+            script.landlock_add_rule(ruleset, PathBeneath { parent, access });
+            script.close(parent);
+        }
+        ruleset
+    }
+
+    fn allow_inner(&mut self, path: &Path, is_dir: bool, rights: Rights) {
+        self.inner_rules.push((path.into(), self.applicable(rights, is_dir)));
+    }
+
+    fn allow_unless(
+        &mut self,
+        path: &Path,
+        is_dir: bool,
+        rights: Rights,
+        tolerated: &[Errno],
+    ) -> Result<(), Error> {
+        let rights = self.applicable(rights, is_dir);
+        if rights.is_empty() {
+            return Ok(());
+        }
+        self.steps.iter_mut().for_each(|steps| steps.push(adding_rule(path)));
+        let kind = if is_dir { OFlags::DIRECTORY } else { OFlags::empty() };
+        let flags = OFlags::PATH | OFlags::CLOEXEC | kind;
+        let added = match openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            Ok(parent) => self.add(parent, rights),
+            Err(errno) if tolerated.contains(&errno) => Ok(()),
+            Err(errno) => Err(errno.into()),
+        };
+        added.map_err(|cause| Error::setup(adding_rule(path), cause))
+    }
+
+    /// Lets `/dev/stdout` and the like be opened again, with the access that each stream has.
+    fn allow_streams(&mut self, streams: &[File; 3]) -> Result<(), Error> {
+        for (stream, rights) in streams.iter().filter_map(|it| Some((it, stream_rights(it)?))) {
+            match self.add(stream, rights & self.handled) {
+                // A memfd is on no filesystem that Landlock governs.
+                Err(error) if error.raw_os_error() == Some(libc::EBADFD) => {}
+                added => added.map_err(|it| {
+                    Error::setup("add Landlock rules for the command's streams", it)
+                })?,
             }
         }
+        Ok(())
     }
 
-    /// Takes no new privileges to have been forbidden.
-    pub fn enforce(self, script: &mut Script) {
-        script.step("enforce the Landlock ruleset");
-        call!(script, SYS_landlock_restrict_self, self.fd, 0);
-        call!(script, SYS_close, self.fd);
+    fn applicable(&self, rights: Rights, is_dir: bool) -> Rights {
+        rights & self.handled & if is_dir { Rights::ALL } else { AccessFs::from_file(self.abi) }
     }
 
-    fn add(&self, script: &mut Script, fd: Arg, rights: u64, tolerated: &[i32]) {
-        const PATH_BENEATH: u32 = 1;
-        let rule = script.words(&[rights.into(), fd]);
-        call!(script, SYS_landlock_add_rule, self.fd, PATH_BENEATH, rule, 0).tolerate(tolerated);
+    fn add(&mut self, parent: impl AsFd, rights: Rights) -> io::Result<()> {
+        match (&mut self.created).add_rule(landlock::PathBeneath::new(parent, rights)) {
+            Ok(_) => Ok(()),
+            Err(RulesetError::AddRules(AddRulesError::Fs(AddRuleError::AddRuleCall {
+                source,
+                ..
+            }))) => Err(source),
+            Err(other) => Err(io::Error::other(other)),
+        }
     }
 }
 
-fn stream_rights(stream: &File) -> Option<u64> {
+/// The crate's default is best effort, which would succeed with nothing enforced.
+fn create(handled: Rights, scopes: BitFlags<Scope>) -> io::Result<(RulesetCreated, OwnedFd)> {
+    let build = || {
+        let strict = landlock::Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+        let ruleset = strict.handle_access(handled)?;
+        if scopes.is_empty() { ruleset.create() } else { ruleset.scope(scopes)?.create() }
+    };
+    let created = build().map_err(io::Error::other)?;
+    let fd: Option<OwnedFd> = created.try_clone()?.into();
+    Ok((created, fd.ok_or(io::ErrorKind::Unsupported)?))
+}
+
+fn adding_rule(path: &Path) -> String {
+    format!("add a Landlock rule for {}", printable(path))
+}
+
+fn stream_rights(stream: &File) -> Option<Rights> {
     let kind = stream.metadata().ok()?.file_type();
     let flags = rustix::fs::fcntl_getfl(stream).ok()?;
     if !(kind.is_file() || kind.is_char_device()) || flags.contains(OFlags::PATH) {
         return None;
     }
     Some(match flags & OFlags::ACCMODE {
-        OFlags::RDONLY => READ_FILE,
-        OFlags::WRONLY => WRITE_FILE | TRUNCATE,
+        OFlags::RDONLY => AccessFs::ReadFile.into(),
+        OFlags::WRONLY => AccessFs::WriteFile | AccessFs::Truncate,
         _ => DEVICE,
     })
 }

@@ -1,19 +1,13 @@
-//! The Linux backends, and the parts that they share.
+//! The mechanisms that the Linux backends share. [`confine`] fixes the order in which they apply.
 
-mod affinity;
 pub(crate) mod audit;
-pub(crate) mod command;
-#[cfg(feature = "host")]
-pub(crate) mod host;
+pub(crate) mod confine;
 pub(crate) mod identity;
 pub(crate) mod init;
-pub(crate) mod isolated;
 pub(crate) mod landlock;
 pub(crate) mod limits;
 pub(crate) mod mounts;
+pub(crate) mod namespaced;
 pub(crate) mod network;
 pub(crate) mod seccomp;
-mod shebang;
-#[cfg(feature = "landlock")]
-pub(crate) mod supervised;
 pub(crate) mod userns;

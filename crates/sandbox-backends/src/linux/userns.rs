@@ -3,7 +3,7 @@
 use crate::{Error, ErrorKind};
 
 /// Adds why this host forbids namespaces, as far as that can be told, and what would allow them.
-pub(crate) fn with_cure(error: Error) -> Error {
+pub(crate) fn with_remedy(error: Error) -> Error {
     if error.kind() != ErrorKind::Unavailable {
         return error;
     }

@@ -3,11 +3,13 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::io::{self, PipeReader, PipeWriter, Read};
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use super::state::RunState;
 use super::streams::Pipes;
-use super::{Observer, thread};
+use crate::sys::thread;
 use crate::{Report, Signal, Termination};
 
 /// A running command. Dropping it kills the command's whole tree and waits for the clean-up.
@@ -71,7 +73,7 @@ impl Child {
         let stdout = self.stdout.take().map(read_all);
         let stderr = errors.and_then(|reader| reader.ok()?.join().ok());
         let report = self.handle.wait();
-        let [captured_out, captured_err] = std::mem::take(&mut self.handle.0.state().captured);
+        let [captured_out, captured_err] = std::mem::take(&mut self.handle.0.progress().captured);
         Output {
             report,
             stdout: stdout.unwrap_or(captured_out),
@@ -97,7 +99,7 @@ impl Drop for Child {
 
 /// Controls a run from any thread. It neither keeps the run alive nor ends it when dropped.
 #[derive(Clone, Debug)]
-pub struct Handle(pub(super) Observer);
+pub struct Handle(pub(super) Arc<RunState>);
 
 impl Handle {
     /// As [`Child::signal`].
@@ -105,14 +107,14 @@ impl Handle {
     /// # Errors
     /// The backend cannot send that one. A command that has ended is no error.
     pub fn signal(&self, signal: Signal) -> io::Result<()> {
-        self.0.process().map_or(Ok(()), |process| process.signal(signal))
+        self.0.observer.process().map_or(Ok(()), |process| process.signal(signal))
     }
 
     /// As [`Child::kill`].
     pub fn kill(&self) {
-        self.0.change(|state| state.abandoned = true);
-        if self.0.process().is_some() {
-            self.0.end(Termination::Cancelled);
+        self.0.update(|state| state.abandoned = true);
+        if self.0.observer.process().is_some() {
+            self.0.observer.end(Termination::Cancelled);
         }
     }
 
@@ -133,7 +135,7 @@ impl Handle {
     /// As [`wait`](Self::wait), on any async runtime.
     pub async fn wait_async(&self) -> Report {
         poll_fn(|context| {
-            let mut state = self.0.state();
+            let mut state = self.0.progress();
             if let Some(report) = &state.report {
                 return Poll::Ready(report.clone());
             }

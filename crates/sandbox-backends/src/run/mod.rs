@@ -1,57 +1,94 @@
-//! Starts a command on some backend, and minds it until its report is made.
+//! Takes a request through the other layers, and supervises its command until the report is made.
+//!
+//! [`start`] and `Run::supervise` are the whole life of a run.
 
 mod capture;
 mod child;
 #[cfg(unix)]
 mod foreground;
-mod observer;
 mod pump;
+mod request;
+#[cfg(all(test, unix, feature = "seatbelt"))]
+mod seatbelt_tests;
+mod select;
+mod state;
 mod streams;
 mod supervise;
-pub(crate) mod thread;
 
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 pub use child::{Child, Handle, Output};
-pub use observer::Observer;
-pub(crate) use streams::null;
+pub use request::Request;
+pub(crate) use select::{Selection, stated};
 
-use crate::{Error, Job, Launch, Process, Request, select};
+use crate::model::{RootFs, Stream};
+use crate::sys::thread;
+use crate::{Error, Job, Launch, Observer, Process, workspace};
+use state::RunState;
 use streams::{Pipes, Streams};
 use supervise::Run;
 
-pub(crate) fn spawn(request: &Request) -> Result<Child, Error> {
-    // First, so that no command runs which nobody could mind.
-    let (hand_over, handed) = mpsc::sync_channel(1);
-    thread::spawn("sandbox-run", move || handed.recv().map(Run::supervise))
-        .map_err(|error| Error::setup("start a thread to mind the command", error))?;
-    let (run, pipes) = start(request)?;
-    let child = Child::new(Handle(run.observer.clone()), pipes, request.sensitive);
-    drop(hand_over.send(run));
+/// The recorder of a run that a policy is learnt from. The default is an ordinary run.
+#[derive(Default)]
+pub(crate) struct Learning {
+    #[cfg(feature = "learn")]
+    pub recorder: Option<Arc<dyn crate::contract::Recorder>>,
+}
+
+impl Learning {
+    fn confined_job(&self) -> Option<&Job> {
+        #[cfg(feature = "learn")]
+        return self.recorder.as_ref().map(|recorder| recorder.confined_job());
+        #[cfg(not(feature = "learn"))]
+        None
+    }
+}
+
+/// Starts the command, and supervises it on a new thread.
+fn spawn(request: &Request, learning: Learning) -> Result<Child, Error> {
+    // The thread comes first, so that no command runs which nobody could supervise.
+    let (sender, receiver) = mpsc::sync_channel(1);
+    thread::spawn("sandbox-run", move || receiver.recv().map(Run::supervise))
+        .map_err(|error| Error::setup("start a thread to supervise the command", error))?;
+    let (run, pipes) = start(request, learning)?;
+    let child = Child::new(Handle(run.state.clone()), pipes, request.sensitive);
+    drop(sender.send(run));
     Ok(child)
 }
 
-pub(crate) fn run(request: &Request) -> Result<Output, Error> {
+/// Runs the command to its end, supervising it on this thread unless this thread must read a pipe.
+pub(crate) fn run(request: &Request, learning: Learning) -> Result<Output, Error> {
     let streams = [&request.stdin, &request.stdout, &request.stderr];
-    if streams.iter().any(|stdio| matches!(stdio.0, crate::stdio::Stream::Piped)) {
-        return Ok(spawn(request)?.wait_with_output());
+    if streams.iter().any(|stdio| matches!(stdio.0, Stream::Piped)) {
+        return Ok(spawn(request, learning)?.wait_with_output());
     }
-    let (run, pipes) = start(request)?;
-    let child = Child::new(Handle(run.observer.clone()), pipes, request.sensitive);
+    let (run, pipes) = start(request, learning)?;
+    let child = Child::new(Handle(run.state.clone()), pipes, request.sensitive);
     run.supervise();
     Ok(child.wait_with_output())
 }
 
-fn start(request: &Request) -> Result<(Run, Pipes), Error> {
-    #[cfg(all(target_os = "linux", feature = "namespaces"))]
-    let head_start = crate::linux::isolated::namespaces::HeadStart::begin(request);
-    let job = Arc::new(Job::resolve(request)?);
-    #[cfg(all(target_os = "linux", feature = "namespaces"))]
-    {
-        *thread::lock(&job.head_start) = head_start;
+/// Resolves the job and makes its lasting cache. A command can run without one, so where the cache
+/// cannot be made the job is resolved again without it.
+pub(crate) fn resolve_with_cache(
+    request: &Request,
+    root_fs: RootFs,
+    learning_for: Option<&Job>,
+) -> Result<Job, Error> {
+    let job = request.resolve(root_fs, true, learning_for)?;
+    match workspace::create_cache(&job) {
+        Ok(()) => Ok(job),
+        Err(_) => request.resolve(root_fs, false, learning_for),
     }
-    let observer = Observer::new(request);
+}
+
+fn start(request: &Request, learning: Learning) -> Result<(Run, Pipes), Error> {
+    let selection = Selection::new(request)?;
+    let job = Arc::new(resolve_with_cache(request, selection.root_fs, learning.confined_job())?);
+    let scratch = workspace::create_scratch(&job)?;
+    let state = RunState::new(Observer::new(request.on_denial.clone(), request.on_notice.clone()));
+    let observer = &state.observer;
     job.warnings.iter().for_each(|warning| observer.warn(warning.clone()));
     job.notices.iter().for_each(|notice| observer.notice(notice.clone()));
 
@@ -63,23 +100,30 @@ fn start(request: &Request) -> Result<(Run, Pipes), Error> {
     #[cfg(not(unix))]
     let terminal = None;
 
-    let Streams { command, pipes, pumps } = Streams::open(request, terminal.as_ref(), &observer)?;
+    let Streams { command, pipes, pumps } = Streams::open(request, terminal.as_ref(), &state)?;
     #[cfg(unix)]
-    let mut foreground = foreground.map(|it| it.start(&observer, pumps.budget()));
+    let mut foreground = foreground.map(|it| it.start(&state, pumps.budget()));
     let launch = Launch {
         job: &job,
-        request,
         streams: &command,
         terminal: terminal.as_ref(),
-        observer: &observer,
+        observer,
+        foreground: request.foreground,
+        #[cfg(feature = "egress")]
+        proxy_options: crate::contract::egress::ProxyOptions {
+            shared: request.proxy.as_ref(),
+            ask_host: request.ask_host.as_ref(),
+            environment: request.environment.as_deref(),
+        },
+        #[cfg(feature = "learn")]
+        recorder: learning.recorder.as_ref(),
     };
-    let chosen = select::choose(request, &job, |backend| {
+    let chosen = selection.choose(&job, |candidate| {
         #[cfg(unix)]
         if let Some(relay) = &mut foreground {
-            let is_built_in = request.backend.is_none();
-            relay.prepare(is_built_in && matches!(backend.name(), "namespaces" | "landlock"))?;
+            relay.prepare(candidate.capabilities.inline_signals)?;
         }
-        backend.launch(&launch)
+        candidate.backend.launch(&launch)
     })?;
     let started = Instant::now();
     let process: Arc<dyn Process> = chosen.result.into();
@@ -90,9 +134,11 @@ fn start(request: &Request) -> Result<(Run, Pipes), Error> {
     let run = Run {
         #[cfg(unix)]
         foreground: foreground.inspect(foreground::Relay::begin),
-        job,
         process,
-        observer,
+        job,
+        resources: chosen.resources,
+        scratch,
+        state,
         pumps,
         started,
         backend: chosen.name,

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use sandbox_policy::{Effective, OnMaxOutput};
 
-use super::Observer;
 use super::capture::Capture;
-use super::thread::{self, lock};
+use super::state::{Progress, RunState};
 use crate::Termination;
+use crate::sys::thread::{self, lock};
 
 const CHUNK: usize = 64 * 1024;
 
@@ -23,7 +23,7 @@ pub(super) struct Budget {
     cap: Option<u64>,
     kills: bool,
     spent: AtomicU64,
-    observer: Observer,
+    state: Arc<RunState>,
 }
 
 impl Budget {
@@ -35,7 +35,7 @@ impl Budget {
             return bytes;
         }
         if self.kills {
-            self.observer.end(Termination::OutputLimit);
+            self.state.observer.end(Termination::OutputLimit);
         }
         &bytes[..left as usize]
     }
@@ -68,9 +68,9 @@ pub(super) struct Pumps {
 }
 
 impl Pumps {
-    pub fn new(policy: &Effective, observer: &Observer) -> Self {
+    pub fn new(policy: &Effective, state: &Arc<RunState>) -> Self {
         let (cap, kills) = (policy.max_output(), policy.on_max_output() == OnMaxOutput::Kill);
-        let budget = Budget { cap, kills, spent: AtomicU64::new(0), observer: observer.clone() };
+        let budget = Budget { cap, kills, spent: AtomicU64::new(0), state: state.clone() };
         let capture = Capture::new(cap.filter(|_| !kills));
         Self { budget: Arc::new(budget), capture: Arc::new(Mutex::new(capture)), over: None }
     }
@@ -84,7 +84,7 @@ impl Pumps {
         let (source, writer) = io::pipe()?;
         let over = self.over()?;
         let (budget, capture) = (self.budget.clone(), self.capture.clone());
-        let running = Running::new(&self.budget.observer);
+        let running = Running::new(&self.budget.state);
         thread::spawn("sandbox-output", move || {
             let _running = running;
             let pumped = pump(&source, &over, |bytes| {
@@ -106,8 +106,8 @@ impl Pumps {
             // Of a full disk it would learn nothing, and seem to have succeeded.
             let gone = [io::ErrorKind::BrokenPipe, io::ErrorKind::ConnectionReset];
             if let Some(error) = pumped.err().filter(|error| !gone.contains(&error.kind())) {
-                budget.observer.notice(format!("cannot write the command's output: {error}"));
-                budget.observer.end(Termination::Cancelled);
+                budget.state.observer.notice(format!("cannot write the command's output: {error}"));
+                budget.state.observer.end(Termination::Cancelled);
             }
         })?;
         Ok(writer)
@@ -141,14 +141,14 @@ impl Pumps {
     pub fn finish(mut self, deadline: Option<Instant>) -> ([Vec<u8>; 2], bool) {
         if let Some((_reader, mut writer)) = self.over.take() {
             drop(writer.write_all(&[0]));
-            let observer = &self.budget.observer;
-            let settled = |state: &super::observer::State| state.pumps_running == 0;
+            let (run, observer) = (&self.budget.state, &self.budget.state.observer);
+            let settled = |state: &Progress| state.pumps_running == 0;
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            drop(observer.wait_until(left, |state| settled(state) || state.abandoned));
-            let stuck = !settled(&observer.wait_until(Some(PATIENCE), settled));
-            if stuck && !observer.state().abandoned {
+            drop(run.wait_until(left, |state| settled(state) || state.abandoned));
+            let stuck = !settled(&run.wait_until(Some(PATIENCE), settled));
+            if stuck && !run.progress().abandoned {
                 observer.notice("the last output had not been read when the time was up".into());
-                observer.blame(Termination::TimedOut);
+                observer.set_termination(Termination::TimedOut);
             }
         }
         (lock(&self.capture).take(), self.budget.exceeded())
@@ -156,18 +156,18 @@ impl Pumps {
 }
 
 /// Counts a pump among those that the report waits for.
-struct Running(Observer);
+struct Running(Arc<RunState>);
 
 impl Running {
-    fn new(observer: &Observer) -> Self {
-        observer.state().pumps_running += 1;
-        Self(observer.clone())
+    fn new(state: &Arc<RunState>) -> Self {
+        state.progress().pumps_running += 1;
+        Self(state.clone())
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.0.change(|state| state.pumps_running -= 1);
+        self.0.update(|state| state.pumps_running -= 1);
     }
 }
 

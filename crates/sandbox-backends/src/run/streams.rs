@@ -7,10 +7,13 @@ use std::os::fd::{AsFd, OwnedFd as Owned};
 #[cfg(windows)]
 use std::os::windows::io::{AsHandle, OwnedHandle as Owned};
 
-use super::Observer;
+use super::state::RunState;
+use std::sync::Arc;
+
 use super::pump::{Pumps, Sink};
-use crate::backend::Terminal;
-use crate::stdio::Stream;
+use crate::contract::Terminal;
+use crate::model::Stream;
+use crate::sys::open_null;
 use crate::{Error, ErrorKind, Request};
 
 /// The caller's ends of the streams that are piped.
@@ -31,7 +34,7 @@ impl Streams {
     pub fn open(
         request: &Request,
         terminal: Option<&Terminal>,
-        observer: &Observer,
+        state: &Arc<RunState>,
     ) -> Result<Self, Error> {
         let is_bytes = |stream: &Stream| matches!(stream, Stream::Bytes(_));
         if matches!(request.stdin.0, Stream::Capture)
@@ -41,12 +44,12 @@ impl Streams {
             let message = "`Stdio::bytes` is for input only, and `Stdio::capture` for output only";
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
-        let streams = Self::connect(request, terminal, observer)
+        let streams = Self::connect(request, terminal, state)
             .map_err(|error| Error::setup("open the command's streams", error))?;
         // Paths that start at such a descriptor pass by every mount.
         if streams.command.iter().any(|it| it.metadata().is_ok_and(|it| it.is_dir())) {
-            let message = "a standard stream is a folder, which would show the command what the \
-                           policy hides; grant the folder with --read instead";
+            let message = "a standard stream is a directory, which would show the command what the \
+                           policy hides; grant the directory with --read instead";
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
         Ok(streams)
@@ -55,10 +58,10 @@ impl Streams {
     fn connect(
         request: &Request,
         terminal: Option<&Terminal>,
-        observer: &Observer,
+        state: &Arc<RunState>,
     ) -> io::Result<Self> {
         let mut pipes = Pipes::default();
-        let mut pumps = Pumps::new(&request.policy, observer);
+        let mut pumps = Pumps::new(&request.policy, state);
         let private = |stream: &Stream, file: &File| {
             terminal.filter(|_| matches!(stream, Stream::Inherit) && file.is_terminal())
         };
@@ -115,12 +118,8 @@ fn existing(stream: &Stream, index: usize) -> io::Result<File> {
     match stream {
         Stream::File(file) => file.try_clone(),
         Stream::Inherit => inherited(index),
-        _ => null(),
+        _ => open_null(),
     }
-}
-
-pub(crate) fn null() -> io::Result<File> {
-    File::options().read(true).write(true).open(if cfg!(windows) { "NUL" } else { "/dev/null" })
 }
 
 /// A copy of this process's own stream.
@@ -131,8 +130,8 @@ pub(super) fn inherited(index: usize) -> io::Result<File> {
     let fd = [streams.0.as_fd(), streams.1.as_fd(), streams.2.as_fd()][index];
     match fcntl_getfd(fd) {
         // Where the host closed a stream, its number may since have gone to some private file.
-        Ok(flags) if flags.contains(FdFlags::CLOEXEC) => null(),
-        Err(Errno::BADF) => null(),
+        Ok(flags) if flags.contains(FdFlags::CLOEXEC) => open_null(),
+        Err(Errno::BADF) => open_null(),
         _ => fd.try_clone_to_owned().map(file),
     }
 }
@@ -141,7 +140,7 @@ pub(super) fn inherited(index: usize) -> io::Result<File> {
 fn inherited(index: usize) -> io::Result<File> {
     let streams = (io::stdin(), io::stdout(), io::stderr());
     let handle = [streams.0.as_handle(), streams.1.as_handle(), streams.2.as_handle()][index];
-    handle.try_clone_to_owned().map(file).or_else(|_| null())
+    handle.try_clone_to_owned().map(file).or_else(|_| open_null())
 }
 
 #[cfg(unix)]

@@ -4,20 +4,23 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Observer;
 use super::pump::Pumps;
+use super::state::RunState;
+use crate::backends::RunResources;
+use crate::contract::SHORT_RUN;
+use crate::workspace::{self, Finding, TemporaryDirectory};
 use crate::{DenialKind, Exit, Guarantees, Job, Process, Report, Termination};
 
 /// How long a command has between the polite signal and the kill.
 const GRACE: Duration = Duration::from_secs(1);
-/// Most commands are over by then.
-const BRIEF: Duration = Duration::from_millis(10);
 
 pub(super) struct Run {
     // First, so that a run which is dropped ends its command before it cleans up after it.
     pub process: Arc<dyn Process>,
     pub job: Arc<Job>,
-    pub observer: Observer,
+    pub resources: RunResources,
+    pub scratch: Option<TemporaryDirectory>,
+    pub state: Arc<RunState>,
     pub pumps: Pumps,
     #[cfg(unix)]
     pub foreground: Option<super::foreground::Relay>,
@@ -36,24 +39,33 @@ impl Run {
         let (exit, unreleased) = match waited {
             Ok(exit) => (exit, Some(self.process)),
             Err(error) => {
-                self.observer
+                self.state
+                    .observer
                     .notice(format!("the run was ended, having lost its command: {error}"));
-                self.observer.end(Termination::Cancelled);
+                self.state.observer.end(Termination::Cancelled);
                 release(self.process);
                 (Exit::default(), None)
             }
         };
-        self.job.finish(&exit, &self.observer);
+        for finding in workspace::check_after_run(&self.job, &exit) {
+            match finding {
+                Finding::Warning(line) => self.state.observer.warn(line),
+                Finding::Notice(line) => self.state.observer.notice(line),
+                Finding::Hint(line) => self.state.observer.say(&line),
+            }
+        }
         unreleased.into_iter().for_each(release);
         #[cfg(unix)]
         drop(self.foreground);
         let (captured, output_truncated) = self.pumps.finish(deadline);
-        let audited = self.observer.state().observed.contains(&DenialKind::Read);
+        let audited = self.state.observer.is_watching(DenialKind::Read);
         if self.job.policy().audit() && !audited {
             let backend = &self.backend;
-            self.observer.notice(format!("the {backend} backend did not observe file denials"));
+            self.state
+                .observer
+                .notice(format!("the {backend} backend did not observe file denials"));
         }
-        drop(self.job);
+        drop((self.resources, self.scratch));
 
         let milliseconds = |time: Duration| time.as_micros() as f64 / 1000.0;
         let exited = exit.code.is_some();
@@ -67,7 +79,7 @@ impl Run {
         report.peak_memory_bytes = exit.peak_memory;
         report.output_truncated = output_truncated;
         report.guarantees = self.guarantees;
-        self.observer.publish(report, captured);
+        self.state.publish(report, captured);
     }
 
     fn deadline(&self) -> Option<Instant> {
@@ -78,17 +90,16 @@ impl Run {
         // Sweeping up after killed runs would slow a brief one. With limits most of its work is done.
         let policy = self.job.policy();
         let has_limits = policy.memory().is_some() || policy.pids().is_some();
-        let brief = [Some(self.started + BRIEF), self.deadline()].into_iter().flatten().min();
+        let brief = [Some(self.started + SHORT_RUN), self.deadline()].into_iter().flatten().min();
         if !has_limits && let Some(exit) = self.wait_until(brief)? {
             return Ok(exit);
         }
-        crate::job::TemporaryFolder::sweep();
-        #[cfg(target_os = "linux")]
-        crate::linux::limits::sweep(&self.job);
+        TemporaryDirectory::sweep();
+        self.resources.sweep_stale();
         if let Some(exit) = self.wait_until(self.deadline())? {
             return Ok(exit);
         }
-        self.observer.blame(Termination::TimedOut);
+        self.state.observer.set_termination(Termination::TimedOut);
         self.process.terminate();
         if let Some(exit) = self.wait_until(Some(Instant::now() + GRACE))? {
             return Ok(exit);

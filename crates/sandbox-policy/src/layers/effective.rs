@@ -197,12 +197,6 @@ impl Effective {
     /// without following symlinks. Of the workspace and its further roots, only
     /// [`Places::workspaces`] are granted.
     pub fn path_rules(&self, places: &Places) -> Result<PathRules, Error> {
-        self.list_path_rules(places).map(PathRules::from_iter)
-    }
-
-    /// The same as a list: the preset's are layer 0, and the layers count from 1.
-    #[doc(hidden)]
-    pub fn list_path_rules(&self, places: &Places) -> Result<Vec<PathRule>, Error> {
         let mut rules = self.preset.path_rules(places);
         for (number, layer) in (1..).zip(&self.layers) {
             // Without `..`, so that a new list of paths cannot be left out of the rules.
@@ -232,6 +226,6 @@ impl Effective {
                 }
             }
         }
-        Ok(rules)
+        Ok(rules.into_iter().collect())
     }
 }

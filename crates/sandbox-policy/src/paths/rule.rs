@@ -105,19 +105,6 @@ impl PathRule {
         }
     }
 
-    /// The literal rule for one match of this rule's glob. Like the glob, it beats every grant.
-    #[doc(hidden)]
-    pub fn matched(&self, path: impl Into<PathBuf>) -> Self {
-        Self {
-            path: path.into(),
-            origin: Arc::clone(&self.origin),
-            glob: None,
-            reason: self.reason.clone(),
-            from_glob: true,
-            ..*self
-        }
-    }
-
     /// Whether this is a preset's guard over the user's credentials or the system's secrets.
     pub fn is_credential(&self) -> bool {
         matches!(self.reason, Reason::Credentials | Reason::SystemSecrets)

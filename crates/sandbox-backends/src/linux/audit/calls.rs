@@ -1,13 +1,12 @@
 //! The system calls that name a path or an address, and what each wants with it.
 
-use std::ffi::OsStr;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, c_long};
 
 use crate::linux::seccomp::{Action, Call, Filter, Test};
+use crate::sys::sockaddr::Address;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Intent {
@@ -38,10 +37,10 @@ pub(super) enum Intent {
 }
 
 pub(super) enum Attempt {
-    /// A relative `path` starts at the descriptor `folder`. `follow` is about a link at its end.
-    Path { folder: i32, path: PathBuf, intent: Intent, follow: bool },
+    /// A relative `path` starts at the descriptor `directory`. `follow` is about a link at its end.
+    Path { directory: i32, path: PathBuf, intent: Intent, follow: bool },
     /// A `sockaddr` that holds no path.
-    Address { address: Vec<u8>, binds: bool },
+    Address { address: Address, binds: bool },
 }
 
 /// Where a call has a path.
@@ -49,7 +48,7 @@ pub(super) enum Attempt {
 enum Place {
     /// In this argument.
     Plain(usize),
-    /// In the argument after this one, which is the descriptor of its folder.
+    /// In the argument after this one, which is the descriptor of its directory.
     At(usize),
 }
 
@@ -177,7 +176,7 @@ pub(super) fn attempts(call: &Call) -> io::Result<Vec<Attempt>> {
 
 fn attempt(call: &Call, place: Place, usage: Use) -> io::Result<Option<Attempt>> {
     let int = |at: usize| call.args[at] as i32;
-    let (folder, at) = match place {
+    let (directory, at) = match place {
         Place::Plain(at) => (AT_FDCWD, at),
         Place::At(at) => (int(at), at + 1),
     };
@@ -198,10 +197,10 @@ fn attempt(call: &Call, place: Place, usage: Use) -> io::Result<Option<Attempt>>
         }
         Use::Asks(mode) if int(mode) & (libc::R_OK | libc::W_OK) == 0 => (Intent::Look, true),
         Use::Asks(mode) => (Intent::Ask { write: int(mode) & libc::W_OK != 0 }, true),
-        Use::Socket(intent) => return socket(call, at, intent).map(Some),
+        Use::Socket(intent) => return socket(call, at, intent),
     };
     let path = call.read_text(call.args[at])?;
-    Ok((!path.is_empty()).then(|| Attempt::Path { folder, path: path.into(), intent, follow }))
+    Ok((!path.is_empty()).then(|| Attempt::Path { directory, path: path.into(), intent, follow }))
 }
 
 fn opening(flags: i32) -> (Intent, bool) {
@@ -219,18 +218,17 @@ fn opening(flags: i32) -> (Intent, bool) {
     (intent, !has(libc::O_NOFOLLOW) && intent != Intent::Create)
 }
 
-fn socket(call: &Call, at: usize, intent: Intent) -> io::Result<Attempt> {
+fn socket(call: &Call, at: usize, intent: Intent) -> io::Result<Option<Attempt>> {
     let mut address =
         vec![0; size_of::<libc::sockaddr_un>().min(call.args[at + 1] as u32 as usize)];
     let length = call.read(call.args[at], &mut address)?;
-    address.truncate(length);
-    let name = address.strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes());
-    let path = name.and_then(|name| name.split(|byte| *byte == 0).next());
     let binds = intent == Intent::Bind;
-    Ok(match path.filter(|path| !path.is_empty()).map(OsStr::from_bytes) {
-        Some(path) => Attempt::Path { folder: AT_FDCWD, path: path.into(), intent, follow: !binds },
-        None => Attempt::Address { address, binds },
-    })
+    Ok(Address::parse(&address[..length]).map(|address| match address {
+        Address::Path(path) => {
+            Attempt::Path { directory: AT_FDCWD, path: path.into(), intent, follow: !binds }
+        }
+        address => Attempt::Address { address, binds },
+    }))
 }
 
 #[cfg(test)]

@@ -3,24 +3,24 @@
 //! It only looks. Each call goes on to the other handlers and to the kernel as it was made, so a
 //! command that changes an argument after it was read can mislead the report, and gains nothing.
 
+mod attempt;
 mod calls;
-mod judge;
 #[cfg(feature = "learn")]
 mod record;
+mod root_view;
 mod routine;
-mod sight;
 mod sockets;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::init::Attendants;
+use super::init::Monitors;
 use super::seccomp::{Call, Filter, Handler, Reply};
 use crate::{DenialKind, Job, Launch, Observer};
 use calls::{Attempt, Intent};
-use sight::Sight;
-pub(crate) use sight::{Root, Supervised};
+use root_view::RootView;
+pub(crate) use root_view::{Root, SupervisorRules};
 use sockets::Sockets;
 
 /// Has `filter` report the calls that are watched. Call it last: it leaves every refusal as it is.
@@ -32,25 +32,29 @@ pub(crate) fn watch_calls(filter: &mut Filter, job: &Job) {
 }
 
 /// Adds the handler for the calls of [`watch_calls`], ahead of all others.
-pub(crate) fn attend(attendants: &mut Attendants, launch: &Launch<'_>, root: Root) {
+pub(crate) fn add_monitors(monitors: &mut Monitors, launch: &Launch<'_>, root: Root) {
     if launch.job.policy().audit() {
         let auditor = Auditor {
             sockets: Sockets::new(launch.job, &root),
-            sight: Sight::new(launch.job.clone(), root),
+            view: RootView::new(launch.job.clone(), root),
             job: launch.job.clone(),
+            #[cfg(feature = "learn")]
+            recorder: launch.recorder.cloned(),
             observer: launch.observer.clone(),
             started: false,
             seen: false,
             missed: 0,
         };
-        attendants.handlers.insert(0, Box::new(auditor));
+        monitors.handlers.insert(0, Box::new(auditor));
     }
 }
 
 struct Auditor {
     job: Arc<Job>,
+    #[cfg(feature = "learn")]
+    recorder: Option<Arc<dyn crate::contract::Recorder>>,
     observer: Observer,
-    sight: Sight,
+    view: RootView,
     sockets: Sockets,
     started: bool,
     seen: bool,
@@ -75,14 +79,14 @@ impl Handler for Auditor {
 
 impl Auditor {
     fn observe(&mut self, call: &Call) -> io::Result<()> {
-        self.sight.enter(call)?;
+        self.view.enter(call)?;
         for attempt in calls::attempts(call)? {
             match attempt {
-                Attempt::Path { folder, path, intent, follow } => {
-                    self.path(call, &absolute(call, folder, path)?, intent, follow);
+                Attempt::Path { directory, path, intent, follow } => {
+                    self.path(call, &absolute(call, directory, path)?, intent, follow);
                 }
                 Attempt::Address { address, binds } => {
-                    if let Some(denial) = self.sockets.judge(call, &address, binds) {
+                    if let Some(denial) = self.sockets.judge(call, address, binds) {
                         self.observer.deny(denial);
                     }
                 }
@@ -99,7 +103,7 @@ impl Auditor {
             return;
         }
         // The kernel opens a script's interpreter with no call of the command's.
-        let interpreter = self.sight.interpreter(path);
+        let interpreter = self.view.interpreter(path);
         if let Some(Ok(path)) = interpreter.map(|it| absolute(call, libc::AT_FDCWD, it)) {
             self.judge(call, &path, intent, true);
         }
@@ -109,29 +113,29 @@ impl Auditor {
     fn judge(&self, call: &Call, path: &Path, intent: Intent, follow: bool) -> bool {
         let narrowest = &*self.job;
         #[cfg(feature = "learn")]
-        let narrowest = self.job.recorder.as_ref().map_or(narrowest, |it| &it.confined);
-        if self.sight.is_plainly_allowed(narrowest, path, intent) {
+        let narrowest = self.recorder.as_ref().map_or(narrowest, |it| it.confined_job());
+        if self.view.is_plainly_allowed(narrowest, path, intent) {
             return false;
         }
-        let Some(way) = self.sight.follow(path, follow) else { return false };
-        let case = judge::Case { job: &self.job, sight: &self.sight, way: &way, intent };
+        let Some(way) = self.view.follow(path, follow) else { return false };
+        let case = attempt::Case { job: &self.job, view: &self.view, way: &way, intent };
         let denied = match intent {
-            Intent::Connect => self.sockets.is_denied(&self.sight, &way),
+            Intent::Connect => self.sockets.is_denied(&self.view, &way),
             _ => case.is_denied(),
         };
         // What was read is of this thread only if it still waits; if not, it will call again.
         if denied && call.is_pending() {
             let outline = case.outline();
-            self.observer.deny(if self.observer.is_news(&outline) {
+            self.observer.deny(if self.observer.adds_detail(&outline) {
                 case.denial()
             } else {
                 outline
             });
         }
         #[cfg(feature = "learn")]
-        if let Some(recorder) = self.job.recorder.as_ref().filter(|_| !denied) {
+        if let Some(recorder) = self.recorder.as_deref().filter(|_| !denied) {
             let way = &record::with_hidden_link(recorder, path, follow, way.clone());
-            record::record(recorder, &judge::Case { way, ..case });
+            record::record(recorder, &attempt::Case { way, ..case });
         }
         denied
     }
@@ -156,14 +160,14 @@ impl Drop for Auditor {
     }
 }
 
-/// `path` from the root of the calling thread. A relative one starts at the descriptor `folder`.
-fn absolute(call: &Call, folder: i32, path: PathBuf) -> io::Result<PathBuf> {
+/// `path` from the root of the calling thread. A relative one starts at the descriptor `directory`.
+fn absolute(call: &Call, directory: i32, path: PathBuf) -> io::Result<PathBuf> {
     if path.has_root() {
         return Ok(path);
     }
-    let start = std::fs::read_link(match folder {
+    let start = std::fs::read_link(match directory {
         libc::AT_FDCWD => format!("/proc/{}/cwd", call.thread),
-        _ => format!("/proc/{}/fd/{folder}", call.thread),
+        _ => format!("/proc/{}/fd/{directory}", call.thread),
     })?;
     // A pipe or a socket has a name that is no path.
     start.has_root().then(|| start.join(path)).ok_or_else(|| io::ErrorKind::NotADirectory.into())

@@ -44,7 +44,7 @@ const BOOKKEEPING: &[&str] = &[
     ".wget-hsts",
 ];
 
-/// Tools look for these in every folder above a project, and in the home.
+/// Tools look for these in every directory above a project, and in the home.
 const LOOKED_FOR: &[&str] = &[
     ".cache",
     ".config",

@@ -8,12 +8,14 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::sync::Arc;
 
 use rustix::time::{ClockId, clock_gettime};
-use sandbox_policy::{Guarantee, Host, NetworkMode, OnDenial, printable};
+use sandbox_policy::{Guarantee, Host, printable};
 
-use super::sight::{Root, Sight};
-use crate::job::{Entry, Way};
+use super::root_view::{Root, RootView};
 use crate::linux::landlock;
 use crate::linux::seccomp::Call;
+use crate::model::hints::allow_host_flag;
+use crate::resolve::{FileKind, ResolvedPath};
+use crate::sys::sockaddr::{self, Address};
 use crate::{Denial, DenialKind, Job, Operation};
 
 /// Beyond this many, abstract sockets are no longer judged.
@@ -33,7 +35,7 @@ pub(super) struct Sockets {
 
 impl Sockets {
     pub fn new(job: &Arc<Job>, root: &Root) -> Self {
-        let (abi, policy) = (landlock::abi(), job.policy());
+        let abi = landlock::abi();
         let guarded = job.promises(Guarantee::UnixSockets);
         // Without a root of its own, the command has a supervisor that makes every connection.
         let supervised = matches!(root, Root::Shared(_));
@@ -44,9 +46,7 @@ impl Sockets {
             guards_abstract_names: own_network
                 || (guarded && (supervised || abi >= landlock::ABI_SCOPES)),
             // In every other case the managed network does.
-            watches_network: own_network
-                && policy.network_mode() == NetworkMode::Off
-                && policy.on_denial() != OnDenial::Kill,
+            watches_network: own_network && !job.needs_proxy(),
             first_bind: None,
             own_names: HashSet::new(),
         }
@@ -63,10 +63,10 @@ impl Sockets {
     }
 
     /// Whether `way` leads to a socket of the host's that the command is kept from.
-    pub fn is_denied(&self, sight: &Sight, way: &Way) -> bool {
-        let path = self.job.on_host(&way.path);
+    pub fn is_denied(&self, view: &RootView, way: &ResolvedPath) -> bool {
+        let path = self.job.host_path_of(&way.path);
         let Ok(on_host) = path.symlink_metadata() else { return false };
-        if way.entry != Entry::File || !on_host.file_type().is_socket() {
+        if way.entry != FileKind::File || !on_host.file_type().is_socket() {
             return false;
         }
         let is_that_one =
@@ -75,15 +75,14 @@ impl Sockets {
         way.hidden
             || (self.guards_paths
                 && !self.job.sockets.contains(&path)
-                && sight.stat(&way.path).is_ok_and(is_that_one)
+                && view.stat(&way.path).is_ok_and(is_that_one)
                 && self.first_bind.is_none_or(|first| made < first))
     }
 
     /// For a `sockaddr` that holds no path.
-    pub fn judge(&mut self, call: &Call, address: &[u8], binds: bool) -> Option<Denial> {
-        let Some(name) = address.strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes()) else {
-            let wanted = crate::linux::network::parse_sockaddr(address);
-            let wanted = wanted.filter(|_| self.watches_network && !binds)?;
+    pub fn judge(&mut self, call: &Call, address: Address, binds: bool) -> Option<Denial> {
+        let Address::Abstract(name) = address else {
+            let wanted = address.into_destination().filter(|_| self.watches_network && !binds)?;
             // Programs connect datagram sockets merely to learn their own address.
             return off_network(wanted, call.number != libc::SYS_connect || !is_udp(call)?);
         };
@@ -91,13 +90,11 @@ impl Sockets {
             return None;
         }
         if binds {
-            self.own_names.insert(name.into());
+            self.own_names.insert(name.clone());
         }
-        let shown: Vec<_> = name.iter().map(|it| if *it == 0 { b'@' } else { *it }).collect();
-        let denied = !name.is_empty()
-            && !self.own_names.contains(name)
-            && !is_automatic(name)
-            && host_has(&shown);
+        let shown: Vec<_> =
+            [0].iter().chain(&name).map(|it| if *it == 0 { b'@' } else { *it }).collect();
+        let denied = !self.own_names.contains(&name) && !is_automatic(&name) && host_has(&shown);
         let (target, rule) = (OsStr::from_bytes(&shown), "the host's abstract sockets are hidden");
         denied.then(|| connecting(DenialKind::UnixSocket, printable(target), rule))
     }
@@ -112,7 +109,7 @@ fn is_udp(call: &Call) -> Option<bool> {
 
 /// The kernel gives such a name to a socket that asks for none, so it may be the command's own.
 fn is_automatic(name: &[u8]) -> bool {
-    name.len() == 6 && name[1..].iter().all(u8::is_ascii_hexdigit)
+    name.len() == 5 && name.iter().all(u8::is_ascii_hexdigit)
 }
 
 fn host_has(name: &[u8]) -> bool {
@@ -124,12 +121,12 @@ fn host_has(name: &[u8]) -> bool {
 /// The loopback is the command's own, though it has no name service.
 fn off_network(wanted: SocketAddr, sends: bool) -> Option<Denial> {
     let (address, port) = (wanted.ip().to_canonical(), wanted.port());
-    let (host, is_local) = (Host::from(address), address.is_loopback() || address.is_unspecified());
+    let (host, is_local) = (Host::from(address), sockaddr::is_local(address));
     let denial = |rule| connecting(DenialKind::Network, format!("{host}:{port}"), rule);
     if port == NAME_SERVICE_PORT {
         return Some(denial("a name lookup, and the network is off; see --allow-host and --net"));
     }
-    let fix = crate::query::allowing(&host, port);
+    let fix = allow_host_flag(&host, port);
     (sends && !is_local).then(|| Denial { fix, ..denial("the network is off") })
 }
 

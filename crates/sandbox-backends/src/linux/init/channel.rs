@@ -9,6 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Mutex;
 
+use nix::sched::CloneFlags;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -17,8 +18,9 @@ use rustix::net::{
 use rustix::process::{Signal, WaitId, WaitIdOptions, pidfd_send_signal, waitid};
 
 use super::wire::{self, Event, event};
-use super::{Script, Tag, spawn};
-use crate::run::thread::lock;
+use super::{Script, Tag};
+use crate::sys::thread::lock;
+use crate::sys::vfork;
 use crate::{Error, ErrorKind};
 
 /// The init of one sandbox. When this is dropped, or this process dies, the init kills its tree.
@@ -42,9 +44,13 @@ struct Inbox {
 }
 
 /// Why a script did not run to its end.
+#[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
+    #[error("{cause}")]
     Op { index: usize, cause: io::Error },
+    #[error("cannot hear from the sandbox's init: {0}")]
     Lost(io::Error),
+    #[error(transparent)]
     Prologue(Error),
 }
 
@@ -52,15 +58,20 @@ impl Failure {
     pub fn into_error(self, script: &Script) -> Error {
         match self {
             Self::Op { index, cause } => script.error(index, cause),
-            Self::Lost(cause) => Error::setup("hear from the sandbox's init", cause),
+            Self::Lost(_) => Error::new(ErrorKind::Setup, self.to_string()),
             Self::Prologue(error) => error,
         }
     }
 }
 
 impl Init {
-    /// Starts an init in these new namespaces (`CLONE_NEW*`).
-    pub fn spawn(namespaces: i32) -> Result<Self, Error> {
+    /// Starts an init in the caller's own namespaces.
+    pub fn spawn() -> Result<Self, Error> {
+        Self::spawn_in(CloneFlags::empty())
+    }
+
+    /// Starts an init in a new user namespace, a new pid namespace, or both.
+    pub fn spawn_in(namespaces: CloneFlags) -> Result<Self, Error> {
         let forbidden = |action: &str, cause: io::Error| {
             let short = [libc::EMFILE, libc::ENFILE, libc::ENOMEM, libc::EAGAIN];
             let passing = cause.raw_os_error().is_some_and(|errno| short.contains(&errno));
@@ -70,10 +81,11 @@ impl Init {
         let unrunnable = |cause| forbidden("execute the init from memory (vm.memfd_noexec)", cause);
         let (socket, theirs) =
             UnixStream::pair().map_err(|it| Error::setup("make a socket", it))?;
-        let image = spawn::image().map_err(unrunnable)?;
-        let action = if namespaces == 0 { "start the init" } else { "create a user namespace" };
+        let image = super::image().map_err(unrunnable)?;
+        let action =
+            if namespaces.is_empty() { "start the init" } else { "create a user namespace" };
         let (pid, pidfd, executed) =
-            spawn::spawn(&image, theirs.as_fd(), namespaces).map_err(|it| forbidden(action, it))?;
+            vfork::spawn(&image, theirs.as_fd(), namespaces).map_err(|it| forbidden(action, it))?;
         let mut init = Self::connected(socket, Some(pid));
         init.child = Some(pidfd);
         executed.map_err(unrunnable)?;
@@ -90,7 +102,7 @@ impl Init {
         socket: UnixStream,
     ) -> Result<Self, Error> {
         let shown = sandbox_policy::printable(helper);
-        let (_, pidfd, executed) = spawn::spawn_helper(helper, arguments, inherited, output)
+        let (_, pidfd, executed) = vfork::spawn_helper(helper, arguments, inherited, output)
             .map_err(|cause| Error::setup(format_args!("start {shown}"), cause))?;
         let mut init = Self::connected(socket, None);
         init.child = Some(pidfd);
@@ -186,7 +198,7 @@ impl Init {
                 self.receive(inbox, RecvFlags::WAITALL).map_err(Failure::Lost)?;
             match kind {
                 event::STARTED | event::DONE => return Ok(()),
-                event::DESCRIPTOR if values[0] == Tag::Listener as u64 => return Ok(()),
+                event::DESCRIPTOR if values[0] == Tag::SeccompListener as u64 => return Ok(()),
                 event::FAILED => {
                     let cause = io::Error::from_raw_os_error(values[1] as i32);
                     return Err(Failure::Op { index: values[0] as usize, cause });
@@ -214,7 +226,7 @@ impl Init {
     }
 
     /// Has the init kill the tree, report and exit.
-    pub fn hang_up(&self) {
+    pub fn shut_down(&self) {
         drop(self.socket.shutdown(Shutdown::Write));
         if let Some(pidfd) = &self.child {
             // Where the command can signal its init, it may have stopped it.
@@ -224,7 +236,7 @@ impl Init {
 
     /// Hangs up, and waits until the tree is gone.
     pub(super) fn end(&self) {
-        self.hang_up();
+        self.shut_down();
         let mut inbox = lock(&self.inbox);
         while inbox.exit.is_none() && self.receive(&mut inbox, RecvFlags::WAITALL).is_ok() {}
     }
@@ -280,7 +292,7 @@ impl Init {
 
 impl Drop for Init {
     fn drop(&mut self) {
-        self.hang_up();
+        self.shut_down();
         if let Some(pidfd) = &self.child {
             // A host that ignores SIGCHLD or reaps every child makes this fail, once the init is gone.
             let _ = retry_on_intr(|| waitid(WaitId::PidFd(pidfd.as_fd()), WaitIdOptions::EXITED));

@@ -1,14 +1,25 @@
-//! The library's side of the init: starting it, writing its scripts, and hearing from it.
+//! The library's side of the init: starting it, writing its scripts, and receiving its events.
 
 mod channel;
 mod process;
 mod script;
-mod spawn;
+pub(crate) mod syscalls;
 #[allow(dead_code, reason = "the init uses the rest")]
 #[path = "../../../init/wire.rs"]
 mod wire;
 
+use std::fs::File;
+use std::io;
+
 pub(crate) use channel::Init;
-pub(crate) use process::{Attendants, InitProcess, Watcher};
-pub(crate) use script::{Arg, Script, Slot, Tag, call};
-pub(crate) use spawn::{PROGRAM, image};
+pub(crate) use process::{InitProcess, Monitors, Watcher};
+pub(crate) use script::{Fd, Kept, Script, Tag};
+pub(crate) use syscalls::{At, Pid};
+
+/// The init's executable.
+pub(crate) const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init"));
+
+/// The init as a file that nobody can change.
+pub(crate) fn image() -> io::Result<File> {
+    crate::sys::vfork::sealed_memfd(PROGRAM)
+}

@@ -1,7 +1,7 @@
 //! A command under an init, as a [`Process`].
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
@@ -11,13 +11,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 
 use super::channel::Failure;
-use super::{Init, Script, Slot, Tag, call};
+use super::{Init, Kept, Pid, Script, Tag};
+use crate::contract::SHORT_RUN;
 use crate::linux::seccomp::{Handler, Supervisor};
-use crate::run::thread::lock;
+use crate::sys::thread::lock;
 use crate::{Error, Exit, Launch, Observer, Process, Signal};
-
-/// How long a command runs before any watcher looks at it. Most are over by then.
-const FIRST_LOOK: Duration = Duration::from_millis(10);
 
 /// Something that looks after a running command, on the thread that waits for it.
 pub(crate) trait Watcher: Send {
@@ -28,12 +26,12 @@ pub(crate) trait Watcher: Send {
     }
 
     /// Looks, and says how long until the next look, if there is to be one.
-    fn look(&mut self, _init: &Init) -> Option<Duration> {
+    fn check(&mut self, _init: &Init) -> Option<Duration> {
         None
     }
 
     /// A descriptor whose readiness calls for a look at once.
-    fn alarm(&self) -> Option<PollFd<'_>> {
+    fn wake_fd(&self) -> Option<PollFd<'_>> {
         None
     }
 
@@ -43,7 +41,7 @@ pub(crate) trait Watcher: Send {
 
 /// What serves a command from outside while it runs.
 #[derive(Default)]
-pub(crate) struct Attendants {
+pub(crate) struct Monitors {
     /// Asked in order about each system call that the filter reports.
     pub handlers: Vec<Box<dyn Handler>>,
     pub watchers: Vec<Box<dyn Watcher>>,
@@ -62,27 +60,26 @@ pub(crate) struct InitProcess {
 
 impl InitProcess {
     /// Has the init run a script that starts the command. The script gets the descriptors that
-    /// [`command`](crate::linux::command) names, and `extra` after them.
+    /// [`confine`](crate::linux::confine) names.
     pub fn start(
         init: Arc<Init>,
         script: &Script,
         launch: &Launch<'_>,
-        extra: &[BorrowedFd<'_>],
-        attendants: Attendants,
+        monitors: Monitors,
     ) -> Result<Self, Error> {
         let caller = pidfd_open(getpid(), PidfdFlags::empty())
             .map_err(|error| Error::setup("open a pidfd for this process", error))?;
         let terminal = launch.terminal.map_or(caller.as_fd(), |terminal| terminal.device.as_fd());
         let mut fds: Vec<_> = launch.streams.iter().map(AsFd::as_fd).collect();
-        fds.extend([terminal, caller.as_fd()].iter().chain(extra));
+        fds.extend([terminal, caller.as_fd()]);
 
         let explain = |failure| match failure {
             Failure::Op { index, cause } if script.is_exec(index) => launch.job.exec_error(&cause),
             failure => failure.into_error(script),
         };
-        let Attendants { handlers, watchers } = attendants;
+        let Monitors { handlers, watchers } = monitors;
         let conversed = init.converse(script, &fds);
-        let first_look = Some(Instant::now() + FIRST_LOOK);
+        let first_look = Some(Instant::now() + SHORT_RUN);
         let mut process = Self {
             init,
             supervisor: None,
@@ -94,7 +91,7 @@ impl InitProcess {
         for (watcher, _) in lock(&process.watchers).iter_mut() {
             watcher.start(&process.init)?;
         }
-        if let Some(listener) = process.init.take(Tag::Listener) {
+        if let Some(listener) = process.init.take(Tag::SeccompListener) {
             let supervisor = Supervisor::start(listener, handlers);
             process.supervisor =
                 Some(supervisor.map_err(|it| Error::setup("start the supervisor", it))?);
@@ -104,11 +101,12 @@ impl InitProcess {
     }
 
     /// Has the init run a script that sets everything up and then exits in place of the exec.
-    pub fn rehearse(init: &Init, script: &Script) -> Result<(), Error> {
-        let null = crate::run::null().map_err(|error| Error::setup("open /dev/null", error))?;
+    pub fn dry_run(init: &Init, script: &Script) -> Result<(), Error> {
+        let null =
+            crate::sys::open_null().map_err(|error| Error::setup("open /dev/null", error))?;
         let fds = [null.as_fd(); 5];
         let mut rehearsed = init.converse(script, &fds);
-        if rehearsed.is_ok() && init.take(Tag::Listener).is_some() {
+        if rehearsed.is_ok() && init.take(Tag::SeccompListener).is_some() {
             rehearsed = init.proceed();
         }
         rehearsed.map_err(|failure| failure.into_error(script))
@@ -117,8 +115,7 @@ impl InitProcess {
     fn stopped(&self, signal: i32) {
         if self.terminal_on_demand && matches!(signal, libc::SIGTTIN | libc::SIGTTOU) {
             let mut script = Script::new();
-            let group = script.words(&[Slot::COMMAND.into()]);
-            call!(script, SYS_ioctl, Slot::TERMINAL, libc::TIOCSPGRP, group).tolerate_all();
+            script.tcsetpgrp(Kept::Terminal.fd(), Pid::COMMAND).tolerate_all();
             self.init.post(&script);
         }
         self.observer.stopped(signal);
@@ -132,10 +129,10 @@ impl Process for InitProcess {
         let until_look = next_look.map(|due| due.saturating_duration_since(Instant::now()));
         let timeout = [timeout, until_look].into_iter().flatten().min();
 
-        let alarms = watchers.iter().enumerate().filter_map(|(at, it)| Some((at, it.0.alarm()?)));
+        let alarms = watchers.iter().enumerate().filter_map(|(at, it)| Some((at, it.0.wake_fd()?)));
         let (alarmed, mut fds): (Vec<_>, Vec<_>) = alarms.unzip();
         fds.push(PollFd::from_borrowed_fd(self.init.socket(), PollFlags::IN));
-        fds.extend(self.observer.alarm().map(|alarm| PollFd::new(alarm, PollFlags::IN)));
+        fds.extend(self.observer.wake_pipe().map(|alarm| PollFd::new(alarm, PollFlags::IN)));
         match poll(&mut fds, timeout.and_then(|it| Timespec::try_from(it).ok()).as_ref()) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(error) => return Err(error.into()),
@@ -154,16 +151,16 @@ impl Process for InitProcess {
         }
         for (at, (watcher, due)) in watchers.iter_mut().enumerate() {
             if ringing.contains(&at) || due.is_some_and(|due| due <= Instant::now()) {
-                *due = watcher.look(&self.init).map(|pause| Instant::now() + pause);
+                *due = watcher.check(&self.init).map(|pause| Instant::now() + pause);
             }
         }
         Ok(None)
     }
 
     fn signal(&self, signal: Signal) -> io::Result<()> {
-        let target = if signal.reaches_group() { Slot::GROUP } else { Slot::COMMAND };
+        let target = if signal.reaches_group() { Pid::COMMAND_GROUP } else { Pid::COMMAND };
         let mut script = Script::new();
-        call!(script, SYS_kill, target, signal.number()).tolerate_all();
+        script.kill(target, signal).tolerate_all();
         self.init.post(&script);
         Ok(())
     }
@@ -176,7 +173,7 @@ impl Process for InitProcess {
     }
 
     fn kill(&self) {
-        self.init.hang_up();
+        self.init.shut_down();
     }
 }
 

@@ -1,58 +1,68 @@
 //! A set-up as plain data: named steps, each some system calls for the init to make.
 //!
-//! Nothing here touches the host, so a plan can be printed and tested without being run.
+//! Nothing here touches the host, so a script can be printed and tested without being run. The
+//! typed constructors of the calls are in [`syscalls`](super::syscalls).
 
-use std::ffi::OsStr;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::wire::{self, Op, arg, op};
 use crate::{Error, ErrorKind};
 
-/// Adds a system call to a script: `call!(script, SYS_close, slot)`.
-macro_rules! call {
-    ($script:expr, $name:ident $(, $arg:expr)* $(,)?) => {{
-        let args = [$($crate::linux::init::Arg::from($arg)),*];
-        $script.call(libc::$name, &args)
-    }};
-}
-pub(crate) use call;
+/// A file descriptor in the process that runs the script.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Fd(pub(super) Arg);
 
-/// Where the init keeps a result. Slots last from one script to the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Slot(u8);
+impl Fd {
+    /// `AT_FDCWD`.
+    pub const CWD: Self = Self(Arg::Integer(libc::AT_FDCWD as u64));
 
-impl Slot {
-    pub const COMMAND: Self = Self(wire::SLOT_COMMAND);
-    pub const GROUP: Self = Self(wire::SLOT_GROUP);
-    pub const LIFELINE: Self = Self(wire::SLOT_LIFELINE);
-    /// The init's own descriptor for the command's terminal.
-    pub const TERMINAL: Self = Self(wire::SLOT_RECEIVED + wire::MAX_RECEIVED as u8);
-    /// The file system in which the mounts are put together.
-    pub const STAGE: Self = Self(Self::TERMINAL.0 + 1);
-    const FIRST_FREE: u8 = Self::STAGE.0 + 1;
-
-    /// The descriptor at this place among those sent with the script.
+    /// The file descriptor at this index among those that are sent with the script.
     pub const fn received(index: u8) -> Self {
-        Self(wire::SLOT_RECEIVED + index)
+        Self(Arg::Slot(wire::SLOT_RECEIVED + index))
     }
 
-    /// Past the real slots, until the script is encoded.
+    /// The slot lies past the real ones until the script is encoded.
     const fn attached(index: usize) -> Self {
-        Self((wire::SLOTS + index) as u8)
+        Self(Arg::Slot((wire::SLOTS + index) as u8))
     }
 }
+
+/// The file descriptors that the init keeps from one script to the next.
+#[derive(Clone, Copy, Debug)]
+#[repr(u8)]
+pub(crate) enum Kept {
+    /// A pidfd of the caller. The init ends the run when it becomes readable.
+    Lifeline = wire::SLOT_LIFELINE,
+    /// The command's PTY.
+    Terminal = wire::SLOT_RECEIVED + wire::MAX_RECEIVED as u8,
+    /// The tmpfs in which the mounts are put together.
+    StagingTmpfs,
+}
+
+impl Kept {
+    pub const fn fd(self) -> Fd {
+        Fd(Arg::Slot(self as u8))
+    }
+}
+
+/// One bit for each slot that a script may use for its own results.
+const GENERAL_SLOTS: u128 = u128::MAX << (Kept::StagingTmpfs as u8 + 1);
+const _: () = assert!(wire::SLOTS == u128::BITS as usize);
 
 /// Says what a descriptor is that the init sends out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tag {
     /// The seccomp listener.
-    Listener,
-    /// The file system that holds the private folders.
-    PrivateFolders,
+    SeccompListener,
+    /// The file system that holds the private directories.
+    PrivateDirectories,
     /// The root of the sandbox's mounts.
     Root,
     /// The managed network's listeners.
@@ -68,16 +78,17 @@ pub(crate) enum Tag {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Arg {
+pub(super) enum Arg {
     Integer(u64),
-    Slot(Slot),
+    /// The value that the init keeps in this slot.
+    Slot(u8),
     /// The address of this offset into the script's data.
     Data(usize),
 }
 
-impl From<Slot> for Arg {
-    fn from(slot: Slot) -> Self {
-        Self::Slot(slot)
+impl From<Fd> for Arg {
+    fn from(fd: Fd) -> Self {
+        fd.0
     }
 }
 
@@ -97,7 +108,7 @@ pub(crate) struct Script {
     ops: Vec<Op>,
     data: Vec<u8>,
     steps: Vec<Step>,
-    next_slot: u8,
+    free_slots: u128,
     attached: Vec<Arc<File>>,
 }
 
@@ -113,20 +124,13 @@ struct Step {
 pub(crate) struct Added<'a>(&'a mut Op);
 
 impl Added<'_> {
-    pub fn save(self, slot: Slot) -> Self {
-        self.0.result = slot.0;
-        self
-    }
-
     /// The script goes on after these errors.
-    pub fn tolerate(self, errnos: &[i32]) -> Self {
+    pub fn tolerate(self, errnos: &[i32]) {
         self.0.tolerated = errnos.iter().fold(0, |bits, errno| bits | 1 << errno.min(&63));
-        self
     }
 
-    pub fn tolerate_all(self) -> Self {
+    pub fn tolerate_all(self) {
         self.0.tolerated = u64::MAX;
-        self
     }
 }
 
@@ -136,7 +140,7 @@ impl Script {
             ops: Vec::new(),
             data: Vec::new(),
             steps: Vec::new(),
-            next_slot: Slot::FIRST_FREE,
+            free_slots: GENERAL_SLOTS,
             attached: Vec::new(),
         }
     }
@@ -163,43 +167,53 @@ impl Script {
     }
 
     /// If the kernel forbids or lacks the current step, the backend cannot work on this host.
-    pub fn forbidding_means_unavailable(&mut self) {
+    pub fn unavailable_if_forbidden(&mut self) {
         self.steps.last_mut().into_iter().for_each(|step| step.tests_host = true);
     }
 
-    /// A slot that this script does not use yet. Take them outside loops: there are about a hundred.
-    pub fn slot(&mut self) -> Slot {
-        self.next_slot += 1;
-        debug_assert!(usize::from(self.next_slot) <= wire::SLOTS);
-        Slot(self.next_slot - 1)
+    /// Has the init keep `fd`, which this script has just opened, for later scripts.
+    pub fn keep(&mut self, fd: Fd, role: Kept) -> Fd {
+        if let (Arg::Slot(slot), Some(opening)) = (fd.0, self.ops.last_mut()) {
+            assert_eq!(opening.result, slot, "only the result of the last call can be kept");
+            opening.result = role as u8;
+        }
+        self.free(fd.0);
+        role.fd()
+    }
+
+    /// Lets a later call store its result where this value is.
+    pub(super) fn free(&mut self, value: Arg) {
+        if let Arg::Slot(slot) = value {
+            self.free_slots |= 1_u128.checked_shl(slot.into()).unwrap_or(0) & GENERAL_SLOTS;
+        }
     }
 
     /// In the command: a descriptor that travels with the script, after those of its sender. The
     /// init closes its own copy after the fork.
-    pub fn attach(&mut self, file: &Arc<File>) -> Slot {
+    pub fn attach(&mut self, file: &Arc<File>) -> Fd {
         self.attached.push(file.clone());
-        Slot::attached(self.attached.len() - 1)
+        Fd::attached(self.attached.len() - 1)
     }
 
     pub(super) fn attached(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.attached.iter().map(AsFd::as_fd)
     }
 
-    pub fn bytes(&mut self, bytes: &[u8]) -> Arg {
+    pub(super) fn bytes(&mut self, bytes: &[u8]) -> Arg {
         self.data.resize(self.data.len().next_multiple_of(8), 0);
         self.data.extend_from_slice(bytes);
         Arg::Data(self.data.len() - bytes.len())
     }
 
     /// A C string. Resolving a job refuses any text that holds a NUL.
-    pub fn text(&mut self, text: impl AsRef<OsStr>) -> Arg {
+    pub(super) fn text(&mut self, text: impl AsRef<OsStr>) -> Arg {
         let start = self.bytes(text.as_ref().as_bytes());
         self.data.push(0);
         start
     }
 
     /// A structure of 64-bit fields. The init fills in those that are slots or addresses.
-    pub fn words(&mut self, words: &[Arg]) -> Arg {
+    pub(super) fn words(&mut self, words: &[Arg]) -> Arg {
         let start = self.bytes(&[]);
         for word in words {
             let field = Arg::Data(self.data.len());
@@ -213,20 +227,36 @@ impl Script {
     }
 
     /// An array of C strings that ends in a null pointer.
-    pub fn texts(&mut self, texts: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Arg {
+    fn texts(&mut self, texts: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Arg {
         let mut pointers: Vec<_> = texts.into_iter().map(|text| self.text(text)).collect();
         pointers.push(0.into());
         self.words(&pointers)
     }
 
-    pub fn call(&mut self, syscall: libc::c_long, args: &[Arg]) -> Added<'_> {
+    pub(super) fn call(&mut self, syscall: libc::c_long, args: &[Arg]) -> Added<'_> {
         let added = self.push(op::CALL, args);
         added.0.syscall = syscall as u32;
         added
     }
 
+    /// Adds a call whose result later calls use.
+    pub(super) fn call_for_result(&mut self, syscall: libc::c_long, args: &[Arg]) -> Arg {
+        // A script holds a few results at a time, however large the policy is.
+        assert_ne!(self.free_slots, 0, "a script must close what it opens");
+        let slot = self.free_slots.trailing_zeros() as u8;
+        self.free_slots &= !(1 << slot);
+        self.call(syscall, args).0.result = slot;
+        Arg::Slot(slot)
+    }
+
+    /// The call that was added last, for one whose constructor returns its result.
+    pub fn last_call(&mut self) -> Added<'_> {
+        let last = self.ops.len() - 1;
+        Added(&mut self.ops[last])
+    }
+
     /// Adds ops that are passed over if the last one fails in a way that it tolerates.
-    pub fn if_it_worked(&mut self, then: impl FnOnce(&mut Self)) {
+    pub fn if_succeeded(&mut self, then: impl FnOnce(&mut Self)) {
         let first = self.ops.len();
         then(self);
         self.ops[first - 1].skip = (self.ops.len() - first) as u32;
@@ -235,19 +265,24 @@ impl Script {
     /// Forks the command, which runs the ops of `command` while the init runs those that follow.
     pub fn fork(&mut self, command: impl FnOnce(&mut Self)) {
         self.step("fork the command");
-        self.push(op::FORK, &[]).save(Slot::COMMAND);
-        self.if_it_worked(command);
+        self.push(op::FORK, &[]).0.result = wire::SLOT_COMMAND;
+        // The command has its own copy of the slots.
+        let free_slots = self.free_slots;
+        self.if_succeeded(command);
+        self.free_slots = free_slots;
         for index in 0..self.attached.len() {
-            call!(self, SYS_close, Slot::attached(index));
+            self.close(Fd::attached(index));
         }
     }
 
     /// In the command: joins a cgroup v2. Where `clone3` is allowed the command is born in it, since
     /// a move makes the kernel wait for every CPU.
-    pub fn join_cgroup(&mut self, folder: &Arc<File>, procs: &Arc<File>) {
-        let (folder, procs) = (self.attach(folder), self.attach(procs));
-        if let Some(fork) = self.ops.iter_mut().rfind(|it| it.kind == op::FORK) {
-            (fork.arg_kinds[0], fork.args[0]) = (arg::SLOT, folder.0.into());
+    pub fn join_cgroup(&mut self, directory: &Arc<File>, procs: &Arc<File>) {
+        let (directory, procs) = (self.attach(directory), self.attach(procs));
+        if let (Some(fork), Arg::Slot(slot)) =
+            (self.ops.iter_mut().rfind(|it| it.kind == op::FORK), directory.0)
+        {
+            (fork.arg_kinds[0], fork.args[0]) = (arg::SLOT, slot.into());
         }
         self.push(op::JOIN_CGROUP, &[procs.into()]);
     }
@@ -258,18 +293,28 @@ impl Script {
     }
 
     /// Sends a descriptor to the library.
-    pub fn send(&mut self, fd: Slot, tag: Tag) {
+    pub fn send(&mut self, fd: Fd, tag: Tag) {
         self.push(op::SEND, &[fd.into(), (tag as u64).into()]);
-        if tag == Tag::Listener {
+        if tag == Tag::SeccompListener {
             // With a copy kept here, a reported exec would wait for ever once the caller has died.
-            call!(self, SYS_close, fd);
+            self.close(fd);
             // If the library cannot serve it, the launch fails, and then nothing may have run.
             self.push(op::AWAIT_CALLER, &[]);
         }
     }
 
-    pub fn exec(&mut self, paths: Arg, arguments: Arg, environment: Arg) {
-        self.push(op::EXEC, &[paths, arguments, environment]);
+    /// Executes the first of `paths` that the kernel will run.
+    pub fn exec<'a>(
+        &mut self,
+        paths: &[PathBuf],
+        argv: impl IntoIterator<Item = &'a OsStr>,
+        environment: &BTreeMap<OsString, OsString>,
+    ) {
+        let assignment =
+            |(name, value): (&OsString, &OsString)| [&**name, value].join(OsStr::new("="));
+        let args =
+            [self.texts(paths), self.texts(argv), self.texts(environment.iter().map(assignment))];
+        self.push(op::EXEC, &args);
     }
 
     pub(super) fn signal_tree(&mut self, signal: i32) {
@@ -278,14 +323,6 @@ impl Script {
 
     pub(super) fn acknowledge(&mut self) {
         self.push(op::ACKNOWLEDGE, &[]);
-    }
-
-    pub fn write_file(&mut self, folder: impl Into<Arg>, path: impl AsRef<OsStr>, bytes: &[u8]) {
-        let (path, contents) = (self.text(path), self.bytes(bytes));
-        let (flags, file) = (libc::O_WRONLY | libc::O_CLOEXEC, Slot(wire::SLOTS as u8 - 1));
-        call!(self, SYS_openat, folder.into(), path, flags).save(file);
-        call!(self, SYS_write, file, contents, bytes.len());
-        call!(self, SYS_close, file);
     }
 
     pub fn into_steps(self) -> Vec<String> {
@@ -308,7 +345,7 @@ impl Script {
             }
             Some(ENOSPC) if action.starts_with("mask") || action.starts_with("pin") => {
                 Error::policy(
-                    "the policy needs more mounts than `fs.mount-max` allows; deny whole folders in \
+                    "the policy needs more mounts than `fs.mount-max` allows; deny whole directories in \
                  place of their files",
                 )
             }
@@ -342,7 +379,7 @@ impl Script {
         for (index, given) in args.iter().enumerate() {
             (op.arg_kinds[index], op.args[index]) = match *given {
                 Arg::Integer(value) => (arg::INTEGER, value),
-                Arg::Slot(slot) => (arg::SLOT, slot.0.into()),
+                Arg::Slot(slot) => (arg::SLOT, slot.into()),
                 Arg::Data(offset) => (arg::DATA, offset as u64),
             };
         }

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, getrlimit};
 
-use super::census;
-use crate::linux::init::{Script, call};
+use crate::linux::init::Script;
 use crate::linux::seccomp::{Action, Call, Filter, Handler, Reply};
+use crate::sys::process_tree;
 use crate::{Denial, DenialKind, Observer};
 
 /// `clone3` does not exist under a filter.
@@ -22,17 +22,11 @@ const FORKS: &[libc::c_long] = &[
 /// How long a fork that was let through may take to show in `/proc`.
 const IN_FLIGHT: Duration = Duration::from_millis(20);
 
-pub(crate) fn denial(limit: u32) -> Denial {
-    let fix = Some(format!("--pids {}", u64::from(limit) * 2));
-    Denial { fix, ..Denial::new(DenialKind::Pids, "fork", format!("limits.pids is {limit}")) }
-}
-
 /// From Linux 5.14 the kernel counts for each user namespace, and the init is in this one too.
 pub(super) fn set_rlimit(script: &mut Script, pids: u32) {
     let most = (u64::from(pids) + 1).min(getrlimit(Resource::Nproc).current.unwrap_or(u64::MAX));
     script.step(format!("allow {pids} processes in the user namespace"));
-    let limit = script.words(&[most.into(), most.into()]);
-    call!(script, SYS_prlimit64, 0, libc::RLIMIT_NPROC, limit, 0);
+    script.set_process_rlimit(most);
 }
 
 pub(super) fn report_in(filter: &mut Filter) {
@@ -43,7 +37,7 @@ pub(super) fn report_in(filter: &mut Filter) {
 
 pub(super) fn install_own_filter(script: &mut Script) {
     script.step("forbid new privileges, so that forks can be counted");
-    call!(script, SYS_prctl, libc::PR_SET_NO_NEW_PRIVS, 1);
+    script.set_no_new_privs();
     let mut filter = Filter::default();
     report_in(&mut filter);
     filter.install(script);
@@ -71,7 +65,7 @@ impl Gate {
         while self.at_most >= limit {
             self.in_flight.retain(|_, since| since.elapsed() < IN_FLIGHT);
             let mut threads = 0;
-            census::walk(self.init, |member| threads += member.threads);
+            process_tree::walk(self.init, |member| threads += member.threads);
             self.at_most = threads + self.in_flight.len() as u64;
             if threads >= limit {
                 return false;
@@ -92,7 +86,7 @@ impl Handler for Gate {
         }
         self.in_flight.remove(&call.thread);
         if !self.has_room() {
-            self.observer.deny(denial(self.limit));
+            self.observer.deny(Denial::of_fork(self.limit));
             return Some(Reply::Errno(libc::EAGAIN));
         }
         self.at_most += 1;

@@ -1,37 +1,34 @@
 //! Memory, CPU and process limits for the tree beneath an init, on every Linux backend.
 //!
-//! A backend makes a [`Limits`] wherever it needs one, since all of a job's share its cgroups:
-//!
-//! | where | call |
-//! | --- | --- |
-//! | `Backend::guarantees` | [`Limits::state`] |
-//! | first in the forked command | [`Limits::apply`] |
-//! | before its filter is installed | [`Limits::restrict`] |
-//! | before `InitProcess::start` | [`Limits::attend`] |
+//! A backend states them with [`Limits::state`], hands them to `confine::script`, and calls
+//! [`Limits::add_monitors`] before it starts the command.
 
-mod census;
 mod cgroup;
 mod forks;
-mod kernel_file;
 mod sampler;
 mod throttle;
 
 use sandbox_policy::{Access, Guarantee};
 
-#[cfg(feature = "landlock")]
-pub(crate) use census::members;
-use cgroup::Controller;
-pub(crate) use cgroup::{Cgroups, sweep};
+pub(crate) use cgroup::RunCgroups;
+use cgroup::{Cgroups, Controller};
 use forks::Gate;
-#[cfg(feature = "docker")]
-pub(crate) use forks::denial as pids_denial;
 use sampler::Sampler;
 use throttle::Throttle;
 
-use super::command::Purpose;
-use super::init::{Attendants, Init, Script};
+use super::confine::Purpose;
+use super::init::{Init, Monitors, Script};
 use super::seccomp::Filter;
+use crate::sys::process_tree;
 use crate::{Error, ErrorKind, Guarantees, Job, Observer};
+
+/// What would let cgroups keep a limit that is approximated without them.
+pub(crate) fn remedy(guarantee: Guarantee) -> Option<&'static str> {
+    matches!(guarantee, Guarantee::Memory | Guarantee::Cpus | Guarantee::Pids).then_some(
+        "start the caller in a cgroup of its own (`systemd-run --user --scope -p Delegate=yes`), or \
+         give its container a writable /sys/fs/cgroup",
+    )
+}
 
 /// What a backend puts around the command, which decides how processes are counted without a cgroup.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +56,7 @@ impl Fallback {
         match self {
             Self::Sampling { .. } => {
                 "the tree's memory is sampled: it can pass the limit between two samples, and \
-                 memory that no process maps is not seen outside the private folders"
+                 memory that no process maps is not seen outside the private directories"
             }
             Self::Pausing { .. } => {
                 "the tree is pinned to that many CPUs and paused when it has used more than its share"
@@ -82,8 +79,8 @@ pub(crate) struct Limits<'a> {
 }
 
 impl<'a> Limits<'a> {
-    pub fn new(job: &'a Job, enclosure: Enclosure) -> Self {
-        Self { job, cgroups: job.cgroups.get_or_init(|| Cgroups::make(job.policy())), enclosure }
+    pub fn new(job: &'a Job, cgroups: &'a RunCgroups, enclosure: Enclosure) -> Self {
+        Self { job, cgroups: cgroups.get(job.policy()), enclosure }
     }
 
     /// States `memory`, `cpus` and `pids`.
@@ -102,7 +99,7 @@ impl<'a> Limits<'a> {
                 (Some(group), _) if group.misses_swap && controller == Controller::Memory => {
                     guarantees.approximate(guarantee, "this kernel's cgroups do not count swap")
                 }
-                (_, Some(_)) if !census::is_possible() => guarantees
+                (_, Some(_)) if !process_tree::is_possible() => guarantees
                     .missing(guarantee, "no cgroup is delegated, and /proc lists no children"),
                 (_, Some(fallback)) => guarantees.approximate(
                     guarantee,
@@ -137,16 +134,16 @@ impl<'a> Limits<'a> {
     }
 
     /// Adds what watches the tree. The init's id must be known.
-    pub fn attend(
+    pub fn add_monitors(
         &self,
-        attendants: &mut Attendants,
+        monitors: &mut Monitors,
         init: &Init,
         observer: &Observer,
     ) -> Result<(), Error> {
         let unknown = "cannot apply the limits: the id of the sandbox's init is not known";
         let pid = || init.pid().ok_or_else(|| Error::new(ErrorKind::Setup, unknown));
         self.cgroups.admit(pid)?;
-        self.cgroups.watch(attendants, self.job.policy(), observer);
+        self.cgroups.watch(monitors, self.job.policy(), observer);
         let mut sampler = Sampler::new(observer);
         for fallback in self.fallbacks() {
             let init = pid()?;
@@ -154,16 +151,16 @@ impl<'a> Limits<'a> {
                 Fallback::Sampling { bytes } => sampler.memory_limit = Some(bytes),
                 Fallback::Rlimit { pids } => sampler.pids_limit = Some(pids),
                 Fallback::Pausing { cpus } => {
-                    attendants.watchers.push(Box::new(Throttle::new(init, cpus)));
+                    monitors.watchers.push(Box::new(Throttle::new(init, cpus)));
                 }
                 Fallback::Gate { pids } => {
-                    attendants.handlers.push(Box::new(Gate::new(init, pids, observer)));
+                    monitors.handlers.push(Box::new(Gate::new(init, pids, observer)));
                 }
             }
         }
         // Without a limit too, for the report's peak.
         if self.cgroups.with(Controller::Memory).is_none() {
-            attendants.watchers.push(Box::new(sampler));
+            monitors.watchers.push(Box::new(sampler));
         }
         Ok(())
     }

@@ -4,9 +4,9 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::census::{self, Member};
-use super::kernel_file::{field, read};
 use crate::linux::init::{Init, Tag, Watcher};
+use crate::sys::kernel_file::{field, read};
+use crate::sys::process_tree::{self, Member};
 use crate::{Error, Exit, Observer, Termination};
 
 /// About as fast as a process can touch new memory, in bytes a second.
@@ -44,11 +44,11 @@ impl Usage {
         from(member.pid).or_else(|| member.thread_ids().into_iter().find_map(from))
     }
 
-    /// A file in the private folders that is mapped would otherwise count twice.
-    fn total(usages: impl Iterator<Item = Self>, in_folders: u64) -> u64 {
+    /// A file in the private directories that is mapped would otherwise count twice.
+    fn total(usages: impl Iterator<Item = Self>, in_directories: u64) -> u64 {
         let (private, shared) =
             usages.fold((0, 0), |sum, it| (sum.0 + it.private, sum.1 + it.shared));
-        private + shared.max(in_folders)
+        private + shared.max(in_directories)
     }
 }
 
@@ -57,7 +57,7 @@ pub(super) struct Sampler {
     /// A limit whose refusals nobody sees. Reaching it is worth a warning.
     pub pids_limit: Option<u32>,
     observer: Observer,
-    private_folders: Vec<OwnedFd>,
+    private_directories: Vec<OwnedFd>,
     peak: u64,
     /// The cheap count when the costly one was last made, and by how much it was too high.
     checked: (u64, u64),
@@ -71,22 +71,22 @@ impl Sampler {
             memory_limit: None,
             pids_limit: None,
             observer: observer.clone(),
-            private_folders: Vec::new(),
+            private_directories: Vec::new(),
             peak: 0,
             checked: (0, 0),
             steady: (0, Instant::now()),
         }
     }
 
-    fn in_private_folders(&self) -> u64 {
-        let found = self.private_folders.iter().filter_map(|it| rustix::fs::fstatvfs(it).ok());
+    fn in_private_directories(&self) -> u64 {
+        let found = self.private_directories.iter().filter_map(|it| rustix::fs::fstatvfs(it).ok());
         found.map(|it| it.f_blocks.saturating_sub(it.f_bfree) * it.f_frsize).sum()
     }
 
     /// The best estimate of what the tree uses. It is over the limit only if that was confirmed.
     fn measure(&mut self, init: i32) -> u64 {
         let (mut members, mut threads) = (Vec::new(), 0);
-        census::walk(init, |member| {
+        process_tree::walk(init, |member| {
             threads += member.threads;
             members.extend(Usage::resident(member).map(|usage| (*member, usage)));
         });
@@ -95,8 +95,8 @@ impl Sampler {
                 "the command reached its limit of {limit} processes; --pids raises the limit"
             ));
         }
-        let in_folders = self.in_private_folders();
-        let rough = Usage::total(members.iter().map(|it| it.1), in_folders);
+        let in_directories = self.in_private_directories();
+        let rough = Usage::total(members.iter().map(|it| it.1), in_directories);
         if rough.abs_diff(self.steady.0) > rough / 64 {
             self.steady = (rough, Instant::now());
         }
@@ -109,7 +109,7 @@ impl Sampler {
             // One that may not be inspected counts in full, and one that has ended not at all.
             let share =
                 |(member, _): &_| Usage::proportional(member).or_else(|| Usage::resident(member));
-            Usage::total(own.filter_map(share), in_folders)
+            Usage::total(own.filter_map(share), in_directories)
         } else {
             return rough.saturating_sub(self.checked.1);
         };
@@ -129,13 +129,14 @@ fn pause(room: Option<u64>, cost: Duration, steady_for: Duration) -> Duration {
 
 impl Watcher for Sampler {
     fn start(&mut self, init: &Arc<Init>) -> Result<(), Error> {
-        self.private_folders = std::iter::from_fn(|| init.take(Tag::PrivateFolders)).collect();
+        self.private_directories =
+            std::iter::from_fn(|| init.take(Tag::PrivateDirectories)).collect();
         Ok(())
     }
 
-    fn look(&mut self, init: &Init) -> Option<Duration> {
+    fn check(&mut self, init: &Init) -> Option<Duration> {
         let init = init.pid()?;
-        let (used, cost) = census::costed(|| self.measure(init));
+        let (used, cost) = process_tree::costed(|| self.measure(init));
         if self.memory_limit.is_some_and(|limit| used > limit) {
             self.observer.end(Termination::OutOfMemory);
             return None;
@@ -144,12 +145,12 @@ impl Watcher for Sampler {
     }
 
     fn finish(&mut self, exit: &mut Exit, _: u64) {
-        let in_folders = self.in_private_folders();
+        let in_directories = self.in_private_directories();
         // They are as large as the limit, so with what filled them the tree was over it.
-        if self.memory_limit.is_some_and(|limit| in_folders >= limit) {
+        if self.memory_limit.is_some_and(|limit| in_directories >= limit) {
             self.observer.end(Termination::OutOfMemory);
         }
-        exit.peak_memory = exit.peak_memory.max(Some(self.peak.max(in_folders)));
+        exit.peak_memory = exit.peak_memory.max(Some(self.peak.max(in_directories)));
     }
 }
 

@@ -1,14 +1,13 @@
 //! A CPU limit without a cgroup: affinity for the whole CPUs, and pauses for what is left.
 
 use std::collections::HashSet;
-use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::census::{self, Member};
-use crate::linux::affinity;
 use crate::linux::init::{Init, Script, Watcher};
+use crate::sys::affinity;
+use crate::sys::process_tree::{self, Member};
 
 const PERIOD: Duration = Duration::from_millis(100);
 const LONGEST_GAP: Duration = Duration::from_secs(1);
@@ -22,9 +21,9 @@ pub(super) fn pin(script: &mut Script, cpus: f64) {
         return;
     }
     // From a random one, so that several sandboxes do not crowd onto the first.
-    let first = RandomState::new().hash_one(0) as usize % allowed.len();
+    let first = crate::sys::random() as usize % allowed.len();
     script.step(format!("keep to {wanted} of the CPUs"));
-    affinity::keep_to(script, allowed.iter().cycle().skip(first).take(wanted));
+    script.sched_setaffinity(allowed.iter().copied().cycle().skip(first).take(wanted));
 }
 
 /// Stops the tree while it is in debt. That also binds a command which widens its affinity.
@@ -49,7 +48,7 @@ impl Throttle {
     fn settle(&mut self) -> bool {
         let mut total = Member::of(self.init).map_or(Duration::ZERO, |init| init.cpu_time);
         let (mut threads, mut is_running) = (0, false);
-        census::walk(self.init, |member| {
+        process_tree::walk(self.init, |member| {
             total += member.cpu_time;
             threads += member.threads;
             // One that has just begun has not been charged a tick yet.
@@ -68,7 +67,7 @@ impl Throttle {
 
     /// Parents first: a stopped shell neither sees its jobs stop nor frees their ids.
     fn stop(&mut self) {
-        census::walk(self.init, |member| {
+        process_tree::walk(self.init, |member| {
             // What the user has stopped stays so.
             if let Some(pid) = Pid::from_raw(member.pid).filter(|_| member.state != b'T')
                 && kill_process(pid, Signal::STOP).is_ok()
@@ -81,7 +80,7 @@ impl Throttle {
     fn resume(&mut self) {
         // One that was killed meanwhile may have passed its id on to a stranger.
         let mut present = HashSet::new();
-        census::walk(self.init, |member| present.extend([member.pid]));
+        process_tree::walk(self.init, |member| present.extend([member.pid]));
         for pid in self.stopped.drain(..).rev().filter(|it| present.contains(&it.as_raw_pid())) {
             let _ = kill_process(pid, Signal::CONT);
         }
@@ -89,8 +88,8 @@ impl Throttle {
 }
 
 impl Watcher for Throttle {
-    fn look(&mut self, _: &Init) -> Option<Duration> {
-        let (busy, cost) = census::costed(|| self.settle());
+    fn check(&mut self, _: &Init) -> Option<Duration> {
+        let (busy, cost) = process_tree::costed(|| self.settle());
         if self.balance < -OVERDRAFT {
             self.stop();
             return Some(Duration::from_secs_f64(-self.balance / self.cpus).min(LONGEST_GAP));

@@ -1,311 +1,198 @@
-//! The steps that build a planned tree of mounts and make it the root.
-//!
-//! Paths are opened without following any link and used by descriptor, since another sandbox may be
-//! writing in the same folders.
+//! The steps that build a plan's mounts and make them the root.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_RECURSIVE, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY};
+use nix::mount::MsFlags;
+use rustix::fs::Mode;
+use rustix::mount::MountAttrFlags;
 use sandbox_policy::printable;
 
-use super::tree::{Entry, Kind, Mount, MountTree};
-use crate::linux::init::{Arg, Script, Slot, Tag, call};
-
-const READ_ONLY: u64 = 1;
-const NO_SETUID: u64 = 2;
-const NO_DEVICES: u64 = 4;
+use super::bind::{Bind, NO_DEVICES, Place, READ_ONLY};
+use crate::linux::init::syscalls::NewMount;
+use crate::linux::init::{At, Fd, Kept, Script, Tag};
+use crate::resolve::mount_plan::{Entry, Mount, MountKind, MountPlan};
+use crate::resolve::rebase;
 
 /// One tmpfs holds all that is not the host's, so one size bounds it. It is mounted over the one
-/// folder that exists everywhere and is never a source.
-const STAGE: &str = "/proc";
+/// directory that exists everywhere and is never the source of a bind mount.
+const STAGING_PATH: &str = "/proc";
+const STAGING: Fd = Kept::StagingTmpfs.fd();
+/// The directory in that tmpfs which becomes `/`.
+const NEW_ROOT: &str = "root";
 
-/// Opens `path`, failing if a link lies on the way. A link at its end is itself opened.
-pub(crate) fn open_exactly(script: &mut Script, folder: Arg, path: &Path, into: Slot) {
-    let flags = libc::O_PATH | libc::O_NOFOLLOW | libc::O_CLOEXEC;
-    let how = script.words(&[flags.into(), 0.into(), libc::RESOLVE_NO_SYMLINKS.into()]);
-    let path = script.text(path);
-    call!(script, SYS_openat2, folder, path, how, 24).save(into);
-}
+static COMMON: LazyLock<MountPlan> = LazyLock::new(MountPlan::common);
 
-/// A folder, and a path from there.
-#[derive(Clone, Copy)]
-enum Place<'a> {
-    /// Wholly in the stage, which this script made and nobody else can reach.
-    Own(Arg, &'a Path),
-    /// With some part on the host, where a link may have been swapped in.
-    Shared(Arg, &'a Path),
-}
-
-/// Adds the steps of one bind mount at a time.
-pub(crate) struct Binder {
-    opened: Slot,
-    tree: Slot,
-    nothing: Arg,
-}
-
-impl Binder {
-    pub fn new(script: &mut Script) -> Self {
-        Self { opened: script.slot(), tree: script.slot(), nothing: script.text("") }
-    }
-
-    fn bind(&self, script: &mut Script, source: Place<'_>, target: Place<'_>, flags: u64) {
-        const CLONE: i32 = 1 | libc::O_CLOEXEC;
-        const EMPTY_PATHS: u32 = 0x44;
-        let Self { tree, nothing, .. } = *self;
-        let whole = AT_EMPTY_PATH | AT_RECURSIVE;
-        self.at(script, source, |script, folder, path| {
-            call!(script, SYS_open_tree, folder, path, CLONE | whole).save(tree);
-        });
-        // Private, or what the host mounts later would appear, and with its own flags.
-        let set = script.words(&[
-            (flags | NO_SETUID).into(),
-            0.into(),
-            libc::MS_PRIVATE.into(),
-            0.into(),
-        ]);
-        call!(script, SYS_mount_setattr, tree, nothing, whole, set, 32);
-        self.at(script, target, |script, folder, path| {
-            call!(script, SYS_move_mount, tree, nothing, folder, path, EMPTY_PATHS);
-        });
-        call!(script, SYS_close, tree);
-    }
-
-    /// Gives `then` a descriptor and a path from there, which may be empty.
-    fn at(&self, script: &mut Script, place: Place<'_>, then: impl FnOnce(&mut Script, Arg, Arg)) {
-        match place {
-            Place::Own(folder, path) => {
-                let path = script.text(path);
-                then(script, folder, path);
-            }
-            Place::Shared(folder, path) => {
-                open_exactly(script, folder, path, self.opened);
-                then(script, self.opened.into(), self.nothing);
-                call!(script, SYS_close, self.opened);
-            }
-        }
-    }
-
-    /// Within the finished tree: `source` over `target`, read-only and with devices shut.
-    pub fn cover(&self, script: &mut Script, source: &Path, target: &Path) {
-        let here = AT_FDCWD.into();
-        self.bind(
-            script,
-            Place::Shared(here, source),
-            Place::Shared(here, target),
-            READ_ONLY | NO_DEVICES,
-        );
-    }
-}
-
-static COMMON: LazyLock<MountTree> = LazyLock::new(MountTree::common);
-
-/// Before the job is known: builds what most trees start with.
+/// Builds the mounts that most plans start with, before the job is known.
 pub(crate) fn begin(script: &mut Script) {
-    assemble(script, &COMMON, None);
+    script.without_umask(|script| assemble(script, &COMMON, None));
 }
 
-/// After [`begin`]: makes the tree the root. `size` bounds the private folders together. With it,
-/// their file system is sent out.
-pub(crate) fn finish(script: &mut Script, tree: &MountTree, size: Option<u64>) {
-    let built = Some(&*COMMON).filter(|common| tree.starts_with(common));
+/// After [`begin`]: builds the rest of the plan and makes it the root. `size` bounds the private
+/// directories together; if it is given, their filesystem is sent to the caller.
+pub(crate) fn finish(script: &mut Script, plan: &MountPlan, size: Option<u64>) {
+    let built = Some(&*COMMON).filter(|common| plan.starts_with(common));
     if built.is_none() {
-        call!(script, SYS_close, Slot::STAGE);
+        script.close(STAGING);
     }
-    assemble(script, tree, built);
+    script.without_umask(|script| assemble(script, plan, built));
     if let Some(size) = size {
-        script.step("limit the size of the private folders");
-        let flags = libc::MS_REMOUNT | MS_NODEV;
-        mount_new(script, "tmpfs", Path::new(STAGE), flags, &format!("size={size}"));
-        script.send(Slot::STAGE, Tag::PrivateFolders);
+        script.step("limit the size of the private directories");
+        mount_staging(script, MsFlags::MS_REMOUNT, &format!("size={size}"));
+        script.send(STAGING, Tag::PrivateDirectories);
     }
 
     script.step("make that tree the root");
-    script.forbidding_means_unavailable();
-    let (root, here) = (script.text(Path::new(STAGE).join("root")), script.text("."));
-    call!(script, SYS_chdir, root);
-    call!(script, SYS_pivot_root, here, here);
-    call!(script, SYS_close, Slot::STAGE);
+    script.unavailable_if_forbidden();
+    script.chdir(&Path::new(STAGING_PATH).join(NEW_ROOT));
+    script.pivot_root_to_cwd();
+    script.close(STAGING);
 }
 
-/// After [`finish`] the host's root lies on top of the new one, where only `..` leads. Taking it off
-/// is mostly a wait for the other CPUs, in which the command can do something else.
-pub(crate) fn let_go_of_the_host(script: &mut Script) {
-    script.step("let go of the host's root");
-    script.forbidding_means_unavailable();
-    let here = script.text(".");
-    call!(script, SYS_umount2, here, libc::MNT_DETACH);
+/// After [`finish`] the host's root lies on top of the new one, where only `..` leads. Unmounting it
+/// is mostly a wait for the other CPUs, during which the command can do something else.
+pub(crate) fn detach_host_root(script: &mut Script) {
+    script.step("unmount the host's root");
+    script.unavailable_if_forbidden();
+    script.detach_mount(Path::new("."));
 }
 
-/// Adds to the part that is `built`, or else starts again in a new stage.
-fn assemble(script: &mut Script, tree: &MountTree, built: Option<&MountTree>) {
-    let builder = Builder { binder: Binder::new(script), stage: Slot::STAGE };
-    let umask = script.slot();
-    call!(script, SYS_umask, 0).save(umask);
+fn mount_staging(script: &mut Script, flags: MsFlags, options: &str) {
+    let (target, flags) = (Path::new(STAGING_PATH), flags | MsFlags::MS_NODEV);
+    script.mount(NewMount { filesystem: "tmpfs", target, flags, options });
+}
+
+/// Adds to the part that is `built`, or else starts again in a new tmpfs.
+fn assemble(script: &mut Script, plan: &MountPlan, built: Option<&MountPlan>) {
     if built.is_none() {
-        script.step("mount a tmpfs for the sandbox's own folders");
-        script.forbidding_means_unavailable();
-        mount_new(script, "tmpfs", Path::new(STAGE), MS_NODEV, "mode=755");
-        open_exactly(script, AT_FDCWD.into(), Path::new(STAGE), builder.stage);
-        builder.make(script, Path::new("root"), &Entry::Folder, 0o755);
-        builder.make(script, mask(true), &Entry::Folder, 0);
-        builder.make(script, mask(false), &Entry::File, 0);
+        script.step("mount a tmpfs for the sandbox's own directories");
+        script.unavailable_if_forbidden();
+        mount_staging(script, MsFlags::empty(), "mode=755");
+        let staging = script.open_without_symlinks(At::path(STAGING_PATH));
+        script.keep(staging, Kept::StagingTmpfs);
+        create(script, Path::new(NEW_ROOT), &Entry::Directory, 0o755);
+        create(script, mask(true), &Entry::Directory, 0);
+        create(script, mask(false), &Entry::File, 0);
     }
-    let mut built = built.iter().flat_map(|tree| &tree.mounts).enumerate().peekable();
+    let mut built = built.iter().flat_map(|plan| &plan.mounts).enumerate().peekable();
     let first_new = built.clone().count();
-    // The mounts above the current one, each with whether it and all above it are the stage's.
+    // The mounts above the current one, each with whether it and all above it are in the tmpfs.
     let mut above: Vec<(&Path, bool)> = Vec::new();
-    for (index, (target, mount)) in tree.mounts.iter().enumerate() {
+    for (index, (target, mount)) in plan.mounts.iter().enumerate() {
         while above.pop_if(|(top, _)| !target.starts_with(top)).is_some() {}
         let own = above.last().is_none_or(|(_, own)| *own);
-        above.push((target, own && matches!(mount.kind, Kind::Empty | Kind::Private)));
+        above.push((target, own && matches!(mount.kind, MountKind::Empty | MountKind::Private)));
         match built.next_if(|(_, (at, _))| *at == target) {
-            Some((index, (_, early))) => builder.fill(script, index, target, mount, Some(early)),
-            None => builder.mount(script, first_new + index, (target, own), mount),
+            Some((index, (_, early))) => create_entries(script, index, target, mount, Some(early)),
+            None => add_mount(script, first_new + index, (target, own), mount),
         }
-    }
-    call!(script, SYS_umask, umask);
-}
-
-struct Builder {
-    binder: Binder,
-    stage: Slot,
-}
-
-impl Builder {
-    /// `own` says that nothing of the host's is mounted above the target.
-    fn mount(
-        &self,
-        script: &mut Script,
-        index: usize,
-        (target, own): (&Path, bool),
-        mount: &Mount,
-    ) {
-        let (host, stage) = (Arg::from(AT_FDCWD), Arg::from(self.stage));
-        let at = staged("root", Path::new("/"), target);
-        let onto = if own { Place::Own(stage, &at) } else { Place::Shared(stage, &at) };
-        let bind =
-            |script: &mut Script, source, flags| self.binder.bind(script, source, onto, flags);
-        let shown = printable(target);
-        match &mount.kind {
-            Kind::Bind { source, writable } => {
-                let how = if *writable { "writable" } else { "read-only" };
-                script.step(if source == target {
-                    format!("mount {shown} {how}")
-                } else {
-                    format!("mount {} {how} on {shown}", printable(source))
-                });
-                let devices = if source.starts_with("/dev") { 0 } else { NO_DEVICES };
-                let flags = devices | if *writable { 0 } else { READ_ONLY };
-                bind(script, Place::Shared(host, source), flags);
-                if !mount.pins.is_empty() {
-                    self.pin(script, mount);
-                    script.step(format!("mount {shown} again, over its pins"));
-                    bind(script, Place::Shared(host, source), flags);
-                }
-            }
-            Kind::Device { source } => {
-                script.step(format!("mount the device {shown}"));
-                bind(script, Place::Shared(host, source), READ_ONLY);
-            }
-            Kind::Private | Kind::Empty => {
-                let private = mount.kind == Kind::Private;
-                let what = if private { "a private" } else { "an empty" };
-                script.step(format!("mount {what} {shown}"));
-                let folder = index.to_string();
-                let mode = if private { 0o1777 } else { 0o755 };
-                self.make(script, Path::new(&folder), &Entry::Folder, mode);
-                self.fill(script, index, target, mount, None);
-                bind(
-                    script,
-                    Place::Own(stage, Path::new(&folder)),
-                    if private { 0 } else { READ_ONLY },
-                );
-            }
-            Kind::Mask => {
-                script.step(format!("mask {shown}"));
-                bind(script, Place::Own(stage, mask(mount.is_dir)), READ_ONLY);
-            }
-            Kind::Text(text) => {
-                script.step(format!("mount a {shown} of the sandbox's own"));
-                let file = PathBuf::from(index.to_string());
-                self.make(script, &file, &Entry::File, 0o644);
-                script.write_file(stage, &file, text.as_bytes());
-                bind(script, Place::Own(stage, &file), READ_ONLY);
-            }
-            Kind::Proc => {
-                // Read-only as a whole: root owns /proc/sys even without capabilities.
-                script.step("mount a private /proc");
-                script.forbidding_means_unavailable();
-                let flags = MS_RDONLY | MS_NODEV | MS_NOEXEC;
-                mount_new(script, "proc", &Path::new(STAGE).join(&at), flags, "");
-            }
-            Kind::Terminals => {
-                script.step("mount a private /dev/pts");
-                let options = "newinstance,ptmxmode=0666,mode=0620,max=256";
-                mount_new(script, "devpts", &Path::new(STAGE).join(&at), MS_NOEXEC, options);
-            }
-        }
-    }
-
-    /// Makes the entries of a folder of the stage's, but for those that it got `early`.
-    fn fill(
-        &self,
-        script: &mut Script,
-        index: usize,
-        target: &Path,
-        mount: &Mount,
-        early: Option<&Mount>,
-    ) {
-        let mut made = early.iter().flat_map(|early| early.entries.keys()).peekable();
-        if early.is_some_and(|early| early.entries.len() < mount.entries.len()) {
-            script.step(format!("make the mount points in {}", printable(target)));
-        }
-        let folder = index.to_string();
-        for (path, entry) in &mount.entries {
-            if made.next_if_eq(&path).is_none() {
-                self.make(script, &staged(&folder, target, path), entry, 0o755);
-            }
-        }
-    }
-
-    fn pin(&self, script: &mut Script, mount: &Mount) {
-        let stage = self.stage.into();
-        // Deepest first, since each hides what is beneath it.
-        for (path, is_dir) in mount.pins.iter().rev() {
-            script.step(format!("pin {}", printable(path)));
-            let at = staged("root", Path::new("/"), path);
-            self.binder.bind(
-                script,
-                Place::Own(stage, mask(*is_dir)),
-                Place::Shared(stage, &at),
-                READ_ONLY,
-            );
-        }
-    }
-
-    fn make(&self, script: &mut Script, path: &Path, entry: &Entry, mode: u32) {
-        let path = script.text(path);
-        match entry {
-            Entry::Folder => call!(script, SYS_mkdirat, self.stage, path, mode),
-            Entry::File => call!(script, SYS_mknodat, self.stage, path, libc::S_IFREG | mode, 0),
-            Entry::Link(target) => {
-                call!(script, SYS_symlinkat, script.text(target), self.stage, path)
-            }
-        };
     }
 }
 
+/// `index` names what the mount needs in the tmpfs. `own` says that nothing of the host's is mounted
+/// above the target.
+fn add_mount(script: &mut Script, index: usize, (target, own): (&Path, bool), mount: &Mount) {
+    let staged = in_new_root(target);
+    let onto = At::new(STAGING, &staged);
+    let onto = if own { Place::Own(onto) } else { Place::Shared(onto) };
+    let bind =
+        |script: &mut Script, source, flags| Bind { source, target: onto, flags }.add_to(script);
+    let mount_new = |script: &mut Script, filesystem, flags, options| {
+        let target = &Path::new(STAGING_PATH).join(&staged);
+        script.mount(NewMount { filesystem, target, flags: flags | MsFlags::MS_NOEXEC, options });
+    };
+    let own_source = PathBuf::from(index.to_string());
+    script.step(mount.kind.describe(target));
+    match &mount.kind {
+        MountKind::Bind { source, writable } => {
+            let mut flags = MountAttrFlags::empty();
+            flags.set(NO_DEVICES, !source.starts_with("/dev"));
+            flags.set(READ_ONLY, !writable);
+            bind(script, Place::Shared(At::path(source)), flags);
+            if !mount.pins.is_empty() {
+                add_pins(script, mount);
+                script.step(format!("mount {} again, over its pins", printable(target)));
+                bind(script, Place::Shared(At::path(source)), flags);
+            }
+        }
+        MountKind::Device { source } => {
+            bind(script, Place::Shared(At::path(source)), READ_ONLY);
+        }
+        MountKind::Private | MountKind::Empty => {
+            let (mode, flags) = match mount.kind {
+                MountKind::Private => (0o1777, MountAttrFlags::empty()),
+                _ => (0o755, READ_ONLY),
+            };
+            create(script, &own_source, &Entry::Directory, mode);
+            create_entries(script, index, target, mount, None);
+            bind(script, Place::Own(At::new(STAGING, &own_source)), flags);
+        }
+        MountKind::Mask => {
+            bind(script, Place::Own(At::new(STAGING, mask(mount.is_dir))), READ_ONLY);
+        }
+        MountKind::Text(text) => {
+            create(script, &own_source, &Entry::File, 0o644);
+            script.write_file(At::new(STAGING, &own_source), text.as_bytes());
+            bind(script, Place::Own(At::new(STAGING, &own_source)), READ_ONLY);
+        }
+        MountKind::Proc => {
+            // It is read-only as a whole, since root owns `/proc/sys` even without capabilities.
+            script.unavailable_if_forbidden();
+            mount_new(script, "proc", MsFlags::MS_RDONLY | MsFlags::MS_NODEV, "");
+        }
+        MountKind::Devpts => {
+            let options = "newinstance,ptmxmode=0666,mode=0620,max=256";
+            mount_new(script, "devpts", MsFlags::empty(), options);
+        }
+    }
+}
+
+/// Creates the entries of one of the sandbox's own directories, except those that it got `early`.
+fn create_entries(
+    script: &mut Script,
+    index: usize,
+    target: &Path,
+    mount: &Mount,
+    early: Option<&Mount>,
+) {
+    let mut made = early.iter().flat_map(|early| early.entries.keys()).peekable();
+    if early.is_some_and(|early| early.entries.len() < mount.entries.len()) {
+        script.step(format!("make the mount points in {}", printable(target)));
+    }
+    let directory = PathBuf::from(index.to_string());
+    for (path, entry) in &mount.entries {
+        if made.next_if_eq(&path).is_none() {
+            create(script, &rebase(path, target, &directory), entry, 0o755);
+        }
+    }
+}
+
+fn add_pins(script: &mut Script, mount: &Mount) {
+    // The deepest comes first, since each hides what is beneath it.
+    for (path, is_dir) in mount.pins.iter().rev() {
+        script.step(format!("pin {}", printable(path)));
+        let staged = in_new_root(path);
+        let source = Place::Own(At::new(STAGING, mask(*is_dir)));
+        Bind { source, target: Place::Shared(At::new(STAGING, &staged)), flags: READ_ONLY }
+            .add_to(script);
+    }
+}
+
+/// Creates an entry in the staging tmpfs.
+fn create(script: &mut Script, path: &Path, entry: &Entry, mode: u32) {
+    let (at, mode) = (At::new(STAGING, path), Mode::from_raw_mode(mode));
+    match entry {
+        Entry::Directory => drop(script.mkdirat(at, mode)),
+        Entry::File => script.mknodat(at, mode),
+        Entry::Symlink(target) => drop(script.symlinkat(target, at)),
+    }
+}
+
+/// The entry in the tmpfs that is mounted over a denied path.
 fn mask(is_dir: bool) -> &'static Path {
-    Path::new(if is_dir { "masked-folder" } else { "masked-file" })
+    Path::new(if is_dir { "masked-directory" } else { "masked-file" })
 }
 
-/// Where `path`, which lies beneath `top`, is in the stage's folder `name`.
-fn staged(name: &str, top: &Path, path: &Path) -> PathBuf {
-    Path::new(name).components().chain(path.components().skip(top.components().count())).collect()
-}
-
-fn mount_new(script: &mut Script, kind: &str, target: &Path, flags: u64, options: &str) {
-    let (kind, target, options) = (script.text(kind), script.text(target), script.text(options));
-    call!(script, SYS_mount, kind, target, kind, flags | MS_NOSUID, options);
+fn in_new_root(path: &Path) -> PathBuf {
+    rebase(path, Path::new("/"), Path::new(NEW_ROOT))
 }

@@ -1,9 +1,9 @@
-//! The file system that a command sees: planned as a tree, built by a script, and kept in place.
+//! Renders a mount plan as a script for the init, and keeps its carve-outs in place during the run.
 
+mod bind;
 mod build;
-mod tree;
-mod watch;
+mod carve_outs;
 
-pub(crate) use build::{Binder, begin, finish, let_go_of_the_host, open_exactly};
-pub(crate) use tree::{Entry, Kind, Mount, MountTree};
-pub(crate) use watch::{CarveOuts, target as mount_point};
+pub(crate) use bind::cover;
+pub(crate) use build::{begin, detach_host_root, finish};
+pub(crate) use carve_outs::CarveOuts;

@@ -9,20 +9,21 @@ use std::ffi::OsString;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::net::{AddressFamily, SocketType};
 use sandbox_egress::{Endpoint, Session};
-use sandbox_policy::{Guarantee, Host, HostVerdict};
+use sandbox_policy::{Host, HostVerdict};
 
 use super::redirect::{Connecting, Redirector};
-use super::{inside, resolver};
-use crate::egress::{self, Egress, is_filtered};
-use crate::linux::init::{Attendants, Init, Script, Slot, Tag, Watcher, call};
-use crate::linux::mounts::MountTree;
+use super::{namespace_sockets, resolver};
+use crate::contract::egress::{self, Egress};
+use crate::linux::init::{Init, Monitors, Script, Tag, Watcher};
 use crate::linux::seccomp::{Action, Filter};
-use crate::run::thread::lock;
+use crate::sys::thread::lock;
 use crate::{Error, Exit, Job, Launch, Observer};
 
 /// Where every resolver looks when it has no configuration.
@@ -40,7 +41,7 @@ fn own_addresses(job: &Job) -> [SocketAddrV4; 2] {
 /// Refuses a policy that wants a port of the loopback which the managed network takes for itself.
 pub(crate) fn check_ports(job: &Job) -> Result<(), Error> {
     let policy = job.policy();
-    for port in own_addresses(job).map(|it| it.port()).into_iter().filter(|_| is_filtered(job)) {
+    for port in own_addresses(job).map(|it| it.port()).into_iter().filter(|_| job.needs_proxy()) {
         let leads_out = matches!(
             policy.hosts().check(&Host::localhost(), port),
             HostVerdict::Allowed(rule) if rule.port().is_some()
@@ -58,82 +59,79 @@ pub(crate) fn check_ports(job: &Job) -> Result<(), Error> {
     Ok(())
 }
 
-/// Has names resolved by the name service alone.
-pub(crate) fn replace_files(tree: &mut MountTree, job: &Job) {
-    if is_filtered(job) {
-        resolver::files().into_iter().for_each(|(path, text)| tree.replace_file(&path, text));
-    }
+/// The host's files that the command sees another text in, so that only the name service resolves names.
+pub(crate) fn replaced_files(job: &Job) -> Vec<(PathBuf, String)> {
+    if job.needs_proxy() { resolver::files() } else { Vec::new() }
 }
 
 /// In the init, once the loopback is up.
 pub(crate) fn open_sockets(script: &mut Script, job: &Job) {
-    if !is_filtered(job) {
+    if !job.needs_proxy() {
         return;
     }
     let proxy = proxy_address(job);
     script.step(format!("listen inside for the proxy on {proxy} (network.proxy_port)"));
-    let socket = script.slot();
-    open(script, socket, libc::SOCK_STREAM, proxy, Tag::Proxy);
+    open(script, SocketType::STREAM, proxy, Tag::Proxy);
     script.step(format!("listen inside for the name service on {NAME_SERVICE}"));
-    script.forbidding_means_unavailable();
-    open(script, socket, libc::SOCK_DGRAM, NAME_SERVICE, Tag::DnsDatagrams);
-    open(script, socket, libc::SOCK_STREAM, NAME_SERVICE, Tag::DnsStreams);
-    resolver::add_own_address(script, socket);
+    script.unavailable_if_forbidden();
+    open(script, SocketType::DGRAM, NAME_SERVICE, Tag::DnsDatagrams);
+    open(script, SocketType::STREAM, NAME_SERVICE, Tag::DnsStreams);
+    resolver::add_own_address(script);
 }
 
 /// In the init, in place of [`watch_connections`] where the caller may not look into the command:
 /// listens on the web's ports and on each that a rule states, which the command's own servers then
 /// cannot have.
 pub(crate) fn listen_beforehand(script: &mut Script, job: &Job) {
-    if !is_filtered(job) {
+    if !job.needs_proxy() {
         return;
     }
     let policy = job.policy();
     let stated = policy.hosts().allowed().iter().filter_map(|rule| rule.port());
     let ports: BTreeSet<u16> = stated.chain([80, 443]).collect();
     let taken = [policy.publish(), &[policy.proxy_port(), NAME_SERVICE.port()]].concat();
-    let socket = script.slot();
     for port in ports.into_iter().filter(|port| !taken.contains(port)) {
         script.step(format!("listen inside for connections to port {port}"));
         let address = SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port);
-        open(script, socket, libc::SOCK_STREAM, address, Tag::Transparent);
+        open(script, SocketType::STREAM, address, Tag::Transparent);
     }
 }
 
-fn open(script: &mut Script, socket: Slot, kind: i32, address: SocketAddrV4, tag: Tag) {
-    let name = script.bytes(&inside::sockaddr(address));
-    call!(script, SYS_socket, libc::AF_INET, kind | libc::SOCK_CLOEXEC, 0).save(socket);
-    call!(script, SYS_bind, socket, name, size_of::<libc::sockaddr_in>());
-    if kind == libc::SOCK_STREAM {
-        call!(script, SYS_listen, socket, libc::SOMAXCONN);
+fn open(script: &mut Script, kind: SocketType, address: SocketAddrV4, tag: Tag) {
+    let socket = script.socket(AddressFamily::INET, kind);
+    script.bind(socket, &address.into());
+    if kind == SocketType::STREAM {
+        script.listen(socket);
     }
     script.send(socket, tag);
-    call!(script, SYS_close, socket);
+    script.close(socket);
 }
 
 pub(crate) fn watch_connections(filter: &mut Filter, job: &Job) {
-    if is_filtered(job) {
+    if job.needs_proxy() {
         filter.rule(libc::SYS_connect).otherwise = Action::Notify;
     }
 }
 
 pub(crate) fn set_variables(variables: &mut BTreeMap<OsString, OsString>, job: &Job) {
-    if is_filtered(job) {
-        egress::set_variables(variables, job, &Endpoint::private(proxy_address(job).into()));
+    if job.needs_proxy() {
+        egress::set_variables(
+            variables,
+            job,
+            &Endpoint::without_credential(proxy_address(job).into()),
+        );
     }
 }
 
 /// Adds what serves the sockets of [`open_sockets`], the calls of [`watch_connections`], and the
 /// published ports.
-pub(crate) fn attend(
-    attendants: &mut Attendants,
+pub(crate) fn add_monitors(
+    monitors: &mut Monitors,
     launch: &Launch<'_>,
     init: &Arc<Init>,
 ) -> Result<(), Error> {
     let job = launch.job();
-    let publish = job.policy().publish();
-    // On the host's own network, a server's port is the host's already.
-    if !job.promises(Guarantee::Network) || (!is_filtered(job) && publish.is_empty()) {
+    if !job.needs_managed_network() {
         return Ok(());
     }
     check_ports(job)?;
@@ -147,10 +145,10 @@ pub(crate) fn attend(
         serving: Once::new(),
         connecting: Connecting::default(),
     });
-    if is_filtered(job) {
-        attendants.handlers.push(Box::new(Redirector::new(network.clone())));
+    if job.needs_proxy() {
+        monitors.handlers.push(Box::new(Redirector::new(network.clone())));
     }
-    attendants.watchers.push(Box::new(network));
+    monitors.watchers.push(Box::new(network));
     Ok(())
 }
 
@@ -173,7 +171,7 @@ impl Network {
         let session = self.egress.session();
         self.serving.call_once(|| {
             // The proxy's thread inherits this, and so takes none of the host program's signals.
-            let _blocked = crate::signals::Blocked::all();
+            let _blocked = crate::sys::signals::Blocked::all();
             if let Err(error) = self.serve(session) {
                 self.observer.notice(format!("the command has no network: {error}"));
             }
@@ -188,12 +186,15 @@ impl Network {
                 Tag::DnsDatagrams => session.serve_dns(socket.into()),
                 Tag::DnsStreams => session.serve_dns_over_tcp(socket.into()),
                 Tag::Transparent => session.serve_transparent(socket.into()),
-                _ => session.serve_proxy_as(socket.into(), &Endpoint::private(self.own[0].into())),
+                _ => session.serve_proxy_as(
+                    socket.into(),
+                    &Endpoint::without_credential(self.own[0].into()),
+                ),
             }?;
         }
         for (port, listener) in lock(&self.published).drain(..) {
             let init = Arc::downgrade(&self.init);
-            session.publish(listener, move || inside::connect(&init, port))?;
+            session.publish(listener, move || namespace_sockets::connect(&init, port))?;
         }
         Ok(())
     }
@@ -215,7 +216,7 @@ impl Network {
 }
 
 impl Watcher for Arc<Network> {
-    fn look(&mut self, _init: &Init) -> Option<Duration> {
+    fn check(&mut self, _init: &Init) -> Option<Duration> {
         self.session();
         None
     }

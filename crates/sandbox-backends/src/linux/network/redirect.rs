@@ -4,8 +4,7 @@
 //! its other end goes to the proxy. Nothing here confines: a call that is left to the kernel finds no
 //! route out, and the proxy checks each connection again.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
@@ -14,12 +13,15 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{Shutdown, SocketType, sockopt};
+use sandbox_egress::Session;
 use sandbox_policy::{Host, HostVerdict};
 
 use super::managed::Network;
-use super::{inside, parse_sockaddr};
+use super::namespace_sockets;
 use crate::linux::seccomp::{Call, Handler, Reply};
-use crate::run::thread::lock;
+use crate::sys::proc_net;
+use crate::sys::sockaddr::{Address, is_local, loopback_like};
+use crate::sys::thread::lock;
 
 /// A handshake on loopback is normally over before `connect` returns.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -57,7 +59,10 @@ impl Redirector {
         let mut name = [0; size_of::<libc::sockaddr_in6>()];
         let length = name.len().min(call.args[2] as u32 as usize);
         let length = call.read(call.args[1], &mut name[..length])?;
-        let Some(wanted) = parse_sockaddr(&name[..length]) else { return Ok(None) };
+        let Some(wanted) = Address::parse(&name[..length]).and_then(Address::into_destination)
+        else {
+            return Ok(None);
+        };
         let Some(host) = self.host_outside(call, wanted) else { return Ok(None) };
         let socket = Arc::new(TcpStream::from(call.descriptor(call.args[0] as i32)?));
         // Programs connect datagram sockets merely to learn their own address.
@@ -70,7 +75,7 @@ impl Redirector {
         }
 
         let network = self.network.clone();
-        let local = stand_in(wanted.ip());
+        let local = loopback_like(wanted.ip());
         let listener = self.listener(local.to_canonical())?;
         // Some programs call again to learn whether the first call has finished.
         let is_repeat = socket.peer_addr().is_ok();
@@ -93,21 +98,13 @@ impl Redirector {
         let session = self.network.session();
         let (address, port) = (wanted.ip().to_canonical(), wanted.port());
         let host = session.host_at(address);
-        if host.name().is_some() || !(address.is_loopback() || address.is_unspecified()) {
+        if host.name().is_some() || !is_local(address) {
             return Some(host);
         }
         if self.network.own.iter().any(|own| own.port() == port) {
             return None;
         }
-        // The command cannot learn from a failure which family the host's server has, so both are tried.
-        let is_localhost =
-            address.is_ipv6() || address.is_unspecified() || address == Ipv4Addr::LOCALHOST;
-        let host = if is_localhost { Host::localhost() } else { host };
-        match session.rules().check(&host, port) {
-            HostVerdict::Allowed(rule) if rule.port().is_some() => Some(host),
-            // A rule for every port must not take the command's own servers from it.
-            verdict => (verdict.is_allowed() && !has_listener(call.thread, port)).then_some(host),
-        }
+        loopback_destination(session, wanted, || has_listener(call.thread, port))
     }
 
     fn listener(&mut self, like: IpAddr) -> io::Result<&TcpListener> {
@@ -118,7 +115,8 @@ impl Redirector {
                     IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
                     IpAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
                 };
-                let socket: OwnedFd = inside::socket_for(&self.network.init, (any, 0).into())?;
+                let socket: OwnedFd =
+                    namespace_sockets::socket_for(&self.network.init, (any, 0).into())?;
                 rustix::net::bind(&socket, &SocketAddr::new(any, 0))?;
                 rustix::net::listen(&socket, libc::SOMAXCONN)?;
                 rustix::io::ioctl_fionbio(&socket, true)?;
@@ -155,12 +153,22 @@ impl Connecting {
     }
 }
 
-/// A loopback address in the form of `wanted`: itself if it is one, since programs such as FTP clients
-/// make their next connection to the address of their peer.
-fn stand_in(wanted: IpAddr) -> IpAddr {
-    let IpAddr::V4(v4) = wanted.to_canonical() else { return Ipv6Addr::LOCALHOST.into() };
-    let v4 = if v4.is_loopback() { v4 } else { Ipv4Addr::LOCALHOST };
-    if wanted.is_ipv4() { v4.into() } else { v4.to_ipv6_mapped().into() }
+/// The host that a connection to a loopback address is meant for, unless that is a server inside the
+/// sandbox. `is_served_inside` says whether the command listens on that port itself.
+pub(crate) fn loopback_destination(
+    session: &Session,
+    wanted: SocketAddr,
+    is_served_inside: impl FnOnce() -> bool,
+) -> Option<Host> {
+    let ip = wanted.ip().to_canonical();
+    // A failure would not tell the command which family the host's server has, so both are tried.
+    let is_localhost = ip.is_ipv6() || ip.is_unspecified() || ip == Ipv4Addr::LOCALHOST;
+    let host = if is_localhost { Host::localhost() } else { session.host_at(ip) };
+    match session.rules().check(&host, wanted.port()) {
+        HostVerdict::Allowed(rule) if rule.port().is_some() => Some(host),
+        // A rule for every port must not take the command's own servers from it.
+        verdict => (verdict.is_allowed() && !is_served_inside()).then_some(host),
+    }
 }
 
 /// The connection from `source`. Any other was made to the listener directly, and is closed.
@@ -185,17 +193,12 @@ pub(crate) fn accept_from(listener: &TcpListener, source: SocketAddr) -> io::Res
 
 /// Whether something listens on `port` in the network namespace of `thread`.
 fn has_listener(thread: i32, port: u16) -> bool {
-    const LISTENING: &str = "0A";
-    let suffix = format!(":{port:04X}");
-    ["tcp", "tcp6"].iter().flat_map(|table| File::open(format!("/proc/{thread}/net/{table}"))).any(
-        |table| {
-            let rows = BufReader::new(table).lines().map_while(Result::ok).skip(1);
-            // Listeners come first.
-            rows.take_while(|row| row.split_whitespace().nth(3) == Some(LISTENING)).any(|row| {
-                row.split_whitespace().nth(1).is_some_and(|local| local.ends_with(&suffix))
-            })
-        },
-    )
+    proc_net::tables(thread, "tcp").into_iter().flatten().any(|rows| {
+        // Each table lists its listeners first.
+        let mut listeners =
+            rows.map_while(Result::ok).take_while(|row| row.state == proc_net::LISTEN);
+        listeners.any(|row| row.local_port == port)
+    })
 }
 
 #[cfg(test)]

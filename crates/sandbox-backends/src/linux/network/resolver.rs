@@ -1,18 +1,19 @@
 //! What makes the resolvers inside ask the name service, and nothing else.
 
 use std::fs;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
-use super::inside::sockaddr;
-use crate::linux::init::{Script, Slot, call};
+use rustix::net::{AddressFamily, SocketType};
+
+use crate::linux::init::Script;
 
 /// The address of the machine's own name, as on Debian.
 const OWN_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 1, 1);
 
 /// The host's files, each with the text that the command sees in its place. One that does not exist
 /// is left out: resolvers then do the same by default.
-pub(crate) fn files() -> Vec<(PathBuf, String)> {
+pub(super) fn files() -> Vec<(PathBuf, String)> {
     // An entry of the host's would give an allowed name its real address, which no rule names.
     // Programs look up the machine's own name unasked, and that should not count as a denial.
     let system = rustix::system::uname();
@@ -45,17 +46,12 @@ fn with_plain_host_sources(switch: &str) -> Option<String> {
 
 /// Where 127.0.0.1 is the only address, glibc concludes that IPv4 is not configured, and fails a
 /// lookup with `AI_ADDRCONFIG` that asks for IPv4.
-pub(super) fn add_own_address(script: &mut Script, socket: Slot) {
+pub(super) fn add_own_address(script: &mut Script) {
     script.step(format!("give the loopback the address {OWN_ADDRESS} too"));
-    let mut request = b"lo:1".to_vec();
-    request.resize(libc::IFNAMSIZ, 0);
-    request.extend(sockaddr(SocketAddrV4::new(OWN_ADDRESS, 0)));
-    request.resize(size_of::<libc::ifreq>(), 0);
-    let request = script.bytes(&request);
-    call!(script, SYS_socket, libc::AF_INET, libc::SOCK_DGRAM | libc::SOCK_CLOEXEC, 0).save(socket);
-    // A container's init has no right to.
-    call!(script, SYS_ioctl, socket, libc::SIOCSIFADDR, request).tolerate(&[libc::EPERM]);
-    call!(script, SYS_close, socket);
+    let socket = script.socket(AddressFamily::INET, SocketType::DGRAM);
+    // A container's init lacks the capability for this.
+    script.set_interface_address(socket, "lo:1", OWN_ADDRESS).tolerate(&[libc::EPERM]);
+    script.close(socket);
 }
 
 #[cfg(test)]

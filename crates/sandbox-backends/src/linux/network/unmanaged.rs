@@ -3,10 +3,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::linux::init::{Attendants, Init, Script};
-use crate::linux::mounts::MountTree;
+use crate::linux::init::{Init, Monitors, Script};
 use crate::linux::seccomp::Filter;
 use crate::{Error, Job, Launch};
 
@@ -14,7 +14,9 @@ pub(crate) fn check_ports(_: &Job) -> Result<(), Error> {
     Ok(())
 }
 
-pub(crate) fn replace_files(_: &mut MountTree, _: &Job) {}
+pub(crate) fn replaced_files(_: &Job) -> Vec<(PathBuf, String)> {
+    Vec::new()
+}
 
 pub(crate) fn open_sockets(_: &mut Script, _: &Job) {}
 
@@ -24,6 +26,6 @@ pub(crate) fn watch_connections(_: &mut Filter, _: &Job) {}
 
 pub(crate) fn set_variables(_: &mut BTreeMap<OsString, OsString>, _: &Job) {}
 
-pub(crate) fn attend(_: &mut Attendants, _: &Launch<'_>, _: &Arc<Init>) -> Result<(), Error> {
+pub(crate) fn add_monitors(_: &mut Monitors, _: &Launch<'_>, _: &Arc<Init>) -> Result<(), Error> {
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, c_long};
 
-use crate::linux::init::{Script, Tag, call};
+use crate::linux::init::{Script, Tag};
 
 const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 
@@ -53,20 +53,14 @@ pub(crate) struct Filter {
     rules: BTreeMap<u32, Rule>,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Instruction {
-    code: u32,
-    if_true: u8,
-    if_false: u8,
-    value: u32,
-}
+type Instruction = libc::sock_filter;
 
 const fn statement(code: u32, value: u32) -> Instruction {
-    Instruction { code, if_true: 0, if_false: 0, value }
+    Instruction { code: code as u16, jt: 0, jf: 0, k: value }
 }
 
 const fn jump(condition: u32, value: u32, if_true: u8, if_false: u8) -> Instruction {
-    Instruction { code: BPF_JMP | condition, if_true, if_false, value }
+    Instruction { code: (BPF_JMP | condition) as u16, jt: if_true, jf: if_false, k: value }
 }
 
 impl Filter {
@@ -90,12 +84,6 @@ impl Filter {
     /// Adds the steps that install it and, if it reports any call, send its listener out.
     pub fn install(&self, script: &mut Script) {
         let program = self.compile();
-        let mut bytes = Vec::with_capacity(program.len() * 8);
-        for instruction in &program {
-            bytes.extend((instruction.code as u16).to_ne_bytes());
-            bytes.extend([instruction.if_true, instruction.if_false]);
-            bytes.extend(instruction.value.to_ne_bytes());
-        }
         let notifies = self.rules.values().any(|rule| {
             rule.otherwise == Action::Notify || rule.cases.iter().any(|it| it.1 == Action::Notify)
         });
@@ -104,20 +92,13 @@ impl Filter {
         } else {
             "install the seccomp filter"
         });
-        script.forbidding_means_unavailable();
-        let instructions = script.bytes(&bytes);
-        let program = script.words(&[program.len().into(), instructions]);
-        // Without this flag, kernels before 5.16 turn on a mitigation that slows every program.
-        let flags = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-        if !notifies {
-            call!(script, SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, program);
-            return;
+        script.unavailable_if_forbidden();
+        if notifies {
+            let listener = script.seccomp_filter_with_listener(&program);
+            script.send(listener, Tag::SeccompListener);
+        } else {
+            script.seccomp_filter(&program);
         }
-        let (flags, listener) = (flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER, script.slot());
-        let patient = if has_killable_waits() { WAIT_KILLABLE_RECV } else { 0 };
-        call!(script, SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags | patient, program)
-            .save(listener);
-        script.send(listener, Tag::Listener);
     }
 
     fn compile(&self) -> Vec<Instruction> {
@@ -142,28 +123,6 @@ impl Filter {
         program.extend(search(&runs));
         program
     }
-}
-
-/// Once the supervisor has taken a call up, only a fatal signal interrupts it. Linux 5.19.
-const WAIT_KILLABLE_RECV: libc::c_ulong = 1 << 5;
-
-fn has_killable_waits() -> bool {
-    listener_errno(WAIT_KILLABLE_RECV) == Some(libc::EFAULT)
-}
-
-/// As the filter of the `landlock` backend does.
-#[cfg(feature = "landlock")]
-pub(crate) fn refuses_listeners() -> bool {
-    listener_errno(0) == Some(libc::EBUSY)
-}
-
-/// What asking for a listener with no program gives: `EFAULT` if these flags would do.
-#[allow(unsafe_code)]
-fn listener_errno(flags: libc::c_ulong) -> Option<i32> {
-    let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
-    // SAFETY: with no program nothing is installed.
-    unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, 0_usize) };
-    std::io::Error::last_os_error().raw_os_error()
 }
 
 /// A binary search: the kernel runs the filter for every number when it installs it.

@@ -6,8 +6,6 @@ mod restart;
 mod rules;
 mod supervisor;
 
-#[cfg(feature = "landlock")]
-pub(crate) use filter::refuses_listeners;
 pub(crate) use filter::{Action, Filter, Test};
 pub(crate) use notify::{Call, Reply};
 pub(crate) use supervisor::{Handler, Supervisor};

@@ -1,19 +1,19 @@
 //! A system call that a filter has reported: looking into its thread, and answering it.
 
-#![allow(unsafe_code)]
-
 use std::ffi::{CStr, OsStr, OsString};
 use std::fs::File;
-use std::io;
+use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use crate::linux::init::{Script, Slot, call};
+use crate::sys::proc_status::Status;
+use crate::sys::seccomp::Listener;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Reply {
@@ -34,8 +34,9 @@ impl Reply {
 /// A system call that a thread of the sandbox is waiting in.
 #[derive(Clone)]
 pub(crate) struct Call {
-    listener: Arc<OwnedFd>,
-    id: u64,
+    listener: Arc<Listener>,
+    /// The id of the notification.
+    pub id: u64,
     /// The thread's id in this process's pid namespace.
     pub thread: i32,
     pub number: libc::c_long,
@@ -43,28 +44,32 @@ pub(crate) struct Call {
 }
 
 impl Call {
+    /// Waits for a call. It fails if that call is interrupted meanwhile.
+    pub(super) fn receive(listener: &Arc<Listener>) -> io::Result<Self> {
+        let libc::seccomp_notif { id, pid, data, .. } = listener.receive()?;
+        let (thread, number) = (pid as i32, data.nr.into());
+        Ok(Self { listener: listener.clone(), id, thread, number, args: data.args })
+    }
+
     /// Whether the thread still waits. If so, what was read about its id until now was about it.
     pub fn is_pending(&self) -> bool {
-        let mut id = self.id;
-        control(&self.listener, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut id).is_ok()
+        self.listener.is_valid(self.id)
     }
 
     /// Copies the thread's memory, as far as it is mapped, and says how much.
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
-        let remote = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
-        // SAFETY: `local` is this buffer; the kernel checks `remote` against the other process.
-        let read = unsafe { libc::process_vm_readv(self.thread, &local, 1, &remote, 1, 0) };
+        let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
+        let read = process_vm_readv(self.pid(), &mut [IoSliceMut::new(buffer)], &remote);
         self.or_by_file(read, |memory| memory.read_at(buffer, address))
     }
 
     /// Older container profiles refuse the calls that copy memory, and leave its file open to use.
     fn or_by_file(
         &self,
-        copied: isize,
+        copied: nix::Result<usize>,
         copy: impl FnOnce(File) -> io::Result<usize>,
     ) -> io::Result<usize> {
-        match usize::try_from(copied).map_err(|_| io::Error::last_os_error()) {
+        match copied.map_err(io::Error::from) {
             Err(error) if matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOSYS)) => {
                 let path = format!("/proc/{}/mem", self.thread);
                 let memory = File::options().read(true).write(true).open(path)?;
@@ -86,11 +91,8 @@ impl Call {
         if !self.is_pending() {
             return Err(Errno::SRCH.into());
         }
-        let local =
-            libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
-        let remote = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
-        // SAFETY: `local` is only read; the kernel checks `remote` against the other process.
-        let written = unsafe { libc::process_vm_writev(self.thread, &local, 1, &remote, 1, 0) };
+        let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
+        let written = process_vm_writev(self.pid(), &[IoSlice::new(bytes)], &remote);
         let written = self.or_by_file(written, |memory| memory.write_at(bytes, address))?;
         if written == bytes.len() { Ok(()) } else { Err(Errno::FAULT.into()) }
     }
@@ -119,26 +121,18 @@ impl Call {
         number: i32,
         close_on_exec: bool,
     ) -> io::Result<i32> {
-        let mut request = libc::seccomp_notif_addfd {
+        let request = libc::seccomp_notif_addfd {
             id: self.id,
             flags,
             srcfd: fd.as_raw_fd() as u32,
             newfd: number as u32,
             newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
         };
-        control(&self.listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request)
+        self.listener.add_fd(request)
     }
 
     pub fn listener(&self) -> BorrowedFd<'_> {
         self.listener.as_fd()
-    }
-
-    /// Has the init, which holds the listener and has interrupted the thread, make it call again.
-    pub fn restart_from(&self, script: &mut Script, listener: Slot) {
-        const ALWAYS_RESTART: i32 = -513;
-        let response = script.words(&[self.id.into(), 0.into(), (ALWAYS_RESTART as u32).into()]);
-        let request = libc::SECCOMP_IOCTL_NOTIF_SEND;
-        call!(script, SYS_ioctl, listener, request, response).tolerate_all();
     }
 
     /// Copies a C string, if it fits in `buffer`.
@@ -174,9 +168,11 @@ impl Call {
     }
 
     fn process(&self) -> Option<i32> {
-        let status = std::fs::read(format!("/proc/{}/status", self.thread)).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
+        Status::of(self.thread).and_then(|status| status.number("Tgid:")).ok()
+    }
+
+    fn pid(&self) -> nix::unistd::Pid {
+        nix::unistd::Pid::from_raw(self.thread)
     }
 
     pub fn reply(&self, reply: Reply) {
@@ -186,57 +182,8 @@ impl Call {
             Reply::Errno(errno) => (0, -errno, 0),
             Reply::Taken => return,
         };
-        let mut response = libc::seccomp_notif_resp { id: self.id, val, error, flags };
+        let response = libc::seccomp_notif_resp { id: self.id, val, error, flags };
         // It fails if the thread was killed or interrupted meanwhile, and then nobody waits.
-        drop(control(&self.listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response));
-    }
-}
-
-/// `argument` is the structure that `request` takes.
-fn control<T>(listener: &OwnedFd, request: libc::Ioctl, argument: &mut T) -> io::Result<i32> {
-    // SAFETY: each request of this module is paired with its structure, which lives through the call.
-    match unsafe { libc::ioctl(listener.as_raw_fd(), request, std::ptr::from_mut(argument)) } {
-        -1 => Err(io::Error::last_os_error()),
-        result => Ok(result),
-    }
-}
-
-/// The kernel's end of a filter that reports calls.
-pub(super) struct Listener(Arc<OwnedFd>);
-
-impl Listener {
-    pub fn new(fd: OwnedFd) -> Self {
-        let listener = Self(Arc::new(fd));
-        listener.share_cpu(true);
-        listener
-    }
-
-    /// From Linux 6.6 the caller and the supervisor can hand one CPU back and forth, which spares
-    /// waking another for each call.
-    pub fn share_cpu(&self, share: bool) {
-        const SET_FLAGS: libc::Ioctl = 0x4008_2104;
-        // SAFETY: this request takes its flags by value, and the only one is `SYNC_WAKE_UP`.
-        unsafe { libc::ioctl(self.0.as_raw_fd(), SET_FLAGS, u64::from(share)) };
-    }
-
-    /// Waits for a call. It fails if that one is withdrawn meanwhile.
-    pub fn receive(&self) -> io::Result<Call> {
-        // SAFETY: all zeros is a valid `seccomp_notif`, and the only one that the kernel accepts.
-        let mut notice: libc::seccomp_notif = unsafe { std::mem::zeroed() };
-        control(&self.0, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notice)?;
-        Ok(Call {
-            listener: self.0.clone(),
-            id: notice.id,
-            thread: notice.pid as i32,
-            number: notice.data.nr.into(),
-            args: notice.data.args,
-        })
-    }
-}
-
-/// Readable while a call waits. It hangs up when no process is left.
-impl AsFd for Listener {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        drop(self.listener.send(response));
     }
 }

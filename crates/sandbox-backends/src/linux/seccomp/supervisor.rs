@@ -11,8 +11,9 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::notify::{Call, Listener, Reply};
-use crate::run::thread;
+use super::notify::{Call, Reply};
+use crate::sys::seccomp::Listener;
+use crate::sys::thread;
 
 /// Two threads that are answered on one CPU within this time are taken to be running at once.
 const AT_ONCE: Duration = Duration::from_micros(300);
@@ -42,6 +43,7 @@ impl Supervisor {
         let pipe = (!receiving_ends_with_the_tree()).then(io::pipe).transpose()?;
         let stop = Arc::new(Stop { asked: AtomicBool::new(false), pipe });
         let (owned, its_stop) = (Arc::new(Listener::new(listener)), stop.clone());
+        owned.set_sync_wake_up(true);
         let listener = Arc::downgrade(&owned);
         let thread = thread::spawn("sandbox-seccomp", move || serve(&owned, handlers, &its_stop))?;
         Ok(Self { listener, stop, thread: Some(thread) })
@@ -61,10 +63,10 @@ impl Drop for Supervisor {
     }
 }
 
-fn serve(listener: &Listener, mut handlers: Vec<Box<dyn Handler>>, stop: &Stop) {
+fn serve(listener: &Arc<Listener>, mut handlers: Vec<Box<dyn Handler>>, stop: &Stop) {
     let mut last: Option<(i32, usize, Instant)> = None;
     while stop.pipe.as_ref().is_none_or(|(stop, _)| await_call(listener, stop)) {
-        let call = match listener.receive() {
+        let call = match Call::receive(listener) {
             Ok(_) if stop.asked.load(Ordering::Relaxed) => return,
             Ok(call) => call,
             Err(_) if is_deserted(listener) => return,
@@ -81,11 +83,11 @@ fn serve(listener: &Listener, mut handlers: Vec<Box<dyn Handler>>, stop: &Stop) 
         };
         // Handing this CPU to one thread after another would gather them all on it.
         if is_crowded {
-            listener.share_cpu(false);
+            listener.set_sync_wake_up(false);
         }
         call.reply(reply.unwrap_or(Reply::Continue));
         if is_crowded {
-            listener.share_cpu(true);
+            listener.set_sync_wake_up(true);
         }
         last = Some((call.thread, cpu, Instant::now()));
     }

@@ -1,6 +1,6 @@
 //! Runs a command as this process's foreground job: signals, job control and a private terminal.
 
-mod terminal;
+mod pty;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -8,12 +8,14 @@ use std::thread::JoinHandle;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::Handle;
 use super::pump::Budget;
-use super::{Handle, Observer, thread};
-use crate::backend::Terminal;
-use crate::signals::{self, Caught};
+use super::state::RunState;
+use crate::contract::Terminal;
+use crate::sys::signals::{self, Caught};
+use crate::sys::thread;
 use crate::{Error, Request, Signal};
-use terminal::Bridge;
+use pty::PtyRelay;
 
 const FORWARDED: [Signal; 8] = [
     Signal::Hangup,
@@ -38,7 +40,7 @@ const LAUNCH_PATIENCE: Timespec = Timespec { tv_sec: 10, tv_nsec: 0 };
 /// This process's signals and terminal, claimed before the command starts so that none is missed.
 pub(super) struct Foreground {
     caught: Caught,
-    bridge: Option<Bridge>,
+    bridge: Option<PtyRelay>,
     terminal: Option<Terminal>,
     asked_to_stop: bool,
 }
@@ -48,7 +50,7 @@ impl Foreground {
         let mut numbers = FORWARDED.map(Signal::number).to_vec();
         numbers.push(libc::SIGWINCH);
         let caught = Caught::new(&numbers).map_err(|it| Error::setup("pass signals on", it))?;
-        let opened = Bridge::open(request).map_err(|it| Error::setup("open a terminal", it))?;
+        let opened = PtyRelay::open(request).map_err(|it| Error::setup("open a terminal", it))?;
         let (bridge, terminal) = opened.unzip();
         Ok(Self { caught, bridge, terminal, asked_to_stop: false })
     }
@@ -57,14 +59,14 @@ impl Foreground {
         self.terminal.take()
     }
 
-    pub fn start(self, observer: &Observer, budget: Arc<Budget>) -> Relay {
-        observer.on_stop(|signal| match signal {
+    pub fn start(self, state: &Arc<RunState>, budget: Arc<Budget>) -> Relay {
+        state.observer.on_stop(|signal| match signal {
             libc::SIGTSTP => signals::enqueue(STOPPED_BY_KEY),
             libc::SIGTTIN | libc::SIGTTOU => signals::enqueue(STOPPED_FOR_TERMINAL),
             // SIGSTOP comes from a debugger, from the CPU limit, or from a shell's `suspend`.
             _ => {}
         });
-        Relay { inline: Some((self, budget)), command: Handle(observer.clone()), thread: None }
+        Relay { inline: Some((self, budget)), command: Handle(state.clone()), thread: None }
     }
 
     fn relay(mut self, command: &Handle, budget: &Budget) {
@@ -100,14 +102,14 @@ impl Foreground {
                 RUN_OVER => return ControlFlow::Break(()),
                 STOPPED_BY_KEY => {
                     // A key that only the private terminal saw must stop the rest of a pipeline.
-                    let typed = self.bridge.as_ref().is_some_and(Bridge::is_raw);
+                    let typed = self.bridge.as_ref().is_some_and(PtyRelay::is_raw);
                     // A command that stops itself with no terminal does not stop its caller.
                     if std::mem::take(&mut self.asked_to_stop) || self.bridge.is_some() {
                         self.suspend(typed, command, budget);
                     }
                 }
                 STOPPED_FOR_TERMINAL => {
-                    if self.bridge.as_mut().is_some_and(Bridge::grant_keys) {
+                    if self.bridge.as_mut().is_some_and(PtyRelay::grant_keys) {
                         drop(command.signal(Signal::Continue));
                     } else if self.bridge.is_some() {
                         self.suspend(false, command, budget);
@@ -169,10 +171,10 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    /// Before a launch, since the command may leave no room for another thread. `is_native` says
-    /// that the backend waits for no other program, and that its wait heeds an observer's alarm.
-    pub fn prepare(&mut self, is_native: bool) -> Result<(), Error> {
-        let needy = self.inline.take_if(|(it, _)| !is_native || it.bridge.is_some());
+    /// Before a launch, since the command may leave no room for another thread. `inline_signals` says
+    /// that the backend waits for no other program, and that its wait heeds an observer's wake_pipe.
+    pub fn prepare(&mut self, inline_signals: bool) -> Result<(), Error> {
+        let needy = self.inline.take_if(|(it, _)| !inline_signals || it.bridge.is_some());
         let Some((foreground, budget)) = needy else { return Ok(()) };
         let command = self.command.clone();
         let thread = thread::spawn("sandbox-terminal", move || foreground.relay(&command, &budget));
@@ -183,7 +185,9 @@ impl Relay {
     /// The command is running.
     pub fn begin(&self) {
         match &self.inline {
-            Some((foreground, _)) => self.command.0.set_alarm(foreground.caught.queue()),
+            Some((foreground, _)) => {
+                self.command.0.observer.set_wake_pipe(foreground.caught.queue())
+            }
             None => signals::enqueue(RUN_BEGUN),
         }
     }

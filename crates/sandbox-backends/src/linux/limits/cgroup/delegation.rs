@@ -12,10 +12,10 @@ use std::time::Duration;
 use rustix::fs::{Access, CWD, FlockOperation, OFlags, flock};
 use rustix::process::geteuid;
 
-use super::own::Own;
+use super::membership::Membership;
 use super::systemd::{self, Scope};
 use super::{Controller, group};
-use crate::linux::limits::kernel_file::{self, read, write};
+use crate::sys::kernel_file::{self, read, write};
 
 /// Where the processes of a borrowed cgroup wait until its last run has ended.
 pub(super) const CALLERS: &str = "sandbox-callers";
@@ -32,7 +32,7 @@ pub(super) struct Parent {
     pub scope: Option<Scope>,
 }
 
-pub(super) fn find(own: &Own) -> Option<Parent> {
+pub(super) fn find(own: &Membership) -> Option<Parent> {
     let (home, wanted) = (home(own), &own.controllers[..]);
     if !home.join("cgroup.type").exists() {
         return Parent::prepare(home, wanted);
@@ -49,7 +49,7 @@ pub(super) fn find(own: &Own) -> Option<Parent> {
         .or_else(|| in_new_scope(own))
 }
 
-fn in_new_scope(own: &Own) -> Option<Parent> {
+fn in_new_scope(own: &Membership) -> Option<Parent> {
     let lineage = || own.path.ancestors().take_while(|it| it.starts_with(&own.top));
     // A service may be confined in ways that no file shows; a session or a terminal is a scope.
     if !systemd::is_running() || own.path.extension()? != "scope" || lineage().any(has_limits) {
@@ -91,7 +91,7 @@ impl Drop for Loan {
 }
 
 /// Clears away what killed runs have left in the places that [`find`] chooses from.
-pub(super) fn sweep(own: &Own) {
+pub(super) fn sweep(own: &Membership) {
     let home = home(own);
     if home != own.path {
         give_back(home, 1);
@@ -101,7 +101,7 @@ pub(super) fn sweep(own: &Own) {
 }
 
 /// The caller's cgroup, or the one that it was moved down from.
-fn home(own: &Own) -> &Path {
+fn home(own: &Membership) -> &Path {
     own.path.parent().filter(|_| own.path.ends_with(CALLERS)).unwrap_or(&own.path)
 }
 

@@ -1,7 +1,6 @@
 //! One cgroup that lasts for one run.
 
 use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +10,7 @@ use rustix::fs::{CWD, FlockOperation, OFlags, flock};
 use sandbox_policy::Effective;
 
 use super::{Controller, Version};
-use crate::linux::limits::kernel_file;
+use crate::sys::kernel_file;
 
 const PREFIX: &str = "sandbox-run-";
 /// The kernel's default, which a new cgroup has.
@@ -22,7 +21,7 @@ pub(in crate::linux::limits) struct Group {
     pub(super) version: Version,
     pub(super) controllers: Vec<Controller>,
     /// Locked for as long as the run's process lives, however that ends.
-    pub(super) folder: Arc<File>,
+    pub(super) directory: Arc<File>,
     path: PathBuf,
     /// The host has swap, and this cgroup does not count it.
     pub misses_swap: bool,
@@ -36,9 +35,9 @@ impl Group {
         controllers: &[Controller],
         policy: &Effective,
     ) -> io::Result<Self> {
-        let (path, folder) = make_locked(parent)?;
-        let (controllers, folder) = (controllers.to_vec(), Arc::new(folder));
-        let mut group = Self { version, controllers, folder, path, misses_swap: false };
+        let (path, directory) = make_locked(parent)?;
+        let (controllers, directory) = (controllers.to_vec(), Arc::new(directory));
+        let mut group = Self { version, controllers, directory, path, misses_swap: false };
         if let Some(bytes) = policy.memory().filter(|_| group.has(Controller::Memory)) {
             group.limit_memory(bytes)?;
         }
@@ -60,15 +59,15 @@ impl Group {
     }
 
     pub(super) fn open(&self, name: &str, how: OFlags) -> io::Result<File> {
-        kernel_file::open(&self.folder, name, how)
+        kernel_file::open(&self.directory, name, how)
     }
 
     pub(super) fn read(&self, name: &str) -> String {
-        kernel_file::read_at(&self.folder, name).unwrap_or_default()
+        kernel_file::read_at(&self.directory, name).unwrap_or_default()
     }
 
     pub(super) fn write(&self, name: &str, value: impl ToString) -> io::Result<()> {
-        kernel_file::write_at(&self.folder, name, value)
+        kernel_file::write_at(&self.directory, name, value)
     }
 
     fn limit_memory(&mut self, bytes: u64) -> io::Result<()> {
@@ -126,8 +125,8 @@ fn make_locked(parent: &Path) -> io::Result<(PathBuf, File)> {
         let path = parent.join(new_name());
         fs::create_dir(&path)?;
         // Another run may sweep it before it is locked.
-        match lock(&path).and_then(|folder| fs::metadata(&path).map(|_| folder)) {
-            Ok(folder) => return Ok((path, folder)),
+        match lock(&path).and_then(|directory| fs::metadata(&path).map(|_| directory)) {
+            Ok(directory) => return Ok((path, directory)),
             Err(error) => {
                 drop(fs::remove_dir(&path));
                 attempts -= 1;
@@ -140,13 +139,13 @@ fn make_locked(parent: &Path) -> io::Result<(PathBuf, File)> {
 }
 
 pub(super) fn new_name() -> String {
-    format!("{PREFIX}{:016x}", RandomState::new().hash_one(0))
+    format!("{PREFIX}{:016x}", crate::sys::random())
 }
 
 fn lock(path: &Path) -> io::Result<File> {
-    let folder = kernel_file::open(CWD, path, OFlags::DIRECTORY)?;
-    flock(&folder, FlockOperation::NonBlockingLockExclusive)?;
-    Ok(folder)
+    let directory = kernel_file::open(CWD, path, OFlags::DIRECTORY)?;
+    flock(&directory, FlockOperation::NonBlockingLockExclusive)?;
+    Ok(directory)
 }
 
 fn children(parent: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {

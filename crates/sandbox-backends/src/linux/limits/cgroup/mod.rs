@@ -2,25 +2,25 @@
 
 mod delegation;
 mod group;
-mod own;
+mod membership;
 mod systemd;
 mod watch;
 
 use std::fs::File;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustix::fs::OFlags;
 use sandbox_policy::Effective;
 
 use delegation::Parent;
 pub(super) use group::Group;
-use own::Own;
+use membership::Membership;
 use systemd::Scope;
 
-use crate::linux::command::Purpose;
-use crate::linux::init::{Attendants, Script, call};
-use crate::{Error, Job, Observer};
+use crate::linux::confine::Purpose;
+use crate::linux::init::{Monitors, Script};
+use crate::{Denial, Error, Observer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Version {
@@ -55,14 +55,36 @@ impl Controller {
     }
 }
 
+/// The cgroups of one run, which the backends that `auto` tries share. They are made when a backend
+/// first asks, since only making them shows whether they can be had. The last clone removes them.
+#[derive(Clone, Default)]
+pub(crate) struct RunCgroups(Arc<OnceLock<Cgroups>>);
+
+impl RunCgroups {
+    pub(super) fn get(&self, policy: &Effective) -> &Cgroups {
+        self.0.get_or_init(|| Cgroups::make(policy))
+    }
+
+    /// Removes the cgroups of other runs whose caller was killed.
+    pub fn sweep_stale(&self) {
+        let known = self.0.get().map(|cgroups| cgroups.own.clone());
+        for own in known.filter(|own| !own.is_empty()).unwrap_or_else(membership::find) {
+            match own.version {
+                Version::V1 => group::sweep(&own.path),
+                Version::V2 => delegation::sweep(&own),
+            }
+        }
+    }
+}
+
 /// As many of a policy's limits as cgroups can keep here. Dropping it removes them.
 #[derive(Default)]
-pub(crate) struct Cgroups {
+pub(super) struct Cgroups {
     /// Each with the file that a process joins it by. First, since it goes before its parent.
     groups: Vec<(Arc<Group>, Arc<File>)>,
     parent: Option<Parent>,
     /// Where the caller was, if that was looked up.
-    own: Vec<Own>,
+    own: Vec<Membership>,
 }
 
 impl Cgroups {
@@ -71,7 +93,7 @@ impl Cgroups {
         if !Controller::ALL.iter().any(|controller| controller.is_limited(policy)) {
             return made;
         }
-        made.own = own::find();
+        made.own = membership::find();
         for mut own in made.own.clone() {
             own.controllers.retain(|controller| controller.is_limited(policy));
             if own.controllers.is_empty() {
@@ -118,41 +140,25 @@ impl Cgroups {
             script.step(format!("join a cgroup that limits {}", names.join(", ")));
             match (group.version, purpose) {
                 (Version::V1, _) => {
-                    let (entrance, itself) = (script.attach(entrance), script.bytes(b"0"));
-                    call!(script, SYS_write, entrance, itself, 1);
+                    let tasks = script.attach(entrance);
+                    script.write(tasks, b"0");
                 }
                 // Only a launch has its init admitted. The scope's holder has shown that it works.
-                (Version::V2, Purpose::Rehearsal) if self.distant_scope().is_some() => {}
-                (Version::V2, _) => script.join_cgroup(&group.folder, entrance),
+                (Version::V2, Purpose::DryRun) if self.distant_scope().is_some() => {}
+                (Version::V2, _) => script.join_cgroup(&group.directory, entrance),
             }
         }
     }
 
-    pub(super) fn watch(
-        &self,
-        attendants: &mut Attendants,
-        policy: &Effective,
-        observer: &Observer,
-    ) {
+    pub(super) fn watch(&self, monitors: &mut Monitors, policy: &Effective, observer: &Observer) {
         if let Some((group, limit)) = self.with(Controller::Memory).zip(policy.memory()) {
             let watch = watch::MemoryWatch::new(group.clone(), limit, observer);
-            attendants.watchers.push(Box::new(watch));
+            monitors.watchers.push(Box::new(watch));
         }
         if let Some((group, limit)) = self.with(Controller::Pids).zip(policy.pids()) {
             let (group, observer) = (group.clone(), observer.clone());
-            let denial = super::forks::denial(limit);
-            attendants.watchers.push(Box::new(watch::PidsWatch { group, denial, observer }));
-        }
-    }
-}
-
-/// Removes the cgroups of runs whose caller was killed.
-pub(crate) fn sweep(job: &Job) {
-    let known = job.cgroups.get().map(|cgroups| cgroups.own.clone());
-    for own in known.filter(|own| !own.is_empty()).unwrap_or_else(own::find) {
-        match own.version {
-            Version::V1 => group::sweep(&own.path),
-            Version::V2 => delegation::sweep(&own),
+            let denial = Denial::of_fork(limit);
+            monitors.watchers.push(Box::new(watch::PidsWatch { group, denial, observer }));
         }
     }
 }

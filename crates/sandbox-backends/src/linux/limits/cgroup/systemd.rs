@@ -9,11 +9,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::geteuid;
 
 use super::delegation::{CALLERS, can_move_within};
-use super::own::Own;
-use crate::linux::limits::kernel_file::read;
+use super::membership::Membership;
+use crate::sys::kernel_file::read;
 
 /// The caller's `PATH` may lead into the workspace.
-const FOLDERS: [&str; 3] = ["/usr/bin", "/bin", "/run/current-system/sw/bin"];
+const SYSTEM_PATH: &str = "/usr/bin:/bin:/run/current-system/sw/bin";
 const PATIENCE: Timespec = Timespec { tv_sec: 10, tv_nsec: 0 };
 
 pub(super) fn is_running() -> bool {
@@ -32,7 +32,7 @@ pub(super) struct Scope {
 
 impl Scope {
     /// `tasks` is the tightest limit on processes that the caller is under.
-    pub fn start(own: &Own, tasks: Option<u64>) -> io::Result<Self> {
+    pub fn start(own: &Membership, tasks: Option<u64>) -> io::Result<Self> {
         let unit = format!("{}.scope", super::group::new_name());
         let tasks = tasks.map_or("infinity".into(), |tasks| tasks.to_string());
         let mut command = tool("systemd-run")?;
@@ -89,7 +89,8 @@ impl Drop for Scope {
 
 /// One of systemd's programs, set to speak to the manager that serves this user.
 fn tool(name: &str) -> io::Result<Command> {
-    let path = FOLDERS.iter().map(|folder| Path::new(folder).join(name)).find(|it| it.exists());
+    let path =
+        which::which_in_global(name, Some(SYSTEM_PATH)).ok().and_then(|mut found| found.next());
     let mut command = Command::new(path.ok_or(io::ErrorKind::NotFound)?);
     // In a group of its own, which Ctrl-C does not reach.
     command.env_clear().process_group(0).stdin(Stdio::null()).stderr(Stdio::null());

@@ -11,7 +11,7 @@ use rustix::fs::OFlags;
 
 use super::{Group, Version};
 use crate::linux::init::{Init, Watcher};
-use crate::linux::limits::kernel_file::field;
+use crate::sys::kernel_file::field;
 use crate::{Exit, Observer, Termination};
 
 /// v1 rings before it kills, and only counts the kill. Also the pace if no alarm can be had.
@@ -74,7 +74,7 @@ impl MemoryWatch {
 }
 
 impl Watcher for MemoryWatch {
-    fn look(&mut self, _: &Init) -> Option<Duration> {
+    fn check(&mut self, _: &Init) -> Option<Duration> {
         if self.alarm.is_none() {
             self.alarm = self.set_alarm().ok();
         }
@@ -85,7 +85,7 @@ impl Watcher for MemoryWatch {
         (rang || self.alarm.is_none()).then_some(SECOND_LOOK)
     }
 
-    fn alarm(&self) -> Option<PollFd<'_>> {
+    fn wake_fd(&self) -> Option<PollFd<'_>> {
         let ready = if self.group.version == Version::V1 { PollFlags::IN } else { PollFlags::PRI };
         self.alarm.as_ref().map(|alarm| PollFd::new(alarm, ready))
     }

@@ -1,0 +1,199 @@
+//! A tree of mounts as bwrap's options. They reach it in a file, so no rule shows in `ps`.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::model::hints::shell_quote;
+use crate::resolve::mount_plan::{Entry, Mount, MountKind, MountPlan};
+use crate::{Error, ErrorKind};
+
+/// bwrap takes 9000 words. A few are on its command line.
+const MOST_WORDS: usize = 8980;
+
+/// The init's own, for the managed network and for mending a mount. The command drops them.
+const CAPABILITIES: [&str; 10] = [
+    "CAP_SETUID",
+    "CAP_SETGID",
+    "CAP_DAC_READ_SEARCH",
+    "CAP_SYS_ADMIN",
+    "CAP_NET_ADMIN",
+    "CAP_NET_BIND_SERVICE",
+    "CAP_SETPCAP",
+    "CAP_SYS_PTRACE",
+    "CAP_DAC_OVERRIDE",
+    "CAP_KILL",
+];
+
+/// What `--dev` makes in `/dev`.
+const MADE_BY_DEV: [&str; 13] = [
+    "null", "zero", "full", "random", "urandom", "tty", "pts", "ptmx", "fd", "stdin", "stdout",
+    "stderr", "core",
+];
+
+enum Word {
+    Text(OsString),
+    /// The number of a descriptor from which this can be read.
+    Contents(String),
+}
+
+/// One option with its values in each line.
+pub(super) struct Arguments(Vec<Vec<Word>>);
+
+macro_rules! option {
+    ($arguments:expr, $($word:expr),+) => {
+        $arguments.0.push(vec![$(Word::Text(AsRef::<OsStr>::as_ref(&$word).into())),+])
+    };
+}
+
+impl Arguments {
+    /// `size` bounds each private directory.
+    pub fn new(plan: &MountPlan, own_network: bool, size: Option<u64>) -> Result<Self, Error> {
+        let mut all = Self(Vec::new());
+        option!(all, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts");
+        if own_network {
+            option!(all, "--unshare-net");
+        }
+        option!(all, "--as-pid-1", "--chdir", "/");
+        CAPABILITIES.iter().for_each(|capability| option!(all, "--cap-add", capability));
+
+        let own_dev = plan.mounts.values().any(|mount| mount.kind == MountKind::Devpts);
+        let is_made = |path: &Path| {
+            let name = path.strip_prefix("/dev").ok().and_then(Path::to_str);
+            own_dev && name.is_some_and(|name| MADE_BY_DEV.contains(&name))
+        };
+        let is_dev = |path: &Path| own_dev && path == Path::new("/dev");
+        for (target, mount) in &plan.mounts {
+            if !is_made(target) && !is_dev(target) {
+                all.mount(target, mount, size);
+            }
+            if own_dev && target.parent().is_none() {
+                option!(all, "--dev", "/dev");
+            }
+            // bwrap makes each mount point itself.
+            let is_wanted = |path: &Path| !is_made(path) && !plan.mounts.contains_key(path);
+            for (path, entry) in mount.entries.iter().filter(|(path, _)| is_wanted(path)) {
+                match entry {
+                    Entry::Symlink(text) => option!(all, "--symlink", text, path),
+                    _ => option!(all, "--dir", path),
+                }
+            }
+        }
+        for (target, mount) in &plan.mounts {
+            if matches!(mount.kind, MountKind::Empty | MountKind::Proc) && !is_dev(target) {
+                option!(all, "--remount-ro", target);
+            }
+        }
+        if own_dev {
+            option!(all, "--remount-ro", "/dev");
+        }
+        all.within_limit()
+    }
+
+    fn mount(&mut self, target: &Path, mount: &Mount, size: Option<u64>) {
+        match &mount.kind {
+            MountKind::Bind { source, writable } => {
+                let bind = match writable {
+                    _ if source.starts_with("/dev") => "--dev-bind",
+                    true => "--bind",
+                    false => "--ro-bind",
+                };
+                option!(self, bind, source, target);
+                // Deepest first, since each hides what is beneath it. The init pins the links.
+                let mut directories =
+                    mount.pins.iter().rev().filter(|(_, is_dir)| **is_dir).peekable();
+                if directories.peek().is_some() {
+                    directories.for_each(|(directory, _)| option!(self, "--tmpfs", directory));
+                    option!(self, bind, source, target);
+                }
+            }
+            MountKind::Device { source } => option!(self, "--dev-bind", source, target),
+            MountKind::Private => {
+                size.iter().for_each(|size| option!(self, "--size", size.to_string()));
+                option!(self, "--perms", "1777", "--tmpfs", target);
+            }
+            // bwrap's own root is a tmpfs.
+            MountKind::Empty if target.parent().is_none() => {}
+            MountKind::Empty | MountKind::Devpts => option!(self, "--tmpfs", target),
+            MountKind::Mask if mount.is_dir => {
+                option!(self, "--perms", "0000", "--tmpfs", target, "--remount-ro", target);
+            }
+            // Nothing can open a device on a mount that forbids them.
+            MountKind::Mask => option!(self, "--ro-bind", "/dev/null", target),
+            MountKind::Text(text) => {
+                option!(self, "--perms", "0644");
+                let option = Word::Text("--ro-bind-data".into());
+                self.0.push(vec![option, Word::Contents(text.clone()), Word::Text(target.into())]);
+            }
+            MountKind::Proc => option!(self, "--proc", target),
+        }
+    }
+
+    fn within_limit(self) -> Result<Self, Error> {
+        let words: usize = self.0.iter().map(Vec::len).sum();
+        if words <= MOST_WORDS {
+            return Ok(self);
+        }
+        let message = format!(
+            "the policy's mounts take {words} arguments, and bwrap accepts about 9000; deny whole \
+             directories in place of their files, or use the `namespaces` backend"
+        );
+        Err(Error::new(ErrorKind::Unenforceable, message))
+    }
+
+    /// As `explain` prints them.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        let shown = |word: &Word| match word {
+            Word::Text(text) => shell_quote(text),
+            Word::Contents(_) => "FD".into(),
+        };
+        let words = move |line: &Vec<Word>| line.iter().map(shown).collect::<Vec<_>>().join(" ");
+        self.0.iter().map(move |line| format!("  {}", words(line)))
+    }
+
+    /// Puts them in a file, and gives the words that make bwrap read it.
+    pub fn pass(&self, passed: &mut Descriptors) -> io::Result<Vec<OsString>> {
+        let mut bytes = Vec::new();
+        for word in self.0.iter().flatten() {
+            match word {
+                Word::Text(text) => bytes.extend(text.as_bytes()),
+                Word::Contents(text) => bytes.extend(passed.add_file(text.as_bytes())?.as_bytes()),
+            }
+            bytes.push(0);
+        }
+        Ok(vec!["--args".into(), passed.add_file(&bytes)?])
+    }
+}
+
+/// The descriptors that bwrap inherits.
+#[derive(Default)]
+pub(super) struct Descriptors(Vec<OwnedFd>);
+
+impl Descriptors {
+    /// Gives its number, which is never that of a standard stream.
+    pub fn add(&mut self, fd: impl Into<OwnedFd>) -> io::Result<OsString> {
+        let mut fd = fd.into();
+        if fd.as_raw_fd() < 3 {
+            fd = rustix::io::fcntl_dupfd_cloexec(&fd, 3)?;
+        }
+        let number = fd.as_raw_fd().to_string();
+        self.0.push(fd);
+        Ok(number.into())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &OwnedFd> {
+        self.0.iter()
+    }
+
+    fn add_file(&mut self, contents: &[u8]) -> io::Result<OsString> {
+        let file = File::from(memfd_create("bwrap", MemfdFlags::CLOEXEC)?);
+        file.write_all_at(contents, 0)?;
+        self.add(file)
+    }
+}

@@ -1,0 +1,249 @@
+//! A container that is removed when this is dropped, and the sweeping of those whose caller was killed.
+
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime};
+
+use bollard::Docker;
+use bollard::models::{
+    ContainerInspectResponse, ContainerSummary, ContainerSummaryStateEnum, HostConfig,
+};
+use bollard::query_parameters::{
+    CreateContainerOptions, ListContainersOptions, RemoveContainerOptions,
+};
+use futures_util::StreamExt;
+use rustix::process::{Pid, geteuid, test_kill_process};
+use sandbox_policy::Guarantee;
+
+use super::endpoint::Brand;
+use super::engine::{Answer, Engine, Pending, has_status};
+use super::settings::Settings;
+use crate::{Error, ErrorKind, Observer};
+
+/// Its value is `PID@SCOPE`. Later releases read it, so its form stays.
+const OWNER_LABEL: &str = "sandbox-runner.owner";
+/// After this long, a container that is not running is a leftover, whoever made it.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+const TIME_TO_STOP: Duration = Duration::from_secs(10);
+
+pub(super) struct Container {
+    pub engine: Engine,
+    /// Chosen here, so that it can be removed even if the answer to its creation is lost.
+    pub name: String,
+    asked: HostConfig,
+    /// It needs no killing.
+    stopping: AtomicBool,
+    sweep: Option<Pending<()>>,
+    observer: Option<Observer>,
+}
+
+impl Container {
+    pub fn create(
+        engine: &Engine,
+        settings: Settings,
+        observer: Option<&Observer>,
+    ) -> Result<Self, Error> {
+        let Settings { container: mut body, host } = settings;
+        let (process, scope) = (std::process::id(), scope());
+        let name = format!("sandbox-{:016x}", crate::sys::random());
+        body.labels = Some(HashMap::from([(OWNER_LABEL.into(), format!("{process}@{scope}"))]));
+        body.host_config = Some(host.clone());
+        let options = CreateContainerOptions { name: Some(name.clone()), ..Default::default() };
+        let sweep = Some(engine.begin(|api| sweep(api, scope)));
+        let container = Self {
+            engine: engine.clone(),
+            name,
+            asked: host,
+            stopping: AtomicBool::new(false),
+            sweep,
+            observer: observer.cloned(),
+        };
+        let created =
+            engine.call(|api| async move { api.create_container(Some(options), body).await });
+        created.map_err(|error| engine.failed("create the container", &error))?;
+        Ok(container)
+    }
+
+    /// An engine drops a limit that its kernel lacks, with at most a warning.
+    pub fn check_limits(&self) -> Result<(), Error> {
+        let found =
+            self.inspect().map_err(|error| self.engine.failed("inspect the container", &error))?;
+        let limits = |it: &HostConfig| {
+            [
+                (Guarantee::Memory, it.memory),
+                (Guarantee::Cpus, it.cpu_quota),
+                (Guarantee::Pids, it.pids_limit),
+            ]
+        };
+        let kept = limits(&found.host_config.unwrap_or_default());
+        match limits(&self.asked).into_iter().find(|it| it.1 > Some(0) && !kept.contains(it)) {
+            Some((limit, _)) => Err(Error::new(
+                ErrorKind::Unenforceable,
+                format!(
+                    "the engine dropped the limit on {limit}; `--{limit} none` runs without it"
+                ),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub fn start(&self) -> Pending<()> {
+        let name = self.name.clone();
+        self.engine.begin(|api| async move { api.start_container(&name, None).await })
+    }
+
+    /// Says that the container will be stopping by itself when this is dropped.
+    pub fn expect_stop(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+    }
+
+    pub fn inspect(&self) -> Answer<ContainerInspectResponse> {
+        let name = self.name.clone();
+        self.engine.call(|api| async move { api.inspect_container(&name, None).await })
+    }
+
+    /// Whether the engine saw the kernel kill for memory, once the container has stopped.
+    pub fn ran_out_of_memory(&self) -> bool {
+        self.asked.memory.is_some()
+            && self.inspect().is_ok_and(|it| it.state.and_then(|it| it.oom_killed) == Some(true))
+    }
+}
+
+impl Drop for Container {
+    fn drop(&mut self) {
+        let name = self.name.clone();
+        // If Docker kills a container that has just exited, it can go on listing it until its restart.
+        let wait = *self.stopping.get_mut() && self.engine.brand == Brand::Docker;
+        let removed = self.engine.call(move |api| async move {
+            if wait {
+                drop(tokio::time::timeout(TIME_TO_STOP, stopped(&api, &name)).await);
+            }
+            remove(&api, &name).await
+        });
+        if let (Err(error), Some(observer)) = (removed, &self.observer) {
+            let failure = self.engine.failed(format!("remove the container {}", self.name), &error);
+            observer.notice(format!("{failure}; a later run removes it"));
+        }
+        // What could not be swept is tried again by the next run.
+        drop(self.sweep.take().map(Pending::wait));
+    }
+}
+
+/// Waits until the container has stopped, and gives its status.
+pub(super) async fn stopped(api: &Docker, name: &str) -> Answer<i64> {
+    use bollard::errors::Error::{DockerContainerWaitError, RequestTimeoutError};
+    loop {
+        return match std::pin::pin!(api.wait_container(name, None)).next().await {
+            Some(Ok(answer)) => Ok(answer.status_code),
+            Some(Err(DockerContainerWaitError { code, .. })) => Ok(code),
+            // Podman sends not even its headers before the end.
+            Some(Err(RequestTimeoutError)) => continue,
+            Some(Err(error)) => Err(error),
+            None => Err(std::io::Error::other("the engine hung up").into()),
+        };
+    }
+}
+
+/// Takes the image's anonymous volumes with it.
+async fn remove(api: &Docker, name: &str) -> Answer<()> {
+    let options = RemoveContainerOptions { force: true, v: true, link: false };
+    let mut attempts = 3;
+    loop {
+        match api.remove_container(name, Some(options.clone())).await {
+            Err(error) if has_status(&error, 404) => return Ok(()),
+            // An engine can trip over a container that stops by itself at the same moment.
+            Err(error) if attempts > 1 && (has_status(&error, 409) || has_status(&error, 500)) => {
+                attempts -= 1;
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            result => return result,
+        }
+    }
+}
+
+async fn sweep(api: Docker, scope: String) -> Answer<()> {
+    let filters = Some(HashMap::from([("label".into(), vec![OWNER_LABEL.into()])]));
+    let options = ListContainersOptions { all: true, filters, ..Default::default() };
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let is_gone = |process| test_kill_process(process) == Err(rustix::io::Errno::SRCH);
+    for container in api.list_containers(Some(options)).await? {
+        if let Some(id) =
+            container.id.as_ref().filter(|_| is_leftover(&container, &scope, now, is_gone))
+        {
+            drop(remove(&api, id).await);
+        }
+    }
+    Ok(())
+}
+
+fn is_leftover(
+    container: &ContainerSummary,
+    scope: &str,
+    now: Duration,
+    is_gone: impl Fn(Pid) -> bool,
+) -> bool {
+    use ContainerSummaryStateEnum::{CREATED, DEAD, EXITED};
+    let owner =
+        container.labels.as_ref().and_then(|labels| labels.get(OWNER_LABEL)?.split_once('@'));
+    let Some((process, theirs)) = owner else { return false };
+    if theirs == scope {
+        return process
+            .parse()
+            .ok()
+            .filter(|it| *it > 0)
+            .and_then(Pid::from_raw)
+            .is_some_and(is_gone);
+    }
+    let created = container.created.and_then(|it| u64::try_from(it).ok()).map(Duration::from_secs);
+    matches!(container.state, Some(CREATED | EXITED | DEAD))
+        && created.is_some_and(|created| now.saturating_sub(created) > ABANDONED_AFTER)
+}
+
+/// Where this process's id names this process: an engine can serve many machines and pid namespaces.
+/// Where that cannot be told, it matches no other run's.
+fn scope() -> String {
+    let identity = if cfg!(target_os = "linux") {
+        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
+        let namespace = std::fs::metadata("/proc/self/ns/pid").ok();
+        boot.zip(namespace).map(|(boot, namespace)| format!("{}.{}", boot.trim(), namespace.ino()))
+    } else {
+        // This directory is made once for each user of each Mac.
+        let made = std::env::temp_dir().metadata().and_then(|it| it.created()).ok();
+        let made = made.and_then(|it| it.duration_since(SystemTime::UNIX_EPOCH).ok());
+        let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        made.map(|made| format!("{name}.{}", made.as_nanos()))
+    };
+    let identity = identity.unwrap_or_else(|| format!("{:x}", crate::sys::random()));
+    format!("{identity}.{}", geteuid().as_raw())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use ContainerSummaryStateEnum::{EXITED, RUNNING};
+
+    #[test]
+    fn only_what_no_live_caller_can_own_is_swept() {
+        let (old, new) = (0, 9_999);
+        for (owner, state, created, swept) in [
+            ("7@here", RUNNING, new, true),
+            ("8@here", EXITED, old, false),
+            ("-7@here", EXITED, old, false),
+            ("7@elsewhere", RUNNING, old, false),
+            ("7@elsewhere", EXITED, new, false),
+            ("7@elsewhere", EXITED, old, true),
+            ("somebody", EXITED, old, false),
+        ] {
+            let container = ContainerSummary {
+                labels: Some(HashMap::from([("sandbox-runner.owner".into(), owner.into())])),
+                state: Some(state),
+                created: Some(created),
+                ..Default::default()
+            };
+            let is_gone = |process: Pid| process.as_raw_nonzero().get() == 7;
+            let found = is_leftover(&container, "here", Duration::from_secs(10_000), is_gone);
+            assert_eq!(found, swept, "{owner} {state} {created}");
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Brings the init into a container, and takes its call.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{OFlags, StatVfsMountFlags};
+use sandbox_policy::printable;
+
+use crate::backends::container::engine::Engine;
+use crate::backends::container::lifecycle::Container;
+use crate::backends::container::mount_sources::{self, Bind};
+use crate::backends::container::settings::Settings;
+use crate::linux::init::{self, At, Init, Script, Tag};
+use crate::{Error, ErrorKind};
+
+const INSIDE: &str = "/.sandbox/start";
+/// How long an init may stay silent before the engine is asked whether it still runs.
+const BETWEEN_CHECKS: Duration = Duration::from_millis(500);
+const MAX_CHECKS: u32 = 120;
+
+/// A directory with the init and a listening socket. Only the caller and the container can reach it.
+pub(super) struct Rendezvous {
+    directory: PathBuf,
+    listener: UnixListener,
+}
+
+impl Rendezvous {
+    pub fn open(private: &Path) -> Result<Self, Error> {
+        if rustix::fs::statvfs(private)
+            .is_ok_and(|it| it.f_flag.contains(StatVfsMountFlags::NOEXEC))
+        {
+            let message = format!(
+                "the container's init cannot run from {}, which is mounted noexec; set TMPDIR to \
+                 another directory",
+                printable(private)
+            );
+            return Err(Error::new(ErrorKind::Setup, message));
+        }
+        let directory = private.join("init");
+        let listener = fill(&directory)
+            .map_err(|error| Error::setup(format!("write in {}", printable(private)), error))?;
+        Ok(Self { directory, listener })
+    }
+
+    pub fn configure(&self, settings: &mut Settings, engine: &Engine) -> Result<(), Error> {
+        settings.container.entrypoint = Some(vec![format!("{INSIDE}/init")]);
+        settings.container.cmd = Some(vec![format!("{INSIDE}/socket")]);
+        // Ours must be the first process, whatever the engine's default.
+        settings.host.init = Some(false);
+        settings.mount(
+            engine,
+            &Bind { source: self.directory.clone(), target: INSIDE.into(), writable: false },
+        )
+    }
+
+    /// Starts the container and takes one connection. The socket is gone before any command runs.
+    pub fn meet(self, container: &Container, user: u32) -> Result<Init, Error> {
+        let started = container.start().wait();
+        started.map_err(|error| container.engine.failed("start the container", &error))?;
+        let lost = |error| Error::setup("hear from the container's init", error);
+        let socket = self.accept(container).map_err(lost)?;
+        // The init exits when its socket closes.
+        container.expect_stop();
+        fs::remove_file(self.directory.join("socket")).map_err(lost)?;
+        let peer = crate::sys::socket::peer_credentials(&socket).map_err(lost)?;
+        if peer.uid() != user {
+            return Err(Error::new(
+                ErrorKind::Unavailable,
+                format!(
+                    "the engine runs the command as user {}, so its files would not belong to user \
+                     {user}; use root's engine, or a rootless one of that user's own",
+                    peer.uid()
+                ),
+            ));
+        }
+        Ok(Init::connected(socket, Some(peer.pid()).filter(|pid| *pid > 0)))
+    }
+
+    fn accept(&self, container: &Container) -> io::Result<UnixStream> {
+        let pause = Timespec::try_from(BETWEEN_CHECKS).map_err(io::Error::other)?;
+        for _ in 0..MAX_CHECKS {
+            if poll(&mut [PollFd::new(&self.listener, PollFlags::IN)], Some(&pause)) == Ok(1) {
+                return Ok(self.listener.accept()?.0);
+            }
+            let state = container.inspect().map_err(io::Error::other)?.state.unwrap_or_default();
+            if state.running != Some(true) {
+                return Err(io::Error::other(format!(
+                    "it ended with status {}; the limits may be too low for it, or the engine's \
+                     runtime may keep containers from the host's sockets",
+                    state.exit_code.unwrap_or_default()
+                )));
+            }
+        }
+        Err(io::ErrorKind::TimedOut.into())
+    }
+}
+
+fn fill(directory: &Path) -> io::Result<UnixListener> {
+    mount_sources::make(directory, true, 0o755)?;
+    fs::write(directory.join("init"), init::PROGRAM)?;
+    mount_sources::make(&directory.join("init"), false, 0o555)?;
+    // A socket's path is at most 107 bytes long, and TMPDIR may be longer.
+    let opened = File::open(directory)?;
+    let listener = UnixListener::bind(format!("/proc/self/fd/{}/socket", opened.as_raw_fd()))?;
+    fs::set_permissions(directory.join("socket"), fs::Permissions::from_mode(0o666))?;
+    Ok(listener)
+}
+
+/// Has the init open `path` and pass it out. The caller itself may be shut out of the container's root.
+pub(super) fn open_inside(init: &Init, path: &Path, flags: OFlags) -> Result<File, Error> {
+    let mut script = Script::new();
+    script.step(format!("open {} in the container", printable(path)));
+    let opened = script.openat(At::path(path), flags);
+    script.send(opened, Tag::Opened);
+    script.close(opened);
+    init.run(script)?;
+    let opened = init.take(Tag::Opened).ok_or(io::ErrorKind::UnexpectedEof);
+    opened.map(File::from).map_err(|kind| Error::setup("hear from the container's init", kind))
+}

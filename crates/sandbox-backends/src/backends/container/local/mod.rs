@@ -1,0 +1,191 @@
+//! A container on this kernel. Its entrypoint is the library's init, which connects to a socket bound
+//! in beside it. From there on the command is started and minded as under `namespaces`, and the engine
+//! is needed only to remove the container.
+
+mod cgroup;
+mod handshake;
+mod mount_checks;
+mod script;
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sandbox_policy::Guarantee;
+
+use super::engine::Engine;
+use super::image::{self, Image};
+use super::lifecycle::{self, Container};
+use super::mount_sources::{Bind, MountSources};
+use super::mounts;
+use super::settings::{self, HOSTNAME, Settings};
+use crate::linux::confine::Purpose;
+use crate::linux::init::{Init, InitProcess, Monitors};
+use crate::linux::landlock;
+use crate::linux::network::{self, managed};
+use crate::resolve::mount_plan::{MountKind, MountPlan};
+use crate::{Error, Exit, Guarantees, Job, Launch, Observer, Process, Signal, Termination};
+use handshake::Rendezvous;
+use script::Abilities;
+
+pub(super) fn state_guarantees(guarantees: &mut Guarantees, job: &Job) {
+    network::state_guarantees(guarantees, job, landlock::abi());
+}
+
+pub(super) fn steps(engine: &Engine, job: &Job) -> Result<Vec<String>, Error> {
+    let plan = mount_plan(job);
+    let variables = job.environment(engine.brand.name());
+    let abilities = Abilities { abi: landlock::abi(), can_inspect: true };
+    let script = script::write(job, &plan, variables, abilities, Purpose::DryRun)?;
+    let start = "start the init in it, and check each mount against its source".to_owned();
+    Ok(mounts::steps(&plan).chain([start]).chain(script.into_steps()).collect())
+}
+
+pub(super) fn probe(engine: &Engine, job: &Job, image: &Image) -> Result<(), Error> {
+    let ready = Ready::start(engine, job, image, None)?;
+    let variables = image.environment(job, engine.brand.name());
+    let script = script::write(job, &ready.plan, variables, ready.abilities, Purpose::DryRun)?;
+    InitProcess::dry_run(&ready.init, &script)
+}
+
+pub(super) fn launch(engine: &Engine, launch: &Launch<'_>) -> Result<Box<dyn Process>, Error> {
+    let (job, observer) = (launch.job(), launch.observer);
+    let image = image::obtain(engine, launch)?;
+    let ready = Ready::start(engine, job, &image, Some(launch))?;
+    let mut monitors = Monitors::default();
+    monitors.watchers.push(Box::new(mount_checks::Covers::new(
+        &ready.init,
+        ready.covers.clone(),
+        observer,
+    )?));
+    monitors.watchers.push(Box::new(cgroup::Counters::open(&ready.init, job, observer)));
+    managed::add_monitors(&mut monitors, launch, &ready.init)?;
+    let variables = image.environment(job, engine.brand.name());
+    let script =
+        script::write(job, &ready.plan, variables, ready.abilities, Purpose::Launch(launch))?;
+    let command = InitProcess::start(ready.init.clone(), &script, launch, monitors)?;
+    Ok(Box::new(Running { command, ready, observer: observer.clone() }))
+}
+
+fn mount_plan(job: &Job) -> MountPlan {
+    let mut plan = mounts::with_pins_in_a_copy(&job.mounts);
+    mount_checks::cover_submounts(&mut plan);
+    if is_filtered(job) {
+        let hosts = format!("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {HOSTNAME}\n");
+        plan.put("/etc/hosts", MountKind::Text(hosts), false);
+        plan.put("/etc/resolv.conf", MountKind::Text("nameserver 127.0.0.1\n".into()), false);
+    }
+    plan
+}
+
+fn is_filtered(job: &Job) -> bool {
+    cfg!(feature = "egress") && job.needs_proxy()
+}
+
+/// A container whose init waits for its script. The fields are in the order in which they must go.
+struct Ready {
+    init: Arc<Init>,
+    container: Container,
+    sources: MountSources,
+    plan: MountPlan,
+    covers: Vec<mount_checks::Cover>,
+    abilities: Abilities,
+}
+
+impl Ready {
+    fn start(
+        engine: &Engine,
+        job: &Job,
+        image: &Image,
+        launch: Option<&Launch<'_>>,
+    ) -> Result<Self, Error> {
+        let plan = mount_plan(job);
+        let sources = MountSources::build(&plan)?;
+        let rendezvous = Rendezvous::open(sources.directory.path())?;
+        let mut settings = Settings::new(engine, job, image, &plan, &sources.binds)?;
+        rendezvous.configure(&mut settings, engine)?;
+        if let Some(terminal) = launch.and_then(|launch| launch.terminal) {
+            // Where `ttyname` finds it.
+            let (source, target) = (terminal.path.clone(), "/dev/console".into());
+            settings.mount(engine, &Bind { source, target, writable: false })?;
+        }
+        if !job.promises(Guarantee::Network) {
+            // As on every backend, an open network is the host's own.
+            settings.host.network_mode = Some("host".into());
+            settings.container.hostname = None;
+        } else if is_filtered(job) {
+            // The init has no capability with which to listen for the name service.
+            let any_port = ("net.ipv4.ip_unprivileged_port_start".into(), "0".into());
+            settings.host.sysctls = Some(HashMap::from([any_port]));
+        }
+        if job.policy().cwd().is_none()
+            && job.workspace().is_none()
+            && plan.covered_path(job.cwd()).is_none()
+        {
+            // The engine makes it, as an empty stand-in for the caller's hidden directory.
+            settings.container.working_dir = Some(settings::text(job.cwd())?);
+        }
+
+        let container = Container::create(engine, settings, launch.map(Launch::observer))?;
+        let init = Arc::new(rendezvous.meet(&container, settings::run_as(job).0)?);
+        let covers = mount_checks::verify(&init, &plan, &sources.binds)?;
+        let abilities = Abilities::of(&init, job)?;
+        if job.policy().memory().is_some()
+            || job.policy().cpus().is_some()
+            || job.policy().pids().is_some()
+        {
+            container.check_limits()?;
+        }
+        Ok(Self { init, container, sources, plan, covers, abilities })
+    }
+}
+
+struct Running {
+    // First, so that the tree is gone before its container.
+    command: InitProcess,
+    ready: Ready,
+    observer: Observer,
+}
+
+impl Running {
+    /// The kernel may choose the init when it kills for memory.
+    fn init_ran_out_of_memory(&self) -> bool {
+        let (container, name) = (&self.ready.container, self.ready.container.name.clone());
+        self.ready.init.shut_down();
+        let stopped =
+            container.engine.call(|api| async move { lifecycle::stopped(&api, &name).await });
+        stopped.is_ok() && container.ran_out_of_memory()
+    }
+}
+
+impl Process for Running {
+    fn wait(&self, timeout: Option<Duration>) -> io::Result<Option<Exit>> {
+        let result = match self.command.wait(timeout) {
+            Err(_) if self.init_ran_out_of_memory() => {
+                self.observer.end(Termination::OutOfMemory);
+                Ok(Some(Exit { signal: Some(libc::SIGKILL), ..Exit::default() }))
+            }
+            Err(error) => {
+                Err(io::Error::other(format!("its container was stopped from outside ({error})")))
+            }
+            result => result,
+        };
+        if !matches!(result, Ok(None)) {
+            self.ready.sources.announce_changed_links(&self.observer);
+        }
+        result
+    }
+
+    fn signal(&self, signal: Signal) -> io::Result<()> {
+        self.command.signal(signal)
+    }
+
+    fn terminate(&self) {
+        self.command.terminate();
+    }
+
+    fn kill(&self) {
+        self.command.kill();
+    }
+}

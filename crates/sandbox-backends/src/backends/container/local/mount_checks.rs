@@ -1,0 +1,139 @@
+//! Checks what the engine has mounted before the command starts, and that it stays while it runs.
+//!
+//! An engine takes paths and follows links, so another sandbox in the same workspace could swap one in
+//! between the plan and the mount.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatVfsMountFlags, Statx, StatxFlags};
+use sandbox_policy::printable;
+
+use super::handshake::open_inside;
+use crate::backends::container::mount_sources::Bind;
+use crate::backends::container::settings::is_device;
+use crate::linux::init::{Init, Watcher};
+use crate::resolve::mount_plan::{MountKind, MountPlan};
+use crate::sys::mountinfo;
+use crate::{Error, ErrorKind, Observer, Termination};
+
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// Before Docker 25, what is mounted beneath a read-only bind stays writable unless it is named too.
+pub(super) fn cover_submounts(plan: &mut MountPlan) {
+    let table = mountinfo::read_own();
+    let points: Vec<_> = mountinfo::parse(&table).map(|it| it.mount_point.into_owned()).collect();
+    for (top, mount) in plan.mounts.clone() {
+        let MountKind::Bind { source, writable: false } = &mount.kind else { continue };
+        for (point, rest) in
+            points.iter().filter_map(|it| Some((it, it.strip_prefix(source).ok()?)))
+        {
+            let target = top.join(rest);
+            if !plan.mounts.contains_key(&target)
+                && plan.covered_path(&target).as_ref() == Some(point)
+                && !plan.above(&target).is_some_and(|(_, it)| {
+                    matches!(it.kind, MountKind::Bind { writable: true, .. })
+                })
+                && let Ok(found) = point.symlink_metadata()
+            {
+                plan.put(
+                    target,
+                    MountKind::Bind { source: point.clone(), writable: false },
+                    found.is_dir(),
+                );
+            }
+        }
+    }
+}
+
+/// A mount that takes access away from a path of the host's.
+#[derive(Clone)]
+pub(super) struct Cover {
+    covered: PathBuf,
+    mount: u64,
+}
+
+/// Each bind must show the very file that its source names without any link, and no more of it than asked.
+pub(super) fn verify(init: &Init, plan: &MountPlan, binds: &[Bind]) -> Result<Vec<Cover>, Error> {
+    let mut covers = Vec::new();
+    for bind in binds.iter().filter(|bind| !is_device(&bind.source)) {
+        let covered = plan.covered_path(&bind.target);
+        // The image's own links may be followed. One of the host's would lead the mount astray.
+        let flags =
+            OFlags::PATH | if covered.is_some() { OFlags::NOFOLLOW } else { OFlags::empty() };
+        let inside = open_inside(init, &bind.target, flags)?;
+        let mount = mount_of(bind, &inside).map_err(|error| {
+            let message = format!(
+                "the engine did not mount {} as asked ({error}); run again if it was being changed",
+                printable(&bind.target)
+            );
+            Error::new(ErrorKind::Setup, message)
+        })?;
+        covers.extend(covered.filter(|_| !bind.writable).map(|covered| Cover { covered, mount }));
+    }
+    Ok(covers)
+}
+
+fn mount_of(bind: &Bind, inside: &File) -> io::Result<u64> {
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let source =
+        rustix::fs::openat2(CWD, &bind.source, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+    let (wanted, found) = (describe(source)?, describe(inside)?);
+    let identity = |it: &Statx| (it.stx_dev_major, it.stx_dev_minor, it.stx_ino);
+    if identity(&wanted) != identity(&found) {
+        return Err(io::Error::other("another file is there"));
+    }
+    if !bind.writable && !rustix::fs::fstatvfs(inside)?.f_flag.contains(StatVfsMountFlags::RDONLY) {
+        return Err(io::Error::other("it is writable"));
+    }
+    Ok(found.stx_mnt_id)
+}
+
+fn describe(file: impl AsFd) -> io::Result<Statx> {
+    Ok(rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::INO | StatxFlags::MNT_ID)?)
+}
+
+/// Ends the run when the host replaces what a cover was mounted on, which lifts the cover. Nothing in
+/// the container has the right to mount it again.
+pub(super) struct Covers {
+    covers: Vec<Cover>,
+    table: File,
+    observer: Observer,
+}
+
+impl Covers {
+    pub fn new(init: &Init, covers: Vec<Cover>, observer: &Observer) -> Result<Self, Error> {
+        let table = open_inside(init, Path::new("/proc/self/mountinfo"), OFlags::RDONLY)?;
+        Ok(Self { covers, table, observer: observer.clone() })
+    }
+}
+
+impl Watcher for Covers {
+    fn check(&mut self, init: &Init) -> Option<Duration> {
+        self.covers.first()?;
+        let table = mountinfo::read(&self.table).ok()?;
+        let mounted: HashSet<u64> = mountinfo::parse(&table).map(|it| it.id).collect();
+        let is_lifted =
+            |it: &&Cover| !mounted.contains(&it.mount) && it.covered.symlink_metadata().is_ok();
+        let Some(lifted) = self.covers.iter().find(is_lifted) else { return Some(PAUSE) };
+        // A container that has stopped has no mounts at all.
+        if !mounted.is_empty() && init.is_running() {
+            self.observer.end(Termination::Cancelled);
+            self.observer.notice(format!(
+                "the run was ended: {} was replaced from outside, which lifted its protection",
+                printable(&lifted.covered)
+            ));
+        }
+        self.covers.clear();
+        None
+    }
+
+    fn wake_fd(&self) -> Option<PollFd<'_>> {
+        self.covers.first().map(|_| PollFd::new(&self.table, PollFlags::PRI))
+    }
+}

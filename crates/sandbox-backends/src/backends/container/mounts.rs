@@ -1,0 +1,63 @@
+//! Adapts a job's mount plan to what a container engine can mount.
+
+use std::path::{Path, PathBuf};
+
+use crate::resolve::mount_plan::{MountKind, MountPlan};
+use crate::resolve::rebase;
+
+/// The mounts in words, for `explain`.
+pub(super) fn steps(plan: &MountPlan) -> impl Iterator<Item = String> {
+    plan.mounts.iter().map(|(target, mount)| mount.kind.describe(target))
+}
+
+/// The host's protected symlinks that the command could replace. An engine cannot pin them, since it
+/// follows a symlink instead of mounting on it.
+pub(super) fn unpinned_symlinks(plan: &MountPlan) -> impl Iterator<Item = PathBuf> {
+    let pins = plan.mounts.values().flat_map(|mount| &mount.pins);
+    pins.filter(|(_, is_dir)| !**is_dir).filter_map(|(path, _)| plan.covered_path(path))
+}
+
+/// Each writable bind mount that has pinned directories: its target, its source, and those.
+fn pinned_directories(plan: &MountPlan) -> impl Iterator<Item = (&Path, &Path, Vec<&Path>)> {
+    plan.mounts.iter().filter_map(|(target, mount)| {
+        let MountKind::Bind { source, .. } = &mount.kind else { return None };
+        let pins = mount.pins.iter().filter(|(_, is_dir)| **is_dir);
+        let pins: Vec<_> = pins.map(|(path, _)| path.as_path()).collect();
+        (!pins.is_empty()).then_some((target.as_path(), source.as_path(), pins))
+    })
+}
+
+/// Mounts each pinned directory on itself. Nothing can then be renamed into it or out of it.
+pub(super) fn with_pins_in_place(plan: &MountPlan) -> MountPlan {
+    let mut pinned = plan.clone();
+    for (top, source, directories) in pinned_directories(plan) {
+        for directory in directories {
+            let source = rebase(directory, top, source);
+            pinned.put(directory, MountKind::Bind { source, writable: true }, true);
+        }
+    }
+    pinned
+}
+
+/// Mounts them in a second, read-only copy of the writable directory, which hides the same paths.
+/// The kernel refuses to rename a directory that is a mount point in any copy, and files move freely.
+#[cfg(target_os = "linux")]
+pub(super) fn with_pins_in_a_copy(plan: &MountPlan) -> MountPlan {
+    let mut pinned = plan.clone();
+    for (index, (top, source, directories)) in pinned_directories(plan).enumerate() {
+        let copy = Path::new("/.sandbox/pins").join(index.to_string());
+        for directory in [top].into_iter().chain(directories) {
+            let kind = MountKind::Bind { source: rebase(directory, top, source), writable: false };
+            pinned.put(rebase(directory, top, &copy), kind, true);
+        }
+        for (target, mount) in plan.mounts.iter().filter(|(target, _)| target.starts_with(top)) {
+            let in_copy = rebase(target, top, &copy);
+            let shows_the_host = matches!(&mount.kind, MountKind::Bind { source: shown, .. }
+                if *shown == rebase(target, top, source));
+            if !shows_the_host && pinned.covered_path(&in_copy).is_some() {
+                pinned.put(in_copy, MountKind::Mask, mount.is_dir);
+            }
+        }
+    }
+    pinned
+}

@@ -1,0 +1,188 @@
+//! The settings that every container gets: hardening, limits, user and mounts.
+
+use std::collections::HashMap;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+
+use bollard::models::{
+    ContainerCreateBody, DeviceMapping, HealthConfig, HostConfig, HostConfigCgroupnsModeEnum,
+    HostConfigLogConfig, Mount, MountType, ResourcesUlimits,
+};
+use rustix::process::{Resource, getegid, geteuid, getgroups, getrlimit};
+use sandbox_policy::{Guarantee, printable};
+
+use super::endpoint::Brand;
+use super::engine::{Engine, Reach};
+use super::image::Image;
+use super::mount_sources::Bind;
+use crate::resolve::mount_plan::{MountKind, MountPlan};
+use crate::{Error, Job};
+
+const CPU_PERIOD_MICROS: i64 = 100_000;
+pub(super) const HOSTNAME: &str = "sandbox";
+
+/// A request for a container, with its two levels side by side.
+pub(super) struct Settings {
+    pub container: ContainerCreateBody,
+    pub host: HostConfig,
+}
+
+impl Settings {
+    /// It has no network, and no command yet.
+    pub fn new(
+        engine: &Engine,
+        job: &Job,
+        image: &Image,
+        plan: &MountPlan,
+        binds: &[Bind],
+    ) -> Result<Self, Error> {
+        let (user, group) =
+            if engine.rootless && engine.reach != Reach::Nothing { (0, 0) } else { run_as(job) };
+        let container = ContainerCreateBody {
+            image: Some(image.id.clone()),
+            user: Some(format!("{user}:{group}")),
+            hostname: Some(HOSTNAME.into()),
+            working_dir: Some("/".into()),
+            // It would run the image's own command beside ours.
+            healthcheck: Some(HealthConfig {
+                test: Some(vec!["NONE".into()]),
+                ..Default::default()
+            }),
+            stop_timeout: Some(0),
+            ..Default::default()
+        };
+        let host = HostConfig {
+            network_mode: Some("none".into()),
+            readonly_rootfs: Some(job.policy().read_only_rootfs()),
+            cap_drop: Some(vec!["ALL".into()]),
+            // Under SELinux the workspace would otherwise have to be relabelled for good.
+            security_opt: Some(vec!["no-new-privileges".into(), "label=disable".into()]),
+            ipc_mode: Some("private".into()),
+            cgroupns_mode: Some(HostConfigCgroupnsModeEnum::PRIVATE),
+            // Whatever the engine's default mapping, files are to belong to the caller.
+            userns_mode: Some("host".into()),
+            // Output may be secret, and its size is not the engine's disk's to bear.
+            log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
+            ..Default::default()
+        };
+        let mut settings = Self { container, host };
+        settings.limit(engine, job);
+        settings.inherit(engine);
+        settings.mount_private(engine, job, plan)?;
+        binds.iter().try_for_each(|bind| settings.mount(engine, bind))?;
+        Ok(settings)
+    }
+
+    fn limit(&mut self, engine: &Engine, job: &Job) {
+        let (policy, host) = (job.policy(), &mut self.host);
+        let has = |limit| !engine.lacks.contains(&limit);
+        let bytes = policy.memory().map(|bytes| i64::try_from(bytes).unwrap_or(i64::MAX));
+        host.shm_size = bytes;
+        host.memory = bytes.filter(|_| has(Guarantee::Memory));
+        host.memory_swap = host.memory;
+        // Unlike `NanoCpus`, a quota may exceed the machine.
+        let cpus = policy.cpus().filter(|_| has(Guarantee::Cpus));
+        host.cpu_quota = cpus.map(|cpus| ((cpus * CPU_PERIOD_MICROS as f64) as i64).max(1000));
+        host.cpu_period = cpus.map(|_| CPU_PERIOD_MICROS);
+        // Podman has a limit of its own unless told.
+        host.pids_limit = has(Guarantee::Pids).then(|| policy.pids().map_or(-1, i64::from));
+    }
+
+    /// What a command gets from its caller on every backend, where the engine shares its kernel.
+    fn inherit(&mut self, engine: &Engine) {
+        if matches!(engine.reach, Reach::Files | Reach::Nothing) {
+            return;
+        }
+        if !engine.rootless && !geteuid().is_root() {
+            let groups = getgroups().unwrap_or_default();
+            self.host.group_add = Some(groups.iter().map(|it| it.as_raw().to_string()).collect());
+        }
+        // Podman's own defaults can exceed what it is allowed to set. It lowers its own to these.
+        if engine.brand == Brand::Podman {
+            let processes = std::fs::read_to_string("/proc/sys/kernel/pid_max").ok();
+            let processes = processes.and_then(|it| it.trim().parse().ok()).unwrap_or(u64::MAX);
+            let limit = |name: &str, resource, most: u64| {
+                let limit = getrlimit(resource);
+                let capped =
+                    |it: Option<u64>| Some(it.unwrap_or(most).min(most).min(1 << 20) as i64);
+                ResourcesUlimits {
+                    name: Some(name.into()),
+                    soft: capped(limit.current),
+                    hard: capped(limit.maximum),
+                }
+            };
+            self.host.ulimits = Some(vec![
+                limit("nofile", Resource::Nofile, u64::MAX),
+                limit("nproc", Resource::Nproc, processes),
+            ]);
+        }
+    }
+
+    fn mount_private(&mut self, engine: &Engine, job: &Job, plan: &MountPlan) -> Result<(), Error> {
+        let mut options = "rw,exec,nosuid,nodev,mode=1777".to_owned();
+        options.extend(job.policy().memory().map(|bytes| format!(",size={bytes}")));
+        if engine.brand == Brand::Podman {
+            options += ",notmpcopyup";
+        }
+        let mut directories = HashMap::new();
+        for (target, _) in plan.mounts.iter().filter(|(_, mount)| mount.kind == MountKind::Private)
+        {
+            let path = text(target).ok().filter(|path| !path.contains(':'));
+            directories.insert(path.ok_or_else(|| unspeakable(target))?, options.clone());
+        }
+        self.host.tmpfs = Some(directories);
+        Ok(())
+    }
+
+    pub fn mount(&mut self, engine: &Engine, bind: &Bind) -> Result<(), Error> {
+        let (source, target) = (text(&bind.source)?, text(&bind.target)?);
+        let holds = |marks: &[char]| source.contains(marks) || target.contains(marks);
+        if is_device(&bind.source) && !bind.source.starts_with("/dev/pts") {
+            self.host.devices.get_or_insert_default().push(DeviceMapping {
+                path_on_host: Some(source),
+                path_in_container: Some(target),
+                cgroup_permissions: Some(if bind.writable { "rw" } else { "r" }.into()),
+            });
+        } else if engine.brand == Brand::Docker || !holds(&[',', '"', '=', '\n', '\r']) {
+            self.host.mounts.get_or_insert_default().push(Mount {
+                typ: Some(MountType::BIND),
+                source: Some(source),
+                target: Some(target),
+                read_only: Some(!bind.writable),
+                ..Default::default()
+            });
+        } else if !holds(&[':']) {
+            // Podman joins a mount's fields with commas and parses them again. This form has colons.
+            let mode = if bind.writable { "rw" } else { "ro" };
+            self.host.binds.get_or_insert_default().push(format!("{source}:{target}:{mode}"));
+        } else {
+            return Err(unspeakable(&bind.target));
+        }
+        Ok(())
+    }
+}
+
+/// The caller, as the host knows it. Without capabilities root could not write in another user's
+/// checkout, so there it is the owner.
+pub(super) fn run_as(job: &Job) -> (u32, u32) {
+    let owner = geteuid().is_root().then(|| job.non_root_owner()).flatten();
+    owner.map_or((geteuid().as_raw(), getegid().as_raw()), |it| (it.user, it.group))
+}
+
+pub(super) fn is_device(path: &Path) -> bool {
+    let kind =
+        path.starts_with("/dev").then(|| path.metadata().ok()).flatten().map(|it| it.file_type());
+    kind.is_some_and(|kind| kind.is_char_device() || kind.is_block_device())
+}
+
+pub(super) fn text(path: &Path) -> Result<String, Error> {
+    path.to_str().map(Into::into).ok_or_else(|| unspeakable(path))
+}
+
+fn unspeakable(path: &Path) -> Error {
+    Error::policy(format!(
+        "the engine cannot take the path {}: it is not UTF-8, or holds characters that the engine \
+         reads as separators; rename it, or use another backend",
+        printable(path)
+    ))
+}

@@ -1,0 +1,28 @@
+//! The `host` backend: the environment, the limits and the clean-up, with no confinement.
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "other.rs")]
+mod platform;
+
+use sandbox_policy::Guarantee;
+
+use super::Driver;
+use crate::Guarantees;
+use crate::contract::Capabilities;
+use crate::model::RootFs;
+
+const NAME: &str = "host";
+
+pub(super) const DRIVER: Driver = Driver {
+    capabilities: Capabilities { root_fs: RootFs::Unconfined, ..Capabilities::DEFAULT },
+    new: |_, resources| Box::new(platform::Host::new(resources)),
+};
+
+/// States all that confinement would give as missing.
+fn unconfined() -> Guarantees {
+    let mut guarantees = Guarantees::default();
+    for guarantee in Guarantees::OF_CONFINEMENT.into_iter().chain([Guarantee::Mounts]) {
+        guarantees.missing(guarantee, "the host backend confines nothing");
+    }
+    guarantees
+}

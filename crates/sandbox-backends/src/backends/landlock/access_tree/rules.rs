@@ -1,0 +1,66 @@
+//! The Landlock rules for a access_tree.
+//!
+//! A Landlock right covers all that lies beneath its directory. So none is given above a hidden path,
+//! and no right to change a directory is given at all: the supervisor does those things on request.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use ::landlock::AccessFs;
+use sandbox_policy::Access;
+
+use super::{AccessTree, LOADER_CACHE, Node, SETTINGS};
+use crate::Error;
+use crate::linux::landlock::{self, Rights, Ruleset};
+
+impl AccessTree {
+    /// Adds the rules that are safe with no supervisor.
+    pub fn allow(&self, ruleset: &mut Ruleset) -> Result<(), Error> {
+        self.root.allow(Path::new("/"), Rights::EMPTY, ruleset)?;
+        if self.loader_cache.is_some() {
+            ruleset.allow_if_present(Path::new(LOADER_CACHE), false, AccessFs::ReadFile.into())?;
+        }
+        Ok(())
+    }
+}
+
+impl Node {
+    fn allow(&self, path: &Path, inherited: Rights, ruleset: &mut Ruleset) -> Result<(), Error> {
+        let rights = match self.access {
+            _ if self.is_device => landlock::DEVICE,
+            Access::None => Rights::EMPTY,
+            _ if self.is_link || self.hides_directory => Rights::EMPTY,
+            _ if self.hides => AccessFs::ReadDir.into(),
+            _ => landlock::READ,
+        };
+        if self.is_device {
+            ruleset.allow_if_present(path, false, rights)?;
+        } else if !inherited.contains(rights) {
+            ruleset.allow(path, !self.is_file, rights)?;
+        }
+        let is_split = self.access != Access::None && self.hides;
+        if is_split && !path.starts_with(SETTINGS) && !path.starts_with("/proc") {
+            self.allow_programs(path, ruleset)?;
+        }
+        for (name, child) in &self.children {
+            child.allow(&path.join(name), inherited | rights, ruleset)?;
+        }
+        Ok(())
+    }
+
+    /// The supervisor can open a file for the command, but only the kernel can execute one.
+    fn allow_programs(&self, directory: &Path, ruleset: &mut Ruleset) -> Result<(), Error> {
+        for entry in directory.read_dir().into_iter().flatten().flatten() {
+            let name = entry.file_name();
+            let Ok(kind) = entry.file_type() else { continue };
+            let is_program = || entry.metadata().is_ok_and(|it| it.mode() & 0o111 != 0);
+            if !self.children.contains_key(&name)
+                && (kind.is_dir() || kind.is_file() && is_program())
+                && self.alias(directory, &name).is_none()
+            {
+                ruleset.allow_if_present(&entry.path(), kind.is_dir(), landlock::READ)?;
+            }
+        }
+        Ok(())
+    }
+}

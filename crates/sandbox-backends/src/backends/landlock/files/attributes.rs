@@ -1,0 +1,95 @@
+//! Changes modes, owners, times, lengths and attributes, none of which Landlock fully governs.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use rustix::fs::{
+    AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, Uid, XattrFlags,
+    chmod, chownat, fstat, ftruncate, removexattr, setxattr, utimensat,
+};
+use rustix::io::Errno;
+use sandbox_policy::Access;
+
+use super::calls::{Change, Named};
+use super::resolve::still_waiting;
+use super::{Files, Found};
+use crate::backends::landlock::{DONE, Outcome};
+use crate::linux::seccomp::Call;
+use crate::sys::proc_status::path_to;
+use crate::sys::{errno, inode};
+
+const MAX_ATTRIBUTE: u64 = 1 << 16;
+
+impl Files {
+    pub(super) fn change(&self, call: &Call, named: Named, change: Change) -> Outcome {
+        let (access, file) = match self.find(call, named)? {
+            Found::Entry(entry) if !entry.rights.shown => return Err(Errno::NOENT),
+            Found::Entry(entry) => (entry.rights.access, entry.handle()?),
+            Found::Object(object) => (self.access_to(&object)?, object),
+        };
+        if access != Access::Write {
+            return Err(Errno::ACCESS);
+        }
+        apply(call, &file, change).and(DONE)
+    }
+}
+
+/// Acts on exactly the file that was judged, even if that is a link.
+fn apply(call: &Call, file: &OwnedFd, change: Change) -> Result<(), Errno> {
+    let path = path_to(file.as_fd());
+    let kind = || fstat(file).map(|it| FileType::from_raw_mode(it.st_mode));
+    let open =
+        |flags| rustix::fs::open(&path, flags | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
+    let bytes = |address, size| {
+        let bytes = call.read_exactly(address, size).map_err(errno)?;
+        still_waiting(call).and(Ok(bytes))
+    };
+    let text = |address| call.read_text(address).map_err(errno);
+    match change {
+        Change::Mode(_) if kind()? == FileType::Symlink => Err(Errno::OPNOTSUPP),
+        Change::Mode(mode) => chmod(&path, Mode::from_raw_mode(mode & 0o7777)),
+        Change::Owner(user, group) => {
+            let given = |id: u32| Some(id).filter(|id| *id != u32::MAX);
+            let (user, group) = (given(user).map(Uid::from_raw), given(group).map(Gid::from_raw));
+            chownat(file, c"", user, group, AtFlags::EMPTY_PATH)
+        }
+        Change::Times(address, unit) => {
+            let size = if unit.is_some() { 32 } else { 16 };
+            let given = (address != 0).then(|| bytes(address, size)).transpose()?;
+            utimensat(CWD, &path, &timestamps(given.as_deref(), unit)?, AtFlags::empty())
+        }
+        Change::Length(length) => match kind()? {
+            FileType::RegularFile => ftruncate(open(OFlags::WRONLY)?, length),
+            FileType::Directory => Err(Errno::ISDIR),
+            _ => Err(Errno::INVAL),
+        },
+        Change::SetAttribute { size, .. } if size > MAX_ATTRIBUTE => Err(Errno::TOOBIG),
+        Change::SetAttribute { name, value, size, flags } => {
+            let (name, value) = (text(name)?, bytes(value, size as usize)?);
+            setxattr(&path, name, &value, XattrFlags::from_bits_retain(flags))
+        }
+        Change::RemoveAttribute(name) => removexattr(&path, text(name)?),
+        Change::Flags(address, size) => match kind()? {
+            FileType::RegularFile | FileType::Directory => {
+                inode::set_flags(open(OFlags::RDONLY)?.as_fd(), &bytes(address, size)?)
+            }
+            _ => Err(Errno::NOTTY),
+        },
+    }
+}
+
+/// Each time is its seconds and, with a `unit` in nanoseconds, a count of those.
+fn timestamps(given: Option<&[u8]>, unit: Option<i64>) -> Result<Timestamps, Errno> {
+    let words = given.map(|bytes| bytes.as_chunks().0.iter().map(|it| i64::from_ne_bytes(*it)));
+    let time = |tv_sec, tv_nsec| Timespec { tv_sec, tv_nsec };
+    let (last_access, last_modification) =
+        match (&words.into_iter().flatten().collect::<Vec<_>>()[..], unit) {
+            ([], _) => (time(0, UTIME_NOW), time(0, UTIME_NOW)),
+            (&[accessed, modified], None) => (time(accessed, 0), time(modified, 0)),
+            (&[accessed, its_part, modified, part], Some(unit)) => (
+                time(accessed, its_part.saturating_mul(unit)),
+                time(modified, part.saturating_mul(unit)),
+            ),
+            _ => return Err(Errno::INVAL),
+        };
+    Ok(Timestamps { last_access, last_modification })
+}

@@ -1,0 +1,77 @@
+//! What this backend needs of a host, and what it can promise there.
+
+use std::path::Path;
+
+use sandbox_policy::{Access, Guarantee, printable};
+
+use crate::linux::landlock;
+use crate::sys::seccomp;
+use crate::{Error, ErrorKind, Guarantees, Job, Level};
+
+pub(super) fn check_host() -> Result<(), Error> {
+    let own_id = std::process::id().to_string();
+    let tracing = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
+    let lack = if landlock::abi() == 0 && seccomp::refuses_listeners() {
+        "it is inside a sandbox that has a seccomp supervisor, and a process can have only one \
+         above it"
+    } else if landlock::abi() == 0 {
+        "the kernel has no Landlock: it needs Linux 5.15, with `landlock` in its `lsm=` list"
+    } else if !Path::new("/proc/self").read_link().is_ok_and(|it| it == Path::new(&own_id)) {
+        "/proc is absent, or belongs to another pid namespace; mount one for this"
+    } else if !Path::new("/proc/thread-self/children").exists() {
+        "the kernel lists no process's children, so the tree could not be ended; it needs \
+         CONFIG_PROC_CHILDREN"
+    } else if tracing.is_ok_and(|scope| !matches!(scope.trim(), "0" | "1")) {
+        "Yama keeps the supervisor from reading the command's arguments; \
+         `sysctl kernel.yama.ptrace_scope=1` allows that"
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(ErrorKind::Unavailable, lack))
+}
+
+pub(super) fn state(job: &Job) -> Guarantees {
+    let mut guarantees = Guarantees::default();
+    guarantees
+        .enforced([
+            Guarantee::FsWrite,
+            Guarantee::FsCarveOuts,
+            Guarantee::UnixSockets,
+            Guarantee::TreeKill,
+        ])
+        .missing(Guarantee::Mounts, "a mount at another path needs a mount namespace");
+    let mut note = |guarantee, note: &str| {
+        guarantees.set(guarantee, Level::Enforced, note.into());
+    };
+    note(
+        Guarantee::FsRead,
+        "a hidden file cannot be read, but its name, size and times can be learned",
+    );
+    note(Guarantee::Processes, "the ids of other processes are listed in /proc");
+    note(
+        Guarantee::Network,
+        "a program on the host can reach a server inside, if it finds the port",
+    );
+    if job.promises(Guarantee::FsCarveOuts)
+        && let Some(directory) = writable_directory_with_hidden_path(job)
+    {
+        let text = format!(
+            "{} holds something hidden, so a program made during the run cannot be executed there or \
+             in a new directory there; one made in a directory that exists and hides nothing can",
+            printable(directory)
+        );
+        note(Guarantee::FsCarveOuts, &text);
+    }
+    // The command binds a published port itself, so only the proxy needs the feature.
+    if job.needs_proxy() && !cfg!(feature = "egress") {
+        guarantees.missing(Guarantee::Network, "this build was made without the `egress` feature");
+    }
+    guarantees
+}
+
+/// Landlock can have no rule for such a directory, so a new program in it cannot be executed.
+fn writable_directory_with_hidden_path(job: &Job) -> Option<&Path> {
+    let hidden = job.regions.iter().filter(|region| region.access == Access::None);
+    let is_writable = |path: &&Path| job.enforced_access(path) == Access::Write;
+    hidden.filter_map(|region| region.path.ancestors().filter(is_writable).last()).min()
+}

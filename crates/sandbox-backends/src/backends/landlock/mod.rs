@@ -1,0 +1,215 @@
+//! The `landlock` backend, for hosts that forbid namespaces.
+//!
+//! Landlock grants only what is safe without help, and a supervisor makes the remaining calls for
+//! the command. `docs/landlock.md` has the design.
+
+mod access_tree;
+mod credentials;
+mod dispatcher;
+mod files;
+mod guarantees;
+mod ipc;
+mod process_tree;
+mod processes;
+mod sockets;
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, IsTerminal};
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::io::Errno;
+
+use super::Driver;
+use crate::contract::Capabilities;
+use crate::linux::audit;
+use crate::linux::confine::{self, Confinement, Purpose, Setup};
+use crate::linux::init::{Init, InitProcess, Monitors, Script, Watcher};
+use crate::linux::landlock::{self, Ruleset};
+use crate::linux::limits::{self, Enclosure, Limits, RunCgroups};
+use crate::linux::network::managed;
+use crate::linux::seccomp::{Filter, Reply};
+use crate::model::RootFs;
+use crate::workspace::TemporaryDirectory;
+use crate::{Backend, Error, Guarantees, Job, Launch, Process};
+use access_tree::AccessTree;
+use credentials::Credentials;
+use dispatcher::Dispatcher;
+use files::Files;
+use process_tree::ProcessTree;
+use sockets::{EgressRouter, Sockets};
+
+const NAME: &str = "landlock";
+
+/// The answer to a call, or the error that it fails with.
+type Outcome = Result<Reply, Errno>;
+const DONE: Outcome = Ok(Reply::Value(0));
+
+pub(super) const DRIVER: Driver = Driver {
+    capabilities: Capabilities {
+        root_fs: RootFs::Filtered,
+        audit: true,
+        inline_signals: true,
+        remedy: limits::remedy,
+    },
+    new: |_, resources| Box::new(Landlock { cgroups: resources.cgroups.clone() }),
+};
+
+struct Landlock {
+    cgroups: RunCgroups,
+}
+
+impl Backend for Landlock {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    fn guarantees(&self, job: &Job) -> Result<Guarantees, Error> {
+        guarantees::check_host()?;
+        managed::check_ports(job)?;
+        Credentials::of(job)?;
+        let mut guarantees = guarantees::state(job);
+        self.limits(job).state(&mut guarantees);
+        Ok(guarantees)
+    }
+
+    fn steps(&self, job: &Job) -> Result<Vec<String>, Error> {
+        Ok(self.dry_run_script(job, ProcessTree { init: 1 })?.into_steps())
+    }
+
+    fn probe(&self, job: &Job) -> Result<(), Error> {
+        let init = Init::spawn()?;
+        InitProcess::dry_run(&init, &self.dry_run_script(job, tree_of(&init)?)?)
+    }
+
+    fn launch(&self, launch: &Launch<'_>) -> Result<Box<dyn Process>, Error> {
+        let job = launch.job();
+        // First, so that it finishes its exec while the script is written.
+        let init = Arc::new(Init::spawn()?);
+        let (tree, credentials) = (tree_of(&init)?, Credentials::of(job)?);
+        let mut monitors = Monitors::default();
+        let outside = EgressRouter::new(launch, &mut monitors)?;
+        let private =
+            job.private_directories().next().map(|_| TemporaryDirectory::new()).transpose()?;
+        let terminal = launch.terminal.map(|terminal| &*terminal.path);
+        let access_tree = Arc::new(AccessTree::plan(
+            job,
+            private.as_ref().map(TemporaryDirectory::path),
+            terminal,
+        ));
+
+        let mut variables = job.environment(NAME);
+        outside.iter().for_each(|outside| outside.set_variables(&mut variables, job));
+        if let Some(private) = private {
+            furnish(&private, &access_tree, credentials, &mut variables)
+                .map_err(|error| Error::setup("make the private temporary directory", error))?;
+            monitors.watchers.push(Box::new(private));
+        }
+        let sandbox = Sandbox { job, access_tree: &access_tree, tree, credentials };
+        let script = sandbox.script(self.limits(job), variables, Purpose::Launch(launch))?;
+
+        let view = audit::Root::Shared(access_tree.clone());
+        let replaced = managed::replaced_files(job);
+        monitors.handlers.push(Box::new(Dispatcher {
+            credentials: Some(credentials),
+            tree,
+            files: Files::new(job, access_tree, tree, init.clone(), replaced),
+            sockets: Sockets::new(job, tree, outside),
+            objects: ipc::Objects::default(),
+        }));
+        self.limits(job).add_monitors(&mut monitors, &init, launch.observer)?;
+        audit::add_monitors(&mut monitors, launch, view);
+        Ok(Box::new(InitProcess::start(init, &script, launch, monitors)?))
+    }
+}
+
+/// It is only kept, until the tree and its supervisor are gone.
+impl Watcher for TemporaryDirectory {}
+
+impl Landlock {
+    fn limits<'a>(&'a self, job: &'a Job) -> Limits<'a> {
+        Limits::new(job, &self.cgroups, Enclosure::Filter)
+    }
+
+    fn dry_run_script(&self, job: &Job, tree: ProcessTree) -> Result<Script, Error> {
+        let (access_tree, credentials) =
+            (&AccessTree::plan(job, None, None), Credentials::of(job)?);
+        let sandbox = Sandbox { job, access_tree, tree, credentials };
+        sandbox.script(self.limits(job), BTreeMap::new(), Purpose::DryRun)
+    }
+}
+
+fn tree_of(init: &Init) -> Result<ProcessTree, Error> {
+    let unknown = || Error::setup("learn the id of the init", Errno::SRCH);
+    Ok(ProcessTree { init: init.pid().ok_or_else(unknown)? })
+}
+
+/// Makes what stands in for `/tmp`. Programs that honour `TMPDIR` get there with no detour.
+fn furnish(
+    private: &TemporaryDirectory,
+    access_tree: &AccessTree,
+    credentials: Credentials,
+    variables: &mut BTreeMap<OsString, OsString>,
+) -> io::Result<()> {
+    if let Some((directory, _)) = access_tree.moved(Path::new("/tmp")) {
+        rustix::fs::mkdir(&directory, rustix::fs::Mode::RWXU)?;
+        credentials.hand_over(&directory)?;
+        if !variables.contains_key(OsStr::new("TMPDIR")) {
+            variables.insert("TMPDIR".into(), directory.into());
+        }
+    }
+    credentials.hand_over(private.path())
+}
+
+/// What the script and the filter of one launch are made from.
+struct Sandbox<'a> {
+    job: &'a Job,
+    access_tree: &'a AccessTree,
+    tree: ProcessTree,
+    credentials: Credentials,
+}
+
+impl Sandbox<'_> {
+    fn script(
+        &self,
+        limits: Limits<'_>,
+        variables: BTreeMap<OsString, OsString>,
+        purpose: Purpose<'_>,
+    ) -> Result<Script, Error> {
+        let mut ruleset = Ruleset::new(self.job, landlock::abi(), purpose)?;
+        self.access_tree.allow(&mut ruleset)?;
+        let run_as = self.credentials.owner;
+        Ok(confine::script(Setup {
+            job: self.job,
+            purpose,
+            variables,
+            limits: Some(limits),
+            confinement: Some(Confinement {
+                run_as,
+                ruleset: Some(ruleset),
+                filter: self.filter(purpose),
+                can_audit: DRIVER.capabilities.audit,
+            }),
+            before_fork: &confine::empty_bounding_set,
+            after_fork: &|script| {
+                // As the command's user, the init can signal and trace it with no capability.
+                crate::linux::identity::switch_user(script, run_as);
+                // Changing ids resets this.
+                script.set_not_dumpable();
+            },
+        }))
+    }
+
+    fn filter(&self, purpose: Purpose<'_>) -> Filter {
+        let shares_terminal = matches!(purpose, Purpose::Launch(launch)
+            if launch.terminal.is_none() && launch.streams.iter().any(IsTerminal::is_terminal));
+        let mut filter = Filter::baseline();
+        dispatcher::watch(&mut filter);
+        files::watch(&mut filter, self.access_tree.kernel_lists_all());
+        sockets::watch(&mut filter, self.job);
+        processes::watch(&mut filter, self.tree, landlock::abi(), shares_terminal);
+        ipc::watch(&mut filter);
+        filter
+    }
+}

@@ -1,0 +1,135 @@
+//! The way out under a host allow-list: the proxy, the name service, and connections that are
+//! joined to the proxy's connector for programs that know nothing of it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use rustix::io::Errno;
+use sandbox_egress::{Endpoint, Session};
+
+use crate::contract::egress::{self, Egress};
+use crate::linux::init::{Monitors, Watcher};
+use crate::linux::network::{accept_from, loopback_destination};
+use crate::sys::errno;
+use crate::sys::sockaddr::{is_local, loopback_like};
+use crate::{Error, Exit, Job, Launch};
+
+const NAME_SERVICE: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 53);
+
+/// Connects a socket of the command's, and may block.
+pub(super) type Relay = Box<dyn FnOnce(&OwnedFd) -> Result<(), Errno> + Send>;
+
+pub(super) enum Route {
+    /// To this port of the loopback, where the session listens.
+    Service(u16),
+    Relay(Relay),
+}
+
+pub(in super::super) struct EgressRouter {
+    egress: Arc<Egress>,
+    /// As the command knows it. Other users of the host can reach the real one, so it has a credential.
+    endpoint: Endpoint,
+    /// The real port of each service that has been used.
+    services: BTreeMap<SocketAddr, u16>,
+}
+
+impl EgressRouter {
+    /// `None` for a job whose connections need no proxy.
+    pub fn new(launch: &Launch<'_>, monitors: &mut Monitors) -> Result<Option<Self>, Error> {
+        let job = launch.job();
+        // The command binds these itself. One that is taken must refuse the run all the same.
+        egress::bind_published(job)?;
+        if !job.needs_proxy() {
+            return Ok(None);
+        }
+        let egress = Arc::new(Egress::new(launch)?);
+        monitors.watchers.push(Box::new(Drain(egress.clone())));
+        let endpoint =
+            Endpoint::with_credential((Ipv4Addr::LOCALHOST, job.policy().proxy_port()).into())
+                .map_err(|error| Error::setup("make a credential for the proxy", error))?;
+        Ok(Some(Self { egress, endpoint, services: BTreeMap::new() }))
+    }
+
+    pub fn set_variables(&self, variables: &mut BTreeMap<OsString, OsString>, job: &Job) {
+        egress::set_variables(variables, job, &self.endpoint);
+    }
+
+    /// The name service's answer, if the message is for it.
+    pub(super) fn answer(&self, to: SocketAddr, query: &[u8]) -> Option<Vec<u8>> {
+        (plain(to) == NAME_SERVICE).then(|| self.session().answer_dns(query))?
+    }
+
+    /// `None` leaves it to the servers inside, of which one may be listening there.
+    pub(super) fn route(
+        &mut self,
+        wanted: SocketAddr,
+        is_served_inside: bool,
+    ) -> Result<Option<Route>, Errno> {
+        if [self.endpoint.address(), NAME_SERVICE].contains(&plain(wanted)) {
+            return self
+                .service(plain(wanted))
+                .map(|port| Some(Route::Service(port)))
+                .map_err(errno);
+        }
+        let (session, ip, port) = (self.session(), wanted.ip().to_canonical(), wanted.port());
+        let mut host = session.host_at(ip);
+        if host.name().is_none() && is_local(ip) {
+            let Some(outside) = loopback_destination(session, wanted, || is_served_inside) else {
+                return Ok(None);
+            };
+            host = outside;
+        }
+        if session.screen(&host, port).is_err() {
+            return Err(if is_local(ip) { Errno::CONNREFUSED } else { Errno::NETUNREACH });
+        }
+        let egress = self.egress.clone();
+        let relay = move |socket: &OwnedFd| {
+            let local = loopback_like(wanted.ip());
+            let listener = TcpListener::bind((local.to_canonical(), 0)).map_err(errno)?;
+            rustix::io::ioctl_fionbio(&listener, true)?;
+            let real = SocketAddr::new(local, listener.local_addr().map_err(errno)?.port());
+            let connected = rustix::net::connect(socket, &real);
+            if matches!(connected, Ok(()) | Err(Errno::INPROGRESS)) {
+                accept_from(&listener, rustix::net::getsockname(socket)?.try_into()?)
+                    .and_then(|stream| egress.session().serve_stream(stream, host, port))
+                    .or(Err(Errno::CONNREFUSED))?;
+            }
+            connected
+        };
+        Ok(Some(Route::Relay(Box::new(relay))))
+    }
+
+    fn service(&mut self, known_as: SocketAddr) -> io::Result<u16> {
+        if let Some(port) = self.services.get(&known_as) {
+            return Ok(*port);
+        }
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let port = listener.local_addr()?.port();
+        match known_as {
+            NAME_SERVICE => self.session().serve_dns_over_tcp(listener)?,
+            _ => self.session().serve_proxy_as(listener, &self.endpoint)?,
+        }
+        self.services.insert(known_as, port);
+        Ok(port)
+    }
+
+    fn session(&self) -> &Session {
+        self.egress.session()
+    }
+}
+
+fn plain(address: SocketAddr) -> SocketAddr {
+    SocketAddr::new(address.ip().to_canonical(), address.port())
+}
+
+struct Drain(Arc<Egress>);
+
+impl Watcher for Drain {
+    fn finish(&mut self, exit: &mut Exit, _survivors: u64) {
+        self.0.finish(exit);
+    }
+}

@@ -1,0 +1,110 @@
+//! Unix sockets: the command reaches those that it bound, and those that the policy names.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use rustix::fs::{FileType, fstat};
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketAddrUnix, getsockname};
+use sandbox_policy::Access;
+
+use super::Sockets;
+use super::servers::Server;
+use super::table::Socket;
+use crate::backends::landlock::files::{Entry, Files, Found};
+use crate::linux::seccomp::Call;
+use crate::sys::proc_status::path_to;
+use crate::sys::sockaddr::Address;
+
+/// A socket that may be reached.
+pub(super) enum Target {
+    /// A handle on its file, so that no name is looked up again.
+    File(OwnedFd),
+    Abstract(Vec<u8>),
+}
+
+impl Target {
+    pub fn address(&self) -> Result<SocketAddrUnix, Errno> {
+        match self {
+            Self::File(handle) => SocketAddrUnix::new(path_to(handle.as_fd())),
+            Self::Abstract(name) => SocketAddrUnix::new_abstract_name(name),
+        }
+    }
+}
+
+impl Sockets {
+    pub(super) fn bind_unix(
+        &mut self,
+        call: &Call,
+        files: &Files,
+        socket: &Socket,
+        address: &Address,
+    ) -> Result<(), Errno> {
+        let Address::Path(text) = address else {
+            let name = match address {
+                Address::Abstract(name) => SocketAddrUnix::new_abstract_name(name)?,
+                _ => SocketAddrUnix::new_unnamed(),
+            };
+            rustix::net::bind(&socket.fd, &name)?;
+            let bound = SocketAddrUnix::try_from(getsockname(&socket.fd)?)?;
+            let name = bound.abstract_name().ok_or(Errno::INVAL)?.into();
+            return self.servers.add(&socket.fd, Server::Abstract(socket.kind, name));
+        };
+        let entry = entry(files.resolve(call, libc::AT_FDCWD, text, false)?)?;
+        entry
+            .check_new(false)
+            .map_err(|it| if it == Errno::EXIST { Errno::ADDRINUSE } else { it })?;
+        let mode = Files::masked(call, 0o777)?;
+        let path = path_to(entry.directory.as_fd()).join(entry.spelling());
+        rustix::net::bind(&socket.fd, &SocketAddrUnix::new(path)?)?;
+        let file = entry.handle()?;
+        Files::set_permissions(&file, mode)?;
+        self.alias(libc::SYS_getsockname, socket, address.clone());
+        self.servers.add(&socket.fd, server_at(&file)?)
+    }
+
+    pub(super) fn unix_target(
+        &mut self,
+        call: &Call,
+        files: &Files,
+        socket: &Socket,
+        address: &Address,
+    ) -> Result<Target, Errno> {
+        match address {
+            _ if socket.family != AddressFamily::UNIX => Err(Errno::AFNOSUPPORT),
+            Address::Abstract(name) => {
+                let own = Server::Abstract(socket.kind, name.clone());
+                let is_open = self.allowed.is_none() && !self.is_confined;
+                let may = is_open || self.servers.has(&own)?;
+                if may { Ok(Target::Abstract(name.clone())) } else { Err(Errno::CONNREFUSED) }
+            }
+            Address::Path(text) => {
+                let entry = entry(files.resolve(call, libc::AT_FDCWD, text, true)?)?;
+                if entry.rights.access == Access::None {
+                    return Err(if entry.rights.shown { Errno::ACCESS } else { Errno::NOENT });
+                }
+                let file = entry.handle()?;
+                let is_allowed = self.allowed.as_ref().is_none_or(|it| it.contains(&entry.path));
+                // As for a socket that nobody serves, which a stale one of the command's own is.
+                let may = is_allowed || self.servers.has(&server_at(&file)?)?;
+                if may { Ok(Target::File(file)) } else { Err(Errno::CONNREFUSED) }
+            }
+            _ => Err(Errno::INVAL),
+        }
+    }
+}
+
+fn entry(found: Found) -> Result<Entry, Errno> {
+    match found {
+        Found::Entry(entry) => Ok(entry),
+        Found::Object(_) => Err(Errno::CONNREFUSED),
+    }
+}
+
+fn server_at(file: &OwnedFd) -> Result<Server, Errno> {
+    match fstat(file)? {
+        found if FileType::from_raw_mode(found.st_mode) != FileType::Socket => {
+            Err(Errno::CONNREFUSED)
+        }
+        found => Ok(Server::File { device: found.st_dev, inode: found.st_ino }),
+    }
+}

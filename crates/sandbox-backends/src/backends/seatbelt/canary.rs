@@ -1,0 +1,62 @@
+//! Proof, before each launch, that `sandbox-exec` takes this very profile and that it confines.
+//!
+//! It also tells a profile that does not compile from a command that fails.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use sandbox_policy::{Access, printable};
+
+use crate::resolve::Region;
+use crate::{Error, ErrorKind};
+
+/// A parameter that was cut short or taken for syntax would not match it.
+const DIRECTORY: &str = r#"canary =("x") ; \"#;
+
+const SCRIPT: &str = r#"for name in shown hidden; do read -r line < "$1/$name" && echo "$line"; done
+echo changed > "$1/shown"; echo ended"#;
+
+pub(super) struct Canary(PathBuf);
+
+impl Canary {
+    pub fn new(parent: &Path) -> std::io::Result<Self> {
+        let directory = parent.join(DIRECTORY);
+        fs::create_dir(&directory)?;
+        for name in ["shown", "hidden"] {
+            fs::write(directory.join(name), format!("{name}\n"))?;
+        }
+        Ok(Self(directory))
+    }
+
+    /// To be added to the policy's: a grant, and a carve-out of it.
+    pub fn regions(&self) -> [Region; 2] {
+        [
+            Region { path: self.0.clone(), access: Access::Read, is_dir: true },
+            Region { path: self.0.join("hidden"), access: Access::None, is_dir: false },
+        ]
+    }
+
+    pub fn check(&self, program: &Path, arguments: &[OsString]) -> Result<(), Error> {
+        let unavailable = |what: String| {
+            let way_out = "a container backend can confine the command instead";
+            Error::new(ErrorKind::Unavailable, format!("{} {what}; {way_out}", printable(program)))
+        };
+        let mut command = Command::new(program);
+        command.args(arguments).args(["/bin/sh", "-c", SCRIPT, "sh"]).arg(&self.0);
+        let output = command.env_clear().current_dir("/").stdin(Stdio::null()).output();
+        let output = output.map_err(|error| unavailable(format!("cannot be run: {error}")))?;
+        let is_intact = fs::read(self.0.join("shown")).is_ok_and(|text| text == b"shown\n");
+        if output.stdout == b"shown\nended\n" && is_intact {
+            return Ok(());
+        }
+        Err(unavailable(if output.stdout.ends_with(b"ended\n") {
+            "ran a test command and did not hold it to the profile".into()
+        } else {
+            let said = String::from_utf8_lossy(&output.stderr);
+            let said = printable(said.lines().next().unwrap_or("it gave no reason"));
+            format!("did not run a test command, as happens inside another sandbox ({said})")
+        }))
+    }
+}

@@ -1,0 +1,155 @@
+//! A run's session with the proxy, as any backend needs it: the policy's rules in, denials out.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use sandbox_egress::{Endpoint, HostRules, Proxy, Refusal, Session, Upstream};
+use sandbox_policy::{Host, NetworkMode, OnDenial};
+
+use crate::{Denial, DenialKind, Error, ErrorKind, Exit, Job, Launch, Observer, Termination};
+
+/// How long the last bytes of a command that has exited may take to go out.
+const DRAIN_GRACE: Duration = Duration::from_secs(2);
+
+/// Decides about a host and port that no rule names.
+pub(crate) type AskHost = Arc<dyn Fn(&Host, u16) -> bool + Send + Sync>;
+
+/// The parts of a request that concern the proxy.
+#[derive(Clone, Copy)]
+pub(crate) struct ProxyOptions<'a> {
+    /// A proxy that other runs use too.
+    pub shared: Option<&'a Proxy>,
+    pub ask_host: Option<&'a AskHost>,
+    /// The environment that names the upstream proxy, if not this process's.
+    pub environment: Option<&'a [(OsString, OsString)]>,
+}
+
+/// Points the proxy variables at `endpoint`, but for those that the policy itself sets.
+pub(crate) fn set_variables(
+    variables: &mut BTreeMap<OsString, OsString>,
+    job: &Job,
+    endpoint: &Endpoint,
+) {
+    for (name, value) in endpoint.variables() {
+        if !job.policy_sets(name) {
+            variables.insert(name.into(), value.into());
+        }
+    }
+}
+
+/// Takes the published ports on the host's loopback, so that one which is in use refuses the run.
+pub(crate) fn bind_published(job: &Job) -> Result<Vec<(u16, TcpListener)>, Error> {
+    let bind = |port: &u16| match TcpListener::bind((Ipv4Addr::LOCALHOST, *port)) {
+        Ok(listener) => Ok((*port, listener)),
+        Err(error) => Err(Error::new(
+            ErrorKind::Setup,
+            format!("cannot publish port {port} on 127.0.0.1: {error}; choose another port"),
+        )),
+    };
+    job.policy().publish().iter().map(bind).collect()
+}
+
+/// Dropping it closes all that the session serves.
+pub(crate) struct Egress {
+    session: OnceLock<Session>,
+    shared: Option<Proxy>,
+    upstream: Upstream,
+    rules: HostRules,
+    ask: Option<AskHost>,
+    observer: Observer,
+    on_denial: OnDenial,
+    in_foreground: bool,
+    #[cfg(feature = "learn")]
+    recorder: Option<Arc<dyn super::Recorder>>,
+}
+
+impl Egress {
+    pub fn new(launch: &Launch<'_>) -> Result<Self, Error> {
+        let (options, policy) = (launch.proxy_options, launch.job().policy());
+        let goes_out = policy.network_mode() != NetworkMode::Off;
+        let upstream = match options.environment {
+            _ if !goes_out || options.shared.is_some() => Ok(Upstream::default()),
+            None => Upstream::from_env(),
+            Some(variables) => Upstream::from_variables(|wanted| {
+                let (_, value) = variables.iter().rfind(|(name, _)| name == wanted)?;
+                Some(value.clone())
+            }),
+        };
+        if launch.job().needs_proxy() {
+            launch.observer.watching(DenialKind::Network);
+        }
+        Ok(Self {
+            session: OnceLock::new(),
+            shared: options.shared.cloned(),
+            upstream: upstream.map_err(|it| Error::new(ErrorKind::Setup, it.to_string()))?,
+            rules: policy.hosts().clone(),
+            ask: options.ask_host.cloned().filter(|_| goes_out),
+            observer: launch.observer.clone(),
+            on_denial: policy.on_denial(),
+            in_foreground: launch.foreground,
+            #[cfg(feature = "learn")]
+            recorder: launch.recorder.cloned(),
+        })
+    }
+
+    /// Made at the first call. Where possible make that after starting the command, which would
+    /// otherwise inherit a raised limit on descriptors.
+    pub fn session(&self) -> &Session {
+        self.session.get_or_init(|| {
+            let proxy = self.shared.clone().unwrap_or_else(|| {
+                if self.in_foreground {
+                    raise_descriptor_limit();
+                }
+                Proxy::builder().upstream(self.upstream.clone()).build()
+            });
+            let (observer, on_denial) = (self.observer.clone(), self.on_denial);
+            let session = proxy.session(self.rules.clone()).on_refusal(move |refusal| {
+                if on_denial == OnDenial::Kill {
+                    observer.end(Termination::NetworkDenied);
+                }
+                observer.deny(denial(refusal));
+            });
+            #[cfg(feature = "learn")]
+            let session = match self.recorder.clone() {
+                Some(it) => {
+                    session.on_connection(move |host, port, at| it.record_host(host, port, at))
+                }
+                None => session,
+            };
+            match self.ask.clone() {
+                Some(ask) => session.ask_host(move |host, port| ask(host, port)).start(),
+                None => session.start(),
+            }
+        })
+    }
+
+    /// Once the tree is gone: delivers what a command that ended by itself sent last.
+    pub fn finish(&self, exit: &Exit) {
+        if let Some(session) = self.session.get().filter(|_| exit.code.is_some()) {
+            session.drain(DRAIN_GRACE);
+        }
+    }
+}
+
+fn denial(refusal: &Refusal) -> Denial {
+    let denial = Denial::new(DenialKind::Network, refusal.target(), refusal.cause().to_string());
+    Denial { fix: refusal.fix(), ..denial }
+}
+
+/// A connection takes two descriptors here, and the usual soft limit is 1024.
+fn raise_descriptor_limit() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        // The most that macOS takes, and room for nearly three thousand connections.
+        const WANTED: u64 = 10_240;
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        let raised = maximum.map_or(WANTED, |maximum| maximum.min(WANTED));
+        if current.is_some_and(|current| current < raised) {
+            let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(raised), maximum });
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! What a backend must provide, and what it is given to work with.
+
+mod backend;
+mod capabilities;
+#[cfg(feature = "egress")]
+pub(crate) mod egress;
+#[cfg(windows)]
+mod job_object;
+mod launch;
+mod observer;
+mod process;
+#[cfg(unix)]
+mod process_group;
+#[cfg(feature = "learn")]
+mod recorder;
+mod spawn;
+
+pub use backend::Backend;
+pub(crate) use capabilities::Capabilities;
+pub use launch::Launch;
+pub(crate) use launch::Terminal;
+pub use observer::Observer;
+pub use process::Process;
+pub(crate) use process::SHORT_RUN;
+#[cfg(feature = "learn")]
+pub(crate) use recorder::Recorder;

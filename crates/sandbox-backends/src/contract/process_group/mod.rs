@@ -1,0 +1,180 @@
+//! A child that leads a session, whose process group stands for its tree.
+
+mod limits;
+
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, ChildStdin, Command, Stdio};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+use sandbox_policy::Guarantee;
+
+use crate::sys::session;
+use crate::sys::thread::{self, lock};
+use crate::{Error, Exit, Guarantees, Launch, Observer, Process, Signal};
+use limits::Meter;
+
+/// Reads a group's id, and kills that group when its input ends: when this process has died.
+const WATCHDOG: &str = r#"read -r group || exit; read -r rest; kill -s KILL -- "-$group""#;
+
+pub(super) fn state_guarantees(guarantees: &mut Guarantees) {
+    let gap = "a process that leaves the command's process group outlives the run";
+    guarantees.approximate(Guarantee::TreeKill, gap);
+    limits::state_guarantees(guarantees);
+}
+
+pub(super) struct Group {
+    /// Until it is reaped, its id names no other process and no other group.
+    leader: Mutex<Option<Pid>>,
+    /// Hangs up once the leader has ended.
+    ended: Mutex<Receiver<()>>,
+    watchdog: Mutex<Watchdog>,
+    meter: Mutex<Option<Meter>>,
+    /// Stopped by the meter, for having used its share of CPU time.
+    is_paused: AtomicBool,
+    /// Stopped by the caller, whom the meter must not overrule.
+    is_suspended: AtomicBool,
+    /// A session's leader is never stopped for reading its terminal, so it cannot ask for the keys.
+    wants_keys: AtomicBool,
+    observer: Observer,
+}
+
+/// A shell that kills the command's process group if this process dies.
+struct Watchdog {
+    shell: Child,
+    input: ChildStdin,
+}
+
+impl Watchdog {
+    fn start() -> io::Result<Self> {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", WATCHDOG]).env_clear().current_dir("/").process_group(0);
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut shell = shell.spawn()?;
+        let input = shell.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        Ok(Self { shell, input })
+    }
+
+    fn dismiss(&mut self) {
+        drop(self.shell.kill().and_then(|()| self.shell.wait()));
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        self.dismiss();
+    }
+}
+
+pub(super) fn start(mut command: Command, launch: &Launch<'_>) -> Result<Group, Error> {
+    let watchdog =
+        Watchdog::start().map_err(|it| Error::setup("start /bin/sh as a watchdog", it))?;
+    let terminal = launch.terminal.map(|terminal| terminal.device.as_fd());
+    let child = session::spawn_leader(&mut command, terminal, watchdog.input.as_fd())
+        .map_err(|it| super::spawn::error(launch.job, &command, &it))?;
+
+    let leader = Pid::from_child(&child);
+    let (running, ended) = mpsc::channel();
+    let on_demand = launch.terminal.is_some_and(|terminal| terminal.on_demand);
+    let group = Group {
+        leader: Mutex::new(Some(leader)),
+        ended: Mutex::new(ended),
+        watchdog: Mutex::new(watchdog),
+        meter: Mutex::new(Meter::new(launch.job.policy(), launch.observer)),
+        is_paused: AtomicBool::new(false),
+        is_suspended: AtomicBool::new(false),
+        wants_keys: AtomicBool::new(on_demand && launch.streams[0].is_terminal()),
+        observer: launch.observer.clone(),
+    };
+    let watch = move || {
+        let leaving_it = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let _ = retry_on_intr(|| waitid(WaitId::Pid(leader), leaving_it));
+        drop(running);
+    };
+    thread::spawn("sandbox-wait", watch).map_err(|it| Error::setup("mind the command", it))?;
+    Ok(group)
+}
+
+impl Group {
+    fn send(&self, signal: i32, to_group: bool) {
+        if let Some(leader) = *lock(&self.leader) {
+            // The lock keeps the leader from being reaped meanwhile.
+            let id = leader.as_raw_nonzero().get();
+            let target = nix::unistd::Pid::from_raw(if to_group { -id } else { id });
+            let _ = signal
+                .try_into()
+                .and_then(|it: nix::sys::signal::Signal| nix::sys::signal::kill(target, it));
+        }
+    }
+
+    fn measure(&self, meter: &mut Meter) {
+        let Some(leader) = *lock(&self.leader) else { return };
+        let pause = meter.look(leader.as_raw_nonzero().get());
+        let was_paused = self.is_paused.swap(pause, Ordering::Relaxed);
+        if pause {
+            self.send(libc::SIGSTOP, true);
+        } else if was_paused && !self.is_suspended.load(Ordering::Relaxed) {
+            self.send(libc::SIGCONT, true);
+        }
+    }
+
+    fn reap(&self) -> io::Result<Exit> {
+        self.kill();
+        lock(&self.watchdog).dismiss();
+        let leader = lock(&self.leader).take().ok_or(io::ErrorKind::NotFound)?;
+        let (status, usage) = session::reap(leader)?;
+        let (cpu_time, peak_memory) = (Some(usage.cpu_time), Some(usage.peak_resident_bytes));
+        Ok(Exit { cpu_time, peak_memory, ..status.into() })
+    }
+}
+
+impl Process for Group {
+    fn wait(&self, timeout: Option<Duration>) -> io::Result<Option<Exit>> {
+        if self.wants_keys.swap(false, Ordering::Relaxed) {
+            self.observer.stopped(libc::SIGTTIN);
+        }
+        let mut meter = lock(&self.meter);
+        let timeout = timeout.into_iter().chain(meter.as_ref().map(Meter::until_next_look)).min();
+        let waited = lock(&self.ended).recv_timeout(timeout.unwrap_or(Duration::MAX));
+        if waited != Err(RecvTimeoutError::Timeout) {
+            return self.reap().map(Some);
+        }
+        meter.iter_mut().for_each(|meter| self.measure(meter));
+        Ok(None)
+    }
+
+    fn signal(&self, signal: Signal) -> io::Result<()> {
+        if matches!(signal, Signal::Suspend | Signal::Continue) {
+            self.is_suspended.store(signal == Signal::Suspend, Ordering::Relaxed);
+        }
+        if signal == Signal::Suspend {
+            // The kernel discards SIGTSTP for a group whose parent is in another session.
+            self.send(libc::SIGSTOP, true);
+            self.observer.stopped(libc::SIGTSTP);
+        } else {
+            self.send(signal.number(), signal.reaches_group());
+        }
+        Ok(())
+    }
+
+    fn terminate(&self) {
+        self.send(libc::SIGTERM, true);
+        self.send(libc::SIGCONT, true);
+    }
+
+    fn kill(&self) {
+        self.send(libc::SIGKILL, true);
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        drop(self.reap());
+    }
+}

@@ -1,0 +1,116 @@
+//! The directories and the policy that one backend is examined with.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sandbox_policy::{Guarantee, Layers, Limit, Mount, Policy};
+
+use crate::run::{Selection, stated};
+use crate::workspace::TemporaryDirectory;
+use crate::{Backend, Error, Guarantees, Job, Level, Request, Stdio};
+
+/// Where a probe's mount appears.
+pub(super) const MOUNT_TARGET: &str = "/sandbox-doctor";
+pub(super) const SECRET: &str = "a secret\n";
+pub(super) const MIB: u64 = 1 << 20;
+
+/// Nothing of the caller's is granted: the workspace and the home are made for the purpose.
+pub(super) struct Fixture {
+    directory: TemporaryDirectory,
+    policy: Policy,
+    backend: Option<Arc<dyn Backend>>,
+}
+
+impl Fixture {
+    pub fn new(
+        name: &str,
+        backend: Option<Arc<dyn Backend>>,
+        image: Option<&str>,
+    ) -> Result<Self, Error> {
+        let mut fixture =
+            Self { directory: TemporaryDirectory::new()?, policy: Policy::default(), backend };
+        for name in ["workspace", "home", "outside"] {
+            let directory = fixture.path(name);
+            let made =
+                fs::create_dir(&directory).and_then(|()| fs::write(directory.join("file"), SECRET));
+            made.map_err(|error| Error::setup("make a temporary directory", error))?;
+        }
+        fixture.policy.backend = Some(name.into());
+        fixture.policy.filesystem.workspace = Some(fixture.path("workspace"));
+        fixture.policy.filesystem.mount_roots.push(fixture.path("outside"));
+        fixture.policy.container.image = image.map(Into::into);
+        fixture.policy.container.pull = Some(sandbox_policy::Pull::Never);
+        fixture.policy.limits.timeout = Some(Limit::Max(Duration::from_secs(30)));
+        Ok(fixture)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub fn mount(&self, read_only: bool) -> Mount {
+        Mount::new(self.path("outside"), MOUNT_TARGET, read_only)
+    }
+
+    /// A shell script under the default policy, as `change` leaves it.
+    pub fn request(
+        &self,
+        script: &str,
+        change: impl FnOnce(&mut Policy),
+    ) -> Result<Request, Error> {
+        let mut policy = self.policy.clone();
+        change(&mut policy);
+        let mut request =
+            Request::new("/bin/sh", Layers::default().push("doctor", policy).merge()?);
+        request.args = vec!["-c".into(), script.into(), "sh".into(), self.path("outside").into()];
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let path = [std::ffi::OsStr::new("/usr/bin:/bin:"), &path].into_iter().collect();
+        request.environment =
+            Some(vec![("PATH".into(), path), ("HOME".into(), self.path("home").into())]);
+        [request.stdin, request.stdout, request.stderr] =
+            [Stdio::null(), Stdio::capture(), Stdio::capture()];
+        request.backend.clone_from(&self.backend);
+        Ok(request)
+    }
+
+    pub fn automatic_choice(&self) -> Result<String, Error> {
+        let request = self.request("", |policy| policy.filesystem.deny.push("file".into()))?;
+        Ok(request.plan()?.backend().into())
+    }
+
+    /// Asks for every guarantee, then sets the backend up with those that it claims. From here on
+    /// the others are waived.
+    pub fn try_backend(&mut self) -> Result<Guarantees, Error> {
+        let guarantees = with_backend(&self.demanding(|_| true)?, stated)?;
+        let is_claimed = |guarantee| guarantees.level(guarantee) != Level::Missing;
+        self.policy.waive = Guarantee::ALL.iter().copied().filter(|it| !is_claimed(*it)).collect();
+        with_backend(&self.demanding(is_claimed)?, |backend, job| backend.probe(job))?;
+        Ok(guarantees)
+    }
+
+    /// What the default policy does not promise, this one does if it is `wanted`.
+    fn demanding(&self, wanted: impl Fn(Guarantee) -> bool) -> Result<Request, Error> {
+        self.request("", |policy| {
+            let (files, limits) = (&mut policy.filesystem, &mut policy.limits);
+            files.deny.extend(wanted(Guarantee::FsCarveOuts).then(|| "file".into()));
+            files
+                .mounts
+                .extend((cfg!(unix) && wanted(Guarantee::Mounts)).then(|| self.mount(true)));
+            limits.memory = wanted(Guarantee::Memory).then_some(Limit::Max(256 * MIB));
+            limits.cpus = wanted(Guarantee::Cpus).then_some(Limit::Max(1.0));
+            limits.pids = wanted(Guarantee::Pids).then_some(Limit::Max(64));
+        })
+    }
+}
+
+/// Calls `ask` with the backend that the request names, without holding it to the policy.
+fn with_backend<T: Default>(
+    request: &Request,
+    ask: impl FnOnce(&dyn Backend, &Job) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let selection = Selection::new(request)?;
+    let job = request.resolve(selection.root_fs, false, None)?;
+    selection.first().map_or(Ok(T::default()), |backend| ask(backend, &job))
+}

@@ -1,0 +1,28 @@
+//! The smallest change that closes each gap.
+
+use sandbox_policy::Guarantee;
+
+use super::Finding;
+use crate::Level;
+
+pub(super) fn prescribe(findings: &mut [Finding]) {
+    let enforcer = |guarantee| {
+        let found = findings.iter().find(|it| it.guarantees.level(guarantee) == Level::Enforced);
+        Some((guarantee, found?.name.clone()))
+    };
+    let enforcers: Vec<_> = Guarantee::ALL.iter().copied().filter_map(enforcer).collect();
+    for finding in findings {
+        for (guarantee, level) in finding.guarantees.iter().filter(|it| it.1 != Level::Enforced) {
+            let other = enforcers.iter().find(|it| it.0 == guarantee);
+            let cure = (finding.capabilities.remedy)(guarantee)
+                .map(String::from)
+                .or_else(|| other.map(|(_, name)| format!("use the {name} backend")))
+                .or_else(|| (level == Level::Missing).then(|| without_enforcer(guarantee)));
+            finding.cures.extend(cure.map(|cure| (guarantee, cure)));
+        }
+    }
+}
+
+fn without_enforcer(guarantee: Guarantee) -> String {
+    format!("make another backend available, or run without it: `--waive {guarantee}`")
+}

@@ -1,0 +1,238 @@
+//! What a run would be allowed, which rule says so, and how it would be enforced.
+
+mod query;
+
+use std::fmt;
+use std::path::Path;
+
+use sandbox_policy::internal::{format_duration, format_size};
+use sandbox_policy::{Access, NetworkMode, printable};
+use serde::Serialize;
+
+use crate::model::RootFs;
+use crate::run::Selection;
+use crate::{Error, Guarantees, Job, Request, workspace};
+pub use query::{HostAnswer, PathAnswer};
+
+/// What a run would be allowed, and how. It displays as `explain` prints it and serializes as
+/// `explain --json`. It holds no variable's value.
+#[derive(Debug, Serialize)]
+pub struct Plan {
+    schema: &'static str,
+    backend: String,
+    preset: String,
+    workspace: Option<String>,
+    cwd: String,
+    paths: Vec<PathLine>,
+    network: Network,
+    environment: Vec<Variable>,
+    limits: Limits,
+    #[serde(flatten)]
+    guarantees: Guarantees,
+    warnings: Vec<String>,
+    steps: Vec<String>,
+    #[serde(skip)]
+    job: Job,
+    #[serde(skip)]
+    root_fs: RootFs,
+}
+
+#[derive(Debug, Serialize)]
+struct PathLine {
+    path: String,
+    access: Access,
+    rule: String,
+}
+
+#[derive(Debug, Serialize)]
+struct Network {
+    mode: NetworkMode,
+    allow: Vec<String>,
+    deny: Vec<String>,
+    unix_sockets: Vec<String>,
+    publish: Vec<u16>,
+}
+
+#[derive(Debug, Serialize)]
+struct Variable {
+    name: String,
+    kept: bool,
+    rule: String,
+}
+
+#[derive(Debug, Serialize)]
+struct Limits {
+    timeout: Option<String>,
+    memory: Option<String>,
+    cpus: Option<f64>,
+    pids: Option<u32>,
+    max_output: Option<String>,
+}
+
+impl Request {
+    /// What would be enforced, and how. It tries the backend's set-up, runs nothing, and leaves
+    /// nothing on the host.
+    ///
+    /// # Errors
+    /// What a run would be refused with.
+    pub fn plan(&self) -> Result<Plan, Error> {
+        Plan::new(self)
+    }
+}
+
+impl Plan {
+    fn new(request: &Request) -> Result<Self, Error> {
+        let selection = Selection::new(request)?;
+        let job = request.resolve(selection.root_fs, true, None)?;
+        // A backend cannot mount or open a cache that no run has made yet.
+        let without_cache =
+            job.needs_new_cache().then(|| request.resolve(selection.root_fs, false, None));
+        let without_cache = without_cache.transpose()?;
+        let tried = without_cache.as_ref().unwrap_or(&job);
+        let _scratch = workspace::create_scratch(tried)?;
+        let chosen = selection.choose(tried, |candidate| {
+            candidate.backend.probe(tried)?;
+            candidate.backend.steps(tried)
+        })?;
+        let policy = job.policy();
+        let variable = |verdict: &sandbox_env::Verdict| Variable {
+            name: printable(&verdict.name),
+            kept: verdict.kept,
+            rule: verdict.reason.to_string(),
+        };
+        Ok(Self {
+            schema: "sandbox-plan-v1",
+            backend: chosen.name,
+            preset: policy.preset().to_string(),
+            workspace: job.workspace().map(printable),
+            cwd: printable(job.cwd()),
+            paths: paths(&job),
+            network: Network {
+                mode: policy.network_mode(),
+                allow: policy.hosts().allowed().iter().map(ToString::to_string).collect(),
+                deny: policy.hosts().denied().iter().map(ToString::to_string).collect(),
+                unix_sockets: job.sockets.iter().map(printable).collect(),
+                publish: policy.publish().to_vec(),
+            },
+            environment: job.verdicts.iter().map(variable).collect(),
+            limits: Limits {
+                timeout: policy.timeout().map(format_duration),
+                memory: policy.memory().map(format_size),
+                cpus: policy.cpus(),
+                pids: policy.pids(),
+                max_output: policy.max_output().map(format_size),
+            },
+            guarantees: chosen.guarantees,
+            warnings: [&job.notices[..], &job.warnings].concat(),
+            steps: chosen.result,
+            job,
+            root_fs: chosen.capabilities.root_fs,
+        })
+    }
+
+    /// The backend that would run the command.
+    pub fn backend(&self) -> &str {
+        &self.backend
+    }
+
+    /// How well it would keep each promise of the policy.
+    pub fn guarantees(&self) -> &Guarantees {
+        &self.guarantees
+    }
+
+    /// What the report would warn of from the start.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The command and its policy, resolved against this host.
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+}
+
+fn paths(job: &Job) -> Vec<PathLine> {
+    let line = |path: &Path, access, rule: String| PathLine { path: printable(path), access, rule };
+    let rule_for = |path: &Path| job.rules().decide(path).rule.map(ToString::to_string);
+    let mut lines: Vec<_> = (job.regions.iter())
+        .map(|it| line(&it.path, it.access, rule_for(&it.path).unwrap_or_default()))
+        .collect();
+    for mount in &job.bind_mounts {
+        let shown = format!("mount of {}", printable(&mount.source));
+        for (index, region) in mount.regions.iter().enumerate() {
+            let rule =
+                rule_for(&region.path).filter(|_| index > 0).unwrap_or_else(|| shown.clone());
+            lines.push(line(&mount.target_of(&region.path), region.access, rule));
+        }
+    }
+    lines
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "backend    {}\npreset     {}", self.backend, self.preset)?;
+        writeln!(f, "workspace  {}", self.workspace.as_deref().unwrap_or("none"))?;
+        writeln!(f, "directory  {}", self.cwd)?;
+
+        writeln!(f, "\nFiles (the rest is hidden, and temporary directories are private)")?;
+        let width = self.paths.iter().map(|it| it.path.len()).max().unwrap_or(0).min(48);
+        for PathLine { path, access, rule } in &self.paths {
+            let access = if *access == Access::None { "hidden".into() } else { access.to_string() };
+            writeln!(f, "  {access:6} {path:width$}  {rule}")?;
+        }
+
+        let Network { mode, allow, deny, unix_sockets, publish } = &self.network;
+        writeln!(f, "\nNetwork: {mode}")?;
+        let publish: Vec<_> = publish.iter().map(ToString::to_string).collect();
+        for (key, items) in
+            [("allow", allow), ("deny", deny), ("socket", unix_sockets), ("publish", &publish)]
+        {
+            items.iter().try_for_each(|item| writeln!(f, "  {key:7} {item}"))?;
+        }
+
+        writeln!(f, "\nEnvironment")?;
+        // One line for each reason, since most variables share a few.
+        let mut groups = std::collections::BTreeMap::<_, Vec<_>>::new();
+        for Variable { name, kept, rule } in &self.environment {
+            groups.entry((!kept, rule)).or_default().push(name.as_str());
+        }
+        for ((dropped, rule), names) in groups {
+            writeln!(
+                f,
+                "  {} ({rule}): {}",
+                if dropped { "dropped" } else { "passed" },
+                names.join(" ")
+            )?;
+        }
+
+        let Limits { timeout, memory, cpus, pids, max_output } = &self.limits;
+        let (cpus, pids) = (cpus.map(|it| it.to_string()), pids.map(|it| it.to_string()));
+        let limits = [
+            ("timeout", timeout),
+            ("memory", memory),
+            ("cpus", &cpus),
+            ("pids", &pids),
+            ("max_output", max_output),
+        ];
+        let limits: Vec<_> =
+            limits.iter().filter_map(|(key, it)| Some(format!("{key} {}", it.as_ref()?))).collect();
+        writeln!(
+            f,
+            "\nLimits: {}",
+            if limits.is_empty() { "none".into() } else { limits.join(", ") }
+        )?;
+
+        writeln!(f, "\nGuarantees")?;
+        for (guarantee, level) in self.guarantees.iter() {
+            let note =
+                self.guarantees.note(guarantee).map_or(String::new(), |it| format!(": {it}"));
+            writeln!(f, "  {guarantee:13} {level}{note}")?;
+        }
+        self.warnings.iter().try_for_each(|warning| writeln!(f, "\nwarning: {warning}"))?;
+        if f.alternate() {
+            writeln!(f, "\nSteps")?;
+            self.steps.iter().try_for_each(|step| writeln!(f, "  {step}"))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,68 @@
+//! Calls on files and file descriptors. Every file descriptor is opened close-on-exec.
+
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+
+use super::{At, call, call_for_fd};
+use crate::linux::init::script::{Added, Fd, Script};
+
+impl Script {
+    pub fn openat(&mut self, at: At<'_>, flags: OFlags) -> Fd {
+        let flags = (flags | OFlags::CLOEXEC).bits();
+        call_for_fd!(self, SYS_openat, at.directory, self.text(at.path), flags)
+    }
+
+    /// Opens with `O_PATH`, and fails if a symlink lies on the way. A final symlink is itself opened.
+    pub fn open_without_symlinks(&mut self, at: At<'_>) -> Fd {
+        let flags = (OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC).bits();
+        let how = [flags.into(), 0.into(), ResolveFlags::NO_SYMLINKS.bits().into()];
+        let (how, size) = (self.words(&how), 8 * how.len());
+        call_for_fd!(self, SYS_openat2, at.directory, self.text(at.path), how, size)
+    }
+
+    pub fn close(&mut self, fd: Fd) -> Added<'_> {
+        self.free(fd.0);
+        call!(self, SYS_close, fd)
+    }
+
+    pub fn dup(&mut self, fd: Fd) -> Fd {
+        call_for_fd!(self, SYS_fcntl, fd, libc::F_DUPFD_CLOEXEC, 0)
+    }
+
+    pub fn write(&mut self, fd: Fd, bytes: &[u8]) {
+        call!(self, SYS_write, fd, self.bytes(bytes), bytes.len());
+    }
+
+    /// Writes to a file that exists.
+    pub fn write_file(&mut self, at: At<'_>, bytes: &[u8]) {
+        let file = self.openat(at, OFlags::WRONLY);
+        self.write(file, bytes);
+        self.close(file);
+    }
+
+    pub fn chdir(&mut self, path: &Path) {
+        call!(self, SYS_chdir, self.text(path));
+    }
+
+    pub fn mkdirat(&mut self, at: At<'_>, mode: Mode) -> Added<'_> {
+        call!(self, SYS_mkdirat, at.directory, self.text(at.path), mode.bits())
+    }
+
+    /// Makes an empty regular file.
+    pub fn mknodat(&mut self, at: At<'_>, mode: Mode) {
+        call!(self, SYS_mknodat, at.directory, self.text(at.path), libc::S_IFREG | mode.bits(), 0);
+    }
+
+    pub fn symlinkat(&mut self, target: &Path, at: At<'_>) -> Added<'_> {
+        call!(self, SYS_symlinkat, self.text(target), at.directory, self.text(at.path))
+    }
+
+    /// Adds calls that run with a umask of 0.
+    pub fn without_umask(&mut self, calls: impl FnOnce(&mut Self)) {
+        let previous = self.call_for_result(libc::SYS_umask, &[0.into()]);
+        calls(self);
+        call!(self, SYS_umask, previous);
+        self.free(previous);
+    }
+}

@@ -1,0 +1,76 @@
+//! Calls that make and change mounts.
+
+use std::path::Path;
+
+use libc::{AT_EMPTY_PATH, AT_RECURSIVE};
+use nix::mount::MsFlags;
+use rustix::mount::{MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
+
+use super::{At, call, call_for_fd};
+use crate::linux::init::script::{Added, Fd, Script};
+
+/// The arguments of `mount` for a filesystem that has no device.
+pub(crate) struct NewMount<'a> {
+    pub filesystem: &'a str,
+    pub target: &'a Path,
+    pub flags: MsFlags,
+    pub options: &'a str,
+}
+
+impl Script {
+    /// The mount is always `nosuid`.
+    pub fn mount(&mut self, mount: NewMount<'_>) {
+        let (kind, flags) =
+            (self.text(mount.filesystem), (mount.flags | MsFlags::MS_NOSUID).bits());
+        call!(
+            self,
+            SYS_mount,
+            kind,
+            self.text(mount.target),
+            kind,
+            flags,
+            self.text(mount.options)
+        );
+    }
+
+    /// Makes a detached, recursive bind mount.
+    pub fn clone_tree(&mut self, source: At<'_>) -> Fd {
+        let flags = OpenTreeFlags::OPEN_TREE_CLONE
+            | OpenTreeFlags::OPEN_TREE_CLOEXEC
+            | OpenTreeFlags::AT_EMPTY_PATH
+            | OpenTreeFlags::AT_RECURSIVE;
+        call_for_fd!(self, SYS_open_tree, source.directory, self.text(source.path), flags.bits())
+    }
+
+    /// Sets attributes, and a propagation type unless that is empty, on a mount and all beneath it.
+    pub fn mount_setattr(
+        &mut self,
+        at: At<'_>,
+        set: MountAttrFlags,
+        propagation: MountPropagationFlags,
+    ) -> Added<'_> {
+        let attributes = [set.bits().into(), 0.into(), propagation.bits().into(), 0.into()];
+        let (attributes, size) = (self.words(&attributes), 8 * attributes.len());
+        let (path, flags) = (self.text(at.path), AT_EMPTY_PATH | AT_RECURSIVE);
+        call!(self, SYS_mount_setattr, at.directory, path, flags, attributes, size)
+    }
+
+    /// Attaches a mount from [`clone_tree`](Self::clone_tree).
+    pub fn move_mount(&mut self, tree: Fd, target: At<'_>) {
+        let flags =
+            MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+        let (empty, path) = (self.text(""), self.text(target.path));
+        call!(self, SYS_move_mount, tree, empty, target.directory, path, flags.bits());
+    }
+
+    /// `pivot_root(".", ".")`, after which the old root is mounted on top of the new one.
+    pub fn pivot_root_to_cwd(&mut self) {
+        let here = self.text(".");
+        call!(self, SYS_pivot_root, here, here);
+    }
+
+    /// `umount2` with `MNT_DETACH`.
+    pub fn detach_mount(&mut self, path: &Path) {
+        call!(self, SYS_umount2, self.text(path), libc::MNT_DETACH);
+    }
+}

@@ -1,0 +1,100 @@
+//! Puts a carve-out back when the host replaces what it was mounted on.
+//!
+//! `sed -i .env` outside renames a new file over the old, and the kernel then drops every mount on
+//! the old one.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags};
+use sandbox_policy::printable;
+
+use crate::linux::init::{Init, Script, Watcher};
+use crate::resolve::mount_plan::{Mount, MountKind, MountPlan};
+use crate::sys::mountinfo;
+use crate::{Observer, Termination};
+
+const PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+pub(crate) struct CarveOuts {
+    covers: Vec<Cover>,
+    /// Signals each change to the sandbox's mounts. A name that is removed and only later made
+    /// again changes none, so there are regular looks as well.
+    mount_table: Option<File>,
+    observer: Observer,
+}
+
+struct Cover {
+    /// On the host.
+    covered: PathBuf,
+    /// In the sandbox.
+    target: PathBuf,
+    hides: bool,
+}
+
+impl CarveOuts {
+    pub fn new(plan: &MountPlan, observer: &Observer) -> Self {
+        let cover = |(target, mount): (&PathBuf, &Mount)| {
+            let covered = plan.covered_path(target)?;
+            let writable =
+                matches!(plan.above(target)?.1.kind, MountKind::Bind { writable: true, .. });
+            let hides = match &mount.kind {
+                MountKind::Mask | MountKind::Empty => true,
+                MountKind::Bind { source, writable: false } if writable && *source == covered => {
+                    false
+                }
+                _ => return None,
+            };
+            Some(Cover { covered, target: target.clone(), hides })
+        };
+        let covers = plan.mounts.iter().filter_map(cover).collect();
+        Self { covers, mount_table: None, observer: observer.clone() }
+    }
+
+    fn restore(&self, init: &Init, cover: &Cover, is_dir: bool) {
+        let mut script = Script::new();
+        script.step("cover it again");
+        // Nothing can open a device on a mount that forbids them.
+        let source = if cover.hides { Path::new("/dev/null") } else { &cover.target };
+        super::cover(&mut script, source, &cover.target);
+        let shown = printable(&cover.covered);
+        if !(cover.hides && is_dir) && init.run(script).is_ok() {
+            self.observer.warn(format!("{shown} was replaced during the run, and covered again"));
+        } else if cover.covered.symlink_metadata().is_ok() && init.is_running() {
+            self.observer.notice(format!(
+                "the run was ended: {shown} was replaced from outside, which lifted its protection"
+            ));
+            self.observer.end(Termination::Cancelled);
+        }
+    }
+}
+
+impl Watcher for CarveOuts {
+    fn check(&mut self, init: &Init) -> Option<Duration> {
+        if self.covers.is_empty() {
+            return None;
+        }
+        let began = Instant::now();
+        if self.mount_table.is_none() {
+            self.mount_table = File::open(format!("/proc/{}/mountinfo", init.pid()?)).ok();
+        }
+        let table = mountinfo::read(self.mount_table.as_ref()?).ok()?;
+        let mounted: HashSet<_> = mountinfo::parse(&table).map(|it| it.mount_point).collect();
+        for cover in &self.covers {
+            if !mounted.contains(cover.target.as_path())
+                && let Ok(found) = cover.covered.symlink_metadata()
+            {
+                self.restore(init, cover, found.is_dir());
+            }
+        }
+        // A long table is read less often, so that watching stays under a hundredth of a CPU.
+        Some(PAUSE.max(began.elapsed() * 100).min(LONGEST_PAUSE))
+    }
+
+    fn wake_fd(&self) -> Option<PollFd<'_>> {
+        self.mount_table.as_ref().map(|table| PollFd::new(table, PollFlags::PRI))
+    }
+}

@@ -1,0 +1,158 @@
+//! What `namespaces` and `bubblewrap` share. Both give the command its own namespaces and the job's
+//! mounts, with Landlock and seccomp on top. They differ only in who makes the namespaces and mounts.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use sandbox_policy::{Guarantee, NetworkMode};
+
+use super::confine::{self, Confinement, Purpose, Setup};
+use super::identity::Identity;
+use super::init::{Init, InitProcess, Monitors, Script};
+use super::limits::{self, Enclosure, Limits, RunCgroups};
+use super::mounts::CarveOuts;
+use super::network::managed;
+use super::seccomp::Filter;
+use super::{audit, landlock, network};
+use crate::contract::Capabilities;
+use crate::model::RootFs;
+use crate::resolve::mount_plan::MountPlan;
+use crate::{Backend, Error, Guarantees, Job, Launch, Process};
+
+pub(crate) const CAPABILITIES: Capabilities = Capabilities {
+    root_fs: RootFs::Mounts,
+    audit: true,
+    inline_signals: false,
+    remedy: |guarantee| match guarantee {
+        Guarantee::UnixSockets => Some("use a kernel with Landlock ABI 9"),
+        other => limits::remedy(other),
+    },
+};
+
+/// A way of getting an init into new namespaces that hold the planned mounts.
+pub(crate) trait NamespaceMaker: Send + Sync {
+    const NAME: &str;
+
+    /// Fails if it is plain, and cheap to see, that this cannot work.
+    fn check(&self, _job: &Job) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// What [`start`](Self::start) does, in words.
+    fn first_steps(
+        &self,
+        job: &Job,
+        plan: &MountPlan,
+        identity: &Identity,
+    ) -> Result<Vec<String>, Error>;
+
+    /// Returns an init that is in all its namespaces, with its loopback interface up.
+    fn start(&self, job: &Job, plan: &MountPlan, identity: &Identity) -> Result<Init, Error>;
+
+    /// Adds the steps after which the init sees the planned mounts and has an empty bounding set.
+    fn before_fork(script: &mut Script, job: &Job, plan: &MountPlan);
+
+    /// Adds steps that the init takes while the command is being confined.
+    fn after_fork(_script: &mut Script) {}
+
+    /// Adds the remedy to the error of a step that the host forbids.
+    fn explain(error: Error) -> Error;
+}
+
+pub(crate) struct Namespaced<M> {
+    pub maker: M,
+    pub cgroups: RunCgroups,
+}
+
+impl<M: NamespaceMaker> Backend for Namespaced<M> {
+    fn name(&self) -> &str {
+        M::NAME
+    }
+
+    fn guarantees(&self, job: &Job) -> Result<Guarantees, Error> {
+        self.maker.check(job)?;
+        managed::check_ports(job)?;
+        let mut guarantees = Guarantees::default();
+        guarantees.enforced(Guarantees::OF_NAMESPACES);
+        network::state_guarantees(&mut guarantees, job, landlock::abi());
+        self.limits(job).state(&mut guarantees);
+        Ok(guarantees)
+    }
+
+    fn steps(&self, job: &Job) -> Result<Vec<String>, Error> {
+        let (plan, identity) = (mount_plan(job, Purpose::DryRun), Identity::of(job));
+        let mut steps = self.maker.first_steps(job, &plan, &identity)?;
+        steps.extend(self.script(job, &plan, &identity, Purpose::DryRun)?.into_steps());
+        Ok(steps)
+    }
+
+    fn probe(&self, job: &Job) -> Result<(), Error> {
+        let (plan, identity) = (mount_plan(job, Purpose::DryRun), Identity::of(job));
+        let init = self.maker.start(job, &plan, &identity)?;
+        let script = self.script(job, &plan, &identity, Purpose::DryRun)?;
+        InitProcess::dry_run(&init, &script).map_err(M::explain)
+    }
+
+    fn launch(&self, launch: &Launch<'_>) -> Result<Box<dyn Process>, Error> {
+        let (job, purpose) = (launch.job(), Purpose::Launch(launch));
+        let (plan, identity) = (mount_plan(job, purpose), Identity::of(job));
+        let script = self.script(job, &plan, &identity, purpose)?;
+        let init = Arc::new(self.maker.start(job, &plan, &identity)?);
+        let mut monitors = Monitors::default();
+        monitors.watchers.push(Box::new(CarveOuts::new(&plan, launch.observer)));
+        managed::add_monitors(&mut monitors, launch, &init)
+            .and_then(|()| self.limits(job).add_monitors(&mut monitors, &init, launch.observer))
+            // The cause may be that the init has ended, for a reason that `auto` needs to know.
+            .map_err(|error| init.conclude().err().map_or(error, M::explain))?;
+        audit::add_monitors(&mut monitors, launch, audit::Root::Own);
+        Ok(Box::new(InitProcess::start(init, &script, launch, monitors).map_err(M::explain)?))
+    }
+}
+
+impl<M: NamespaceMaker> Namespaced<M> {
+    fn limits<'a>(&'a self, job: &'a Job) -> Limits<'a> {
+        Limits::new(job, &self.cgroups, Enclosure::UserNamespace)
+    }
+
+    fn script(
+        &self,
+        job: &Job,
+        plan: &MountPlan,
+        identity: &Identity,
+        purpose: Purpose<'_>,
+    ) -> Result<Script, Error> {
+        let (mut filter, mut variables) = (Filter::baseline(), job.environment(M::NAME));
+        managed::watch_connections(&mut filter, job);
+        managed::set_variables(&mut variables, job);
+        let ruleset = landlock::for_mounts(job, plan, landlock::abi(), purpose)?;
+        let (run_as, can_audit) = (identity.run_as(), CAPABILITIES.audit);
+        Ok(confine::script(Setup {
+            job,
+            purpose,
+            variables,
+            limits: Some(self.limits(job)),
+            confinement: Some(Confinement { run_as, ruleset, filter, can_audit }),
+            before_fork: &|script| M::before_fork(script, job, plan),
+            after_fork: &|script| {
+                M::after_fork(script);
+                managed::open_sockets(script, job);
+            },
+        }))
+    }
+}
+
+pub(crate) fn has_own_network(job: &Job) -> bool {
+    job.policy().network_mode() != NetworkMode::Open || job.promises(Guarantee::Network)
+}
+
+/// The job's mounts, with the few that depend on the launch.
+fn mount_plan<'a>(job: &'a Job, purpose: Purpose<'_>) -> Cow<'a, MountPlan> {
+    let mut plan = Cow::Borrowed(&job.mounts);
+    if let Some(terminal) = purpose.terminal() {
+        plan.to_mut().add_console(&terminal.path);
+    }
+    for (path, text) in managed::replaced_files(job) {
+        plan.to_mut().replace_file(&path, text);
+    }
+    plan
+}

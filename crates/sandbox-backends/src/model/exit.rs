@@ -1,0 +1,27 @@
+//! How a command ended.
+
+use std::time::Duration;
+
+/// How a command ended.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Exit {
+    /// Its exit code, if it exited.
+    pub code: Option<i32>,
+    /// The signal that ended it, if one did.
+    pub signal: Option<i32>,
+    /// User and system time of the tree.
+    pub cpu_time: Option<Duration>,
+    /// Peak resident memory in bytes.
+    pub peak_memory: Option<u64>,
+}
+
+impl From<std::process::ExitStatus> for Exit {
+    fn from(status: std::process::ExitStatus) -> Self {
+        #[cfg(unix)]
+        let signal = std::os::unix::process::ExitStatusExt::signal(&status);
+        #[cfg(not(unix))]
+        let signal = None;
+        Self { code: status.code(), signal, ..Self::default() }
+    }
+}

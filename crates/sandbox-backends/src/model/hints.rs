@@ -1,0 +1,31 @@
+//! The flags that a denial suggests, quoted so that they can be pasted into a shell.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use sandbox_policy::internal::AddressClass;
+use sandbox_policy::{Host, HostRule, printable};
+
+/// The reason that is given for a path which no rule mentions.
+pub(crate) const NO_RULE: &str = "no rule grants it";
+
+/// `text` as one word for a shell, and safe for a terminal.
+pub(crate) fn shell_quote(text: impl AsRef<OsStr>) -> String {
+    let text = printable(text);
+    if !text.is_empty() && text.chars().all(|it| it.is_alphanumeric() || "/._-+:@,=".contains(it)) {
+        return text;
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// `FLAG PATH`, unless the path must be escaped for a terminal and so could not be pasted back.
+pub(crate) fn path_flag(flag: &str, path: &Path) -> Option<String> {
+    (path.to_str() == Some(&printable(path))).then(|| format!("{flag} {}", shell_quote(path)))
+}
+
+/// The flag that allows a host. A cloud's metadata service holds credentials, so it gets none.
+pub(crate) fn allow_host_flag(host: &Host, port: u16) -> Option<String> {
+    let rule = HostRule::allowing(host.clone(), Some(port));
+    (host.address().map(AddressClass::of) != Some(AddressClass::Metadata))
+        .then(|| format!("--allow-host {}", shell_quote(rule.to_string())))
+}

@@ -1,0 +1,39 @@
+//! The part of a request that a job is resolved from.
+
+use std::ffi::{OsStr, OsString};
+use std::sync::Arc;
+
+use sandbox_policy::Effective;
+
+/// A function of the caller's, which the library calls from its own threads.
+pub(crate) type Callback<T> = Arc<dyn Fn(&T) + Send + Sync>;
+
+/// A command line, its policy, and the environment that the policy filters.
+#[derive(Clone, Copy)]
+pub(crate) struct Invocation<'a> {
+    pub program: &'a OsStr,
+    pub args: &'a [OsString],
+    pub policy: &'a Effective,
+    /// `None` stands for this process's environment.
+    pub environment: Option<&'a [(OsString, OsString)]>,
+}
+
+/// The root filesystem that a backend gives a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RootFs {
+    /// The host's, with nothing hidden.
+    Unconfined,
+    /// The host's, where the backend refuses what the policy denies.
+    Filtered,
+    /// A new one, made of the job's mounts.
+    Mounts,
+    /// A container image, with the job's mounts on top.
+    Image,
+}
+
+impl RootFs {
+    /// Whether the command has a mount namespace of its own.
+    pub fn is_private(self) -> bool {
+        matches!(self, Self::Mounts | Self::Image)
+    }
+}

@@ -1,0 +1,20 @@
+//! Plain data: what a caller asks for, and what it is told.
+
+mod denial_summary;
+mod error;
+mod exit;
+mod guarantees;
+pub(crate) mod hints;
+mod invocation;
+mod report;
+mod signal;
+mod stdio;
+
+pub use error::{Error, ErrorKind};
+pub use exit::Exit;
+pub use guarantees::{Guarantees, Level};
+pub(crate) use invocation::{Callback, Invocation, RootFs};
+pub use report::{Denial, DenialKind, Operation, Report, Termination};
+pub use signal::Signal;
+pub use stdio::Stdio;
+pub(crate) use stdio::Stream;

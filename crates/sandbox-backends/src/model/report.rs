@@ -1,0 +1,207 @@
+//! What happened in a run, as typed facts and as the JSON of `--report`.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Guarantees};
+
+/// Why a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Termination {
+    /// The command exited by itself.
+    Exited,
+    /// A signal ended the command.
+    Signaled,
+    /// It ran past `limits.timeout`.
+    TimedOut,
+    /// It passed `limits.memory`.
+    OutOfMemory,
+    /// It passed `limits.max_output` under `on_max_output = "kill"`.
+    OutputLimit,
+    /// It was denied a host under `on_denial = "kill"`.
+    NetworkDenied,
+    /// The caller ended it, or the sandbox did for the reason in the warnings.
+    Cancelled,
+    /// It never ran; the report's error says why.
+    NotStarted,
+}
+
+/// What a command was denied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum DenialKind {
+    /// Reading a path.
+    Read,
+    /// Changing a path.
+    Write,
+    /// Reaching a host.
+    Network,
+    /// Reaching one of the host's Unix sockets.
+    UnixSocket,
+    /// Starting one more process or thread.
+    Pids,
+}
+
+/// What a command tried to do with a path or a socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Operation {
+    /// To learn whether it exists or could be used, as `stat` and `access` do.
+    Look,
+    /// To open, list or enter it.
+    Open,
+    /// To run it.
+    Execute,
+    /// To make it.
+    Create,
+    /// To delete it, or rename it away.
+    Remove,
+    /// To replace it, or set its size, mode, owner, times or attributes.
+    Change,
+    /// To connect or send to it.
+    Connect,
+}
+
+/// One thing that was denied, however often it was tried.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Denial {
+    /// What was tried.
+    pub kind: DenialKind,
+    /// The path or `host:port`, with control characters escaped.
+    pub target: String,
+    /// The rule that denied it.
+    pub rule: String,
+    /// How many times.
+    pub count: u64,
+    /// The flag that would allow it, ready for a shell, where one would and should.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+    /// What the audit saw tried: the first attempt that was more than a look, if there was one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operation: Option<Operation>,
+    /// Whether the target holds credentials, or acts as the user. It then has no `fix`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub credential: bool,
+    /// Whether programs try this as a matter of course, and mostly do well without it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub routine: bool,
+}
+
+impl Denial {
+    /// One attempt.
+    pub fn new(kind: DenialKind, target: impl Into<String>, rule: impl Into<String>) -> Self {
+        Self {
+            kind,
+            target: target.into(),
+            rule: rule.into(),
+            count: 1,
+            fix: None,
+            operation: None,
+            credential: false,
+            routine: false,
+        }
+    }
+
+    /// A fork that failed because the tree had reached `limit` processes.
+    pub(crate) fn of_fork(limit: u32) -> Self {
+        let fix = Some(format!("--pids {}", u64::from(limit) * 2));
+        Self { fix, ..Self::new(DenialKind::Pids, "fork", format!("limits.pids is {limit}")) }
+    }
+
+    /// A real attempt says more than the look that came before it.
+    pub(crate) fn outweighs(&self, earlier: &Self) -> bool {
+        earlier.operation == Some(Operation::Look) && self.operation != earlier.operation
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Schema {
+    #[serde(rename = "sandbox-report-v1")]
+    V1,
+}
+
+/// What happened in a run. It serializes as `sandbox-report-v1`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    schema: Schema,
+    /// The backend that ran the command, or tried to execute it.
+    pub backend: Option<String>,
+    /// Why the run ended.
+    pub termination: Termination,
+    /// The command's exit code, if it exited.
+    pub exit_code: Option<i32>,
+    /// The signal that ended the command, if one did.
+    pub signal: Option<i32>,
+    /// Why the command never started.
+    pub error: Option<Error>,
+    /// From the command's start to the end of its tree.
+    pub wall_ms: f64,
+    /// User and system time of the whole tree, where the backend can tell.
+    pub cpu_ms: Option<f64>,
+    /// The peak memory of the whole tree, where the backend can tell.
+    pub peak_memory_bytes: Option<u64>,
+    /// Whether output past `limits.max_output` was dropped.
+    pub output_truncated: bool,
+    /// How well each promise of the policy was kept.
+    #[serde(flatten)]
+    pub guarantees: Guarantees,
+    /// What was denied, in the order first seen.
+    pub denials: Vec<Denial>,
+    /// The kinds of denial that were watched for.
+    pub observed: Vec<DenialKind>,
+    /// What else the caller should know.
+    pub warnings: Vec<String>,
+}
+
+impl Report {
+    pub(crate) fn new(termination: Termination) -> Self {
+        Self {
+            schema: Schema::V1,
+            backend: None,
+            termination,
+            exit_code: None,
+            signal: None,
+            error: None,
+            wall_ms: 0.0,
+            cpu_ms: None,
+            peak_memory_bytes: None,
+            output_truncated: false,
+            guarantees: Guarantees::default(),
+            denials: Vec::new(),
+            observed: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Whether the command exited by itself with code 0.
+    pub fn success(&self) -> bool {
+        self.termination == Termination::Exited && self.exit_code == Some(0)
+    }
+
+    /// The status that `sandbox-runner` exits with for this run.
+    pub fn exit_status(&self) -> i32 {
+        match self.termination {
+            Termination::NotStarted => self.error.as_ref().map_or(125, Error::exit_status),
+            Termination::TimedOut => 124,
+            Termination::Exited | Termination::Signaled => {
+                self.exit_code.or(self.signal.map(|signal| 128 + signal)).unwrap_or(125)
+            }
+            _ => 137,
+        }
+    }
+}
+
+/// The report of a run that was refused.
+impl From<Error> for Report {
+    fn from(mut error: Error) -> Self {
+        Self {
+            backend: error.backend.take(),
+            error: Some(error),
+            ..Self::new(Termination::NotStarted)
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The result of resolving: everything that a backend needs to know, as plain data.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use sandbox_env::Verdict;
+use sandbox_policy::{Access, Effective, PathRules};
+
+use super::BindMount;
+use super::mount_plan::MountPlan;
+use crate::model::RootFs;
+
+/// A command and its policy, resolved against this host. Its paths are absolute and hold no symlink.
+pub struct Job {
+    pub(super) policy: Effective,
+    pub(super) program: OsString,
+    pub(super) args: Vec<OsString>,
+    pub(super) variables: BTreeMap<OsString, OsString>,
+    /// Why each environment variable was passed or dropped.
+    pub(crate) verdicts: Vec<Verdict>,
+    pub(crate) root_fs: RootFs,
+    pub(super) workspace: Option<PathBuf>,
+    pub(super) cwd: PathBuf,
+    pub(crate) home: Option<PathBuf>,
+    /// The workspace of the `scratch` preset, which does not exist yet.
+    pub(crate) scratch: Option<PathBuf>,
+    #[cfg(unix)]
+    pub(crate) cache: Option<super::Cache>,
+    #[cfg(unix)]
+    pub(crate) repositories: Vec<super::git::Repository>,
+    pub(super) rules: PathRules,
+    /// Each existing path whose access differs from that of its directory, parents first.
+    pub(crate) regions: Vec<Region>,
+    /// The paths that are granted or bind-mounted. Globs are expanded only within them.
+    pub(crate) granted_roots: BTreeSet<PathBuf>,
+    /// The indexes of the restrictions that a new file could match: globs, and absent paths.
+    pub(crate) unbound_rules: Vec<usize>,
+    /// The symlinks that lead to granted paths, each with its target.
+    pub(crate) symlinks: Vec<(PathBuf, PathBuf)>,
+    /// The symlinks that lead to denied or protected paths. The command must not replace them.
+    pub(crate) protected_symlinks: Vec<PathBuf>,
+    /// The policy's `filesystem.mounts`, by target, parents first.
+    pub(crate) bind_mounts: Vec<BindMount>,
+    /// The host's Unix sockets that the command may connect to.
+    pub(crate) sockets: Vec<PathBuf>,
+    /// The paths above as mounts, for the backends that have a mount namespace.
+    pub(crate) mounts: MountPlan,
+    /// Whether the command runs unconfined so that a policy can be learnt from it.
+    pub(crate) is_learning: bool,
+    /// Lines for the report.
+    pub(crate) warnings: Vec<String>,
+    /// Lines for the report that the user also sees at once.
+    pub(crate) notices: Vec<String>,
+}
+
+/// A path, and the access to everything beneath it that no deeper region covers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Region {
+    pub path: PathBuf,
+    pub access: Access,
+    pub is_dir: bool,
+}
+
+/// The user and group of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Owner {
+    pub user: u32,
+    pub group: u32,
+}
+
+impl Job {
+    /// The policy, with its paths as written.
+    pub fn policy(&self) -> &Effective {
+        &self.policy
+    }
+
+    /// A path, or a name to look up on the command's `PATH`.
+    pub fn program(&self) -> &OsStr {
+        &self.program
+    }
+
+    /// The program's arguments.
+    pub fn args(&self) -> &[OsString] {
+        &self.args
+    }
+
+    /// The command's whole environment when the backend of this name runs it.
+    pub fn environment(&self, backend: &str) -> BTreeMap<OsString, OsString> {
+        let mut variables = self.variables.clone();
+        variables.insert("SANDBOX_BACKEND".into(), backend.into());
+        variables
+    }
+
+    /// The workspace, if there is one.
+    pub fn workspace(&self) -> Option<&Path> {
+        self.workspace.as_deref()
+    }
+
+    /// The command's working directory.
+    pub fn cwd(&self) -> &Path {
+        &self.cwd
+    }
+
+    /// The rules for the host's paths, with symlinks resolved and globs expanded.
+    pub fn rules(&self) -> &PathRules {
+        &self.rules
+    }
+
+    pub(crate) fn access(&self, path: &Path) -> Access {
+        self.rules.decide(path).access
+    }
+
+    /// The owner of a writable workspace that is not root's. Root without capabilities could not
+    /// write there, so a command that root starts runs as this user.
+    #[cfg(unix)]
+    pub(crate) fn non_root_owner(&self) -> Option<Owner> {
+        use std::os::unix::fs::MetadataExt;
+        let workspace = self.workspace().filter(|it| self.access(it) == Access::Write)?;
+        let found = workspace.metadata().ok()?;
+        (found.uid() != 0).then(|| Owner { user: found.uid(), group: found.gid() })
+    }
+
+    /// Whether the job is granted a lasting cache that does not exist yet.
+    pub(crate) fn needs_new_cache(&self) -> bool {
+        #[cfg(unix)]
+        return self.cache.as_ref().is_some_and(|cache| !cache.exists);
+        #[cfg(not(unix))]
+        false
+    }
+
+    /// Sets an environment variable, unless the policy sets it.
+    pub(super) fn set_default(&mut self, name: &str, path: PathBuf) {
+        if !self.policy_sets(name) {
+            self.variables.insert(name.into(), path.into());
+        }
+    }
+
+    pub(crate) fn policy_sets(&self, variable: &str) -> bool {
+        self.policy.env().set.contains_key(OsStr::new(variable))
+    }
+}
+
+// Arguments and environment variables may be secret.
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("program", &self.program).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,210 @@
+//! Finds the home, the workspace and the working directory, and the other paths that are no rules.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use sandbox_policy::internal::SYSTEM_PATHS;
+use sandbox_policy::{Access, Effective, PathRule, Places, Preset, RuleKind, printable};
+
+use super::path_rules::Layer;
+use super::symlinks::SymlinkResolver;
+use super::{Job, TEMPORARY_DIRECTORIES, temporary};
+use crate::Error;
+use crate::model::RootFs;
+use crate::model::hints::shell_quote;
+
+pub(super) struct Found {
+    pub places: Places,
+    pub current: PathBuf,
+    pub scratch: Option<PathBuf>,
+    /// The links on the way to the home and the workspaces.
+    pub links: Vec<(PathBuf, PathBuf)>,
+    pub notices: Vec<String>,
+}
+
+pub(super) fn find(
+    policy: &Effective,
+    root_fs: RootFs,
+    variables: BTreeMap<OsString, OsString>,
+    resolver: &mut SymlinkResolver,
+) -> Result<Found, Error> {
+    let scratch = (policy.preset() == Preset::Scratch).then(temporary::new_run_directory);
+    scratch.iter().for_each(|path| resolver.assume_directory(path));
+    let (mut links, mut notices) = (Vec::new(), Vec::new());
+    let mut resolve = |path: &Path| {
+        let found = resolver.find(path);
+        links.extend(found.links);
+        (found.path, found.is_dir)
+    };
+    let current = match std::env::current_dir() {
+        Ok(current) => current,
+        Err(_) if policy.no_workspace() || policy.workspace().is_some_and(Path::is_absolute) => {
+            PathBuf::from("/")
+        }
+        Err(error) => {
+            return Err(Error::setup(
+                "find the current directory (name one with --workspace)",
+                error,
+            ));
+        }
+    };
+
+    let mut places = Places::default();
+    let home = variables.get(OsStr::new("HOME")).map(PathBuf::from).or_else(std::env::home_dir);
+    let home = home.filter(|home| home.is_absolute()).map(|home| resolve(&home).0);
+    places.home = home.filter(|home| home.parent().is_some());
+    places.system = root_fs != RootFs::Image;
+    places.base.clone_from(&current);
+    places.variables = variables;
+
+    places.workspaces.extend(scratch.clone());
+    let mut named = |places: &Places, written: &Path| match resolve(&places.absolute(written)?) {
+        (path, Some(true)) => Ok(path),
+        (path, _) => Err(Error::policy(format!(
+            "the workspace {} is not a directory that exists; create it, or name another",
+            printable(path)
+        ))),
+    };
+    let too_wide = too_wide(&current, places.home.as_deref());
+    if let Some(workspace) = policy.workspace() {
+        places.base = named(&places, workspace)?;
+        places.workspaces.push(places.base.clone());
+    } else if scratch.is_some() || policy.no_workspace() {
+    } else if let Some(what) = too_wide.filter(|_| policy.preset() != Preset::Unconfined) {
+        notices.push(format!(
+            "the current directory {} is {what}, so it grants nothing; run from a project's \
+             directory, or name one with --workspace",
+            printable(&current)
+        ));
+    } else {
+        places.workspaces.push(current.clone());
+    }
+    for root in policy.workspace_roots() {
+        places.workspaces.push(named(&places, root)?);
+    }
+    // The name by which the caller's shell knows the workspace keeps working.
+    let shown = places.variables.get(OsStr::new("PWD")).map(Path::new);
+    let shown =
+        shown.filter(|shown| shown.is_absolute() && *shown != current).map(|it| resolver.find(it));
+    links.extend(shown.filter(|found| found.path == current).into_iter().flat_map(|it| it.links));
+    Ok(Found { places, current, scratch, links, notices })
+}
+
+/// Why standing in this directory cannot mean that it is to be granted.
+fn too_wide(directory: &Path, home: Option<&Path>) -> Option<&'static str> {
+    if directory.parent().is_none() || home.is_some_and(|home| home.starts_with(directory)) {
+        return Some("the home or above it");
+    }
+    let is_kernel = ["/dev", "/proc", "/sys"].iter().any(|it| directory.starts_with(it));
+    (is_kernel && !directory.starts_with("/dev/shm")).then_some("the kernel's")
+}
+
+/// Makes each variable that is declared a path absolute, and gives the rules that grant them.
+pub(super) fn path_variables(
+    policy: &Effective,
+    places: &Places,
+    variables: &mut BTreeMap<OsString, OsString>,
+) -> Result<Vec<PathRule>, Error> {
+    let mut rules = Vec::new();
+    for name in &policy.env().paths {
+        let Some(value) = variables.get_mut(name).filter(|it| !it.is_empty()) else {
+            continue;
+        };
+        // The caller wrote it, so it starts at the caller's directory.
+        let from_here =
+            || std::path::absolute(&*value).ok().filter(|_| !Path::new(value).starts_with("~"));
+        let path = places.absolute(&from_here().unwrap_or_else(|| PathBuf::from(&*value)))?;
+        rules.push(Layer::Granted.rule(
+            &path,
+            RuleKind::Read,
+            format!("env.paths {}", printable(name)),
+        ));
+        *value = path.into();
+    }
+    Ok(rules)
+}
+
+/// Gives the sockets that may be reached, and adds the rules that show them.
+pub(super) fn sockets(
+    policy: &Effective,
+    places: &Places,
+    resolver: &mut SymlinkResolver,
+    rules: &mut Vec<PathRule>,
+) -> Result<Vec<PathBuf>, Error> {
+    let resolve = |written: &PathBuf| {
+        let path = places.absolute(written)?;
+        let found = resolver.find(&path);
+        #[cfg(unix)]
+        if !found
+            .path
+            .metadata()
+            .is_ok_and(|it| std::os::unix::fs::FileTypeExt::is_socket(&it.file_type()))
+        {
+            return Err(Error::policy(format!(
+                "{} is not a Unix socket; start its server first, or take it out of \
+                 network.unix_sockets (--allow-socket)",
+                printable(path)
+            )));
+        }
+        rules.push(Layer::Granted.rule(&path, RuleKind::Read, "network.unix_sockets"));
+        Ok(found.path)
+    };
+    policy.unix_sockets().iter().map(resolve).collect()
+}
+
+pub(super) fn check_sockets(job: &Job) -> Result<(), Error> {
+    for socket in &job.sockets {
+        let decision = job.rules().decide(socket);
+        if let (Access::None, Some(rule)) = (decision.access, decision.rule) {
+            let socket = printable(socket);
+            return Err(Error::policy(format!(
+                "the socket {socket} is allowed, but hidden by {rule}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// `job.cwd()` is still the caller's directory.
+pub(super) fn working_directory(
+    job: &Job,
+    places: &Places,
+    resolver: &mut SymlinkResolver,
+) -> Result<PathBuf, Error> {
+    let Some(written) = job.policy().cwd() else {
+        let current = job.cwd();
+        let in_workspace = places.workspaces.iter().any(|root| current.starts_with(root));
+        // With no workspace it stays where it is, in an empty stand-in if that is hidden: a command
+        // meant for one directory must not run in another.
+        let elsewhere = job.workspace().filter(|_| !in_workspace || job.scratch.is_some());
+        return Ok(elsewhere.unwrap_or(current).into());
+    };
+    let path = places.absolute(written)?;
+    if job.bind_mounts.iter().any(|mount| path.starts_with(&mount.target)) {
+        return Ok(path);
+    }
+    let found = resolver.find(&path);
+    // Only the container can tell whether its image has that directory.
+    let may_be_images =
+        found.is_dir.is_none() || SYSTEM_PATHS.iter().any(|it| path.starts_with(it));
+    if job.root_fs == RootFs::Image && job.access(&found.path) == Access::None && may_be_images {
+        return Ok(path);
+    }
+    let shown = printable(&path);
+    if found.is_dir != Some(true) {
+        return Err(Error::policy(format!(
+            "the working directory {shown} is not a directory that exists"
+        )));
+    }
+    let always_there =
+        TEMPORARY_DIRECTORIES.iter().chain(&["/"]).any(|it| found.path == Path::new(it));
+    if job.access(&found.path) == Access::None && !always_there && job.root_fs != RootFs::Unconfined
+    {
+        return Err(Error::policy(format!(
+            "the working directory {shown} is hidden, and --cwd grants nothing; add `--read {}`",
+            shell_quote(&found.path)
+        )));
+    }
+    Ok(found.path)
+}

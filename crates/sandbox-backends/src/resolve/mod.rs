@@ -1,0 +1,145 @@
+//! Resolves a command and its policy against this host: what exists, and where symlinks lead.
+//!
+//! This layer only reads. Directories that a run needs are named here, and made by `workspace`.
+
+mod bind_mounts;
+#[cfg(unix)]
+mod caches;
+#[cfg(unix)]
+pub(crate) mod git;
+pub(crate) mod globs;
+mod job;
+mod learning;
+mod locations;
+pub(crate) mod mount_plan;
+mod path_access;
+mod path_rules;
+mod program;
+mod promises;
+mod symlinks;
+pub(crate) mod temporary;
+mod untrusted_symlinks;
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use sandbox_policy::Access;
+
+use crate::Error;
+use crate::model::{Invocation, RootFs};
+pub(crate) use bind_mounts::BindMount;
+#[cfg(unix)]
+pub(crate) use caches::Cache;
+pub use job::Job;
+pub(crate) use job::{Owner, Region};
+use mount_plan::MountPlan;
+pub(crate) use path_access::{FileKind, ResolvedPath};
+use symlinks::SymlinkResolver;
+pub(crate) use temporary::TEMPORARY_DIRECTORIES;
+
+/// What a job depends on besides the invocation and the host.
+#[derive(Clone, Copy)]
+pub(crate) struct Options<'a> {
+    /// What the backend that the policy names gives the command.
+    pub root_fs: RootFs,
+    /// Whether the workspace may have a lasting cache.
+    pub use_cache: bool,
+    /// For a run that a policy is learnt from: the job of the same command when it is confined.
+    pub learning_for: Option<&'a Job>,
+}
+
+pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Result<Job, Error> {
+    let (policy, root_fs) = (invocation.policy, options.root_fs);
+    let parent: BTreeMap<_, _> = match invocation.environment {
+        Some(variables) => variables.iter().cloned().collect(),
+        None => std::env::vars_os().collect(),
+    };
+    let filtered = sandbox_env::filter(parent.clone(), policy.env());
+    let filtered = if root_fs == RootFs::Image { filtered.for_image() } else { filtered };
+    let verdicts = filtered.verdicts().to_vec();
+    let mut variables = filtered.into_variables();
+    program::check_text(invocation.program, invocation.args, &variables)?;
+
+    let resolver = &mut SymlinkResolver::default();
+    let found = locations::find(policy, root_fs, parent, resolver)?;
+    let places = &found.places;
+    let mut written = policy.path_rules(places)?.into_rules();
+    if options.learning_for.is_some() {
+        learning::grant_everything(&mut written);
+    }
+    written.extend(locations::path_variables(policy, places, &mut variables)?);
+    let sockets = locations::sockets(policy, places, resolver, &mut written)?;
+    #[cfg(unix)]
+    let repositories = git::add_rules(&places.workspaces, &mut written);
+    #[cfg(unix)]
+    let cache = (options.use_cache && caches::applies(policy, root_fs))
+        .then(|| caches::plan(policy, places, resolver, &mut written))
+        .flatten();
+    let sources = bind_mounts::sources(policy, places, resolver)?;
+    let bound = path_rules::bind(policy, places, written, &sources, resolver)?;
+
+    let mut job = Job {
+        policy: policy.clone(),
+        program: invocation.program.into(),
+        args: invocation.args.into(),
+        variables,
+        verdicts,
+        root_fs,
+        workspace: places.workspaces.first().cloned(),
+        cwd: found.current,
+        home: places.home.clone(),
+        scratch: found.scratch,
+        #[cfg(unix)]
+        cache,
+        #[cfg(unix)]
+        repositories,
+        bind_mounts: bind_mounts::resolve(sources, &bound.rules, resolver)?,
+        regions: path_rules::regions(&bound.rules, resolver),
+        rules: bound.rules,
+        granted_roots: bound.granted_roots,
+        unbound_rules: bound.unbound_rules,
+        symlinks: [found.links, bound.links].concat(),
+        protected_symlinks: bound.protected_symlinks,
+        sockets,
+        mounts: MountPlan::default(),
+        is_learning: options.learning_for.is_some(),
+        warnings: bound.warnings,
+        notices: found.notices.into_iter().chain(policy.notes().iter().cloned()).collect(),
+    };
+    job.cwd = locations::working_directory(&job, places, resolver)?;
+    locations::check_sockets(&job)?;
+    job.mounts = MountPlan::new(&job);
+    #[cfg(unix)]
+    caches::redirect_tools(&mut job, places);
+    set_sandbox_variables(&mut job);
+    if policy.image().is_some() && root_fs != RootFs::Image {
+        job.warnings.push("the image is not used; `--backend docker` or `podman` would".into());
+    }
+    if let Some(confined) = options.learning_for {
+        learning::use_variables_of(&mut job, confined);
+    }
+    Ok(job)
+}
+
+/// Sets `HOME`, `TMPDIR` and `SANDBOX_WORKSPACE` to what the command can use.
+fn set_sandbox_variables(job: &mut Job) {
+    let unusable = |directory: &OsString| job.access(Path::new(directory)) != Access::Write;
+    let tmpdir = OsStr::new("TMPDIR");
+    if job.variables.get(tmpdir).is_some_and(unusable) && !job.policy_sets("TMPDIR") {
+        job.variables.remove(tmpdir);
+    }
+    if let Some(scratch) = job.scratch.clone() {
+        ["HOME", "TMPDIR"].into_iter().for_each(|name| job.set_default(name, scratch.clone()));
+    }
+    match &job.workspace {
+        Some(workspace) => job.variables.insert("SANDBOX_WORKSPACE".into(), workspace.into()),
+        // The value that an outer sandbox set would mislead the command.
+        None => job.variables.remove(OsStr::new("SANDBOX_WORKSPACE")),
+    };
+}
+
+/// Replaces the prefix `from` of `path` with `to`.
+pub(crate) fn rebase(path: &Path, from: &Path, to: &Path) -> PathBuf {
+    to.components().chain(path.components().skip(from.components().count())).collect()
+}

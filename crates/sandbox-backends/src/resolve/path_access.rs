@@ -1,0 +1,188 @@
+//! Paths as the command sees them: where they lead, what it may do there, and what would allow more.
+
+use std::path::{Component, Path, PathBuf};
+
+use sandbox_policy::internal::looks_secret;
+use sandbox_policy::{Access, PathRule, PathRules, RuleKind, printable};
+
+use super::path_rules::Layer;
+use super::symlinks::MAX_LINKS;
+use super::{BindMount, Job, Region};
+use crate::model::hints::{NO_RULE, path_flag};
+
+/// What stands under one name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum FileKind {
+    Directory,
+    File,
+    Symlink(PathBuf),
+    Absent,
+}
+
+impl FileKind {
+    /// What the host has at `path`.
+    pub fn at(path: &Path) -> Self {
+        match path.symlink_metadata() {
+            Ok(found) if found.is_dir() => Self::Directory,
+            Ok(found) if found.is_symlink() => path.read_link().map_or(Self::Absent, Self::Symlink),
+            Ok(_) => Self::File,
+            Err(_) => Self::Absent,
+        }
+    }
+}
+
+/// Where a path would lead if nothing were hidden.
+#[derive(Clone, Debug)]
+pub(crate) struct ResolvedPath {
+    /// Free of links as far as it exists.
+    pub path: PathBuf,
+    pub entry: FileKind,
+    /// Whether the directory that would hold it exists.
+    pub has_directory: bool,
+    /// Whether a name on the way is hidden, so that the command does not get there.
+    pub hidden: bool,
+    /// The path by way of the first hidden link. A grant has to name this to show the link.
+    pub by_link: Option<PathBuf>,
+}
+
+impl ResolvedPath {
+    /// Follows an absolute path. `look` says what is at a path that holds no link, and whether that
+    /// is hidden.
+    pub fn find(
+        path: &Path,
+        follow_last: bool,
+        mut look: impl FnMut(&Path) -> (FileKind, bool),
+    ) -> Self {
+        let mut way = Self {
+            path: PathBuf::new(),
+            entry: FileKind::Directory,
+            has_directory: true,
+            hidden: false,
+            by_link: None,
+        };
+        let mut ahead = path.to_owned();
+        for _ in 0..=MAX_LINKS {
+            match way.walk_to_link(&ahead, follow_last, &mut look) {
+                Some(after_link) => ahead = after_link,
+                None => return way,
+            }
+        }
+        Self { entry: FileKind::Absent, has_directory: false, ..way }
+    }
+
+    /// Gives what lies ahead after the first link, if there is one to follow.
+    fn walk_to_link(
+        &mut self,
+        ahead: &Path,
+        follow_last: bool,
+        look: &mut impl FnMut(&Path) -> (FileKind, bool),
+    ) -> Option<PathBuf> {
+        let mut components = ahead.components();
+        while let Some(component) = components.next() {
+            self.has_directory = self.entry == FileKind::Directory;
+            match component {
+                Component::CurDir => continue,
+                Component::ParentDir => drop(self.path.pop()),
+                name_or_root => self.path.push(name_or_root),
+            }
+            if !self.has_directory {
+                self.entry = FileKind::Absent;
+            } else if let Component::Normal(_) = component {
+                let (entry, hidden) = look(&self.path);
+                self.hidden |= hidden;
+                let rest = components.clone();
+                match entry {
+                    FileKind::Symlink(target) if follow_last || rest.clone().next().is_some() => {
+                        if hidden && self.by_link.is_none() {
+                            self.by_link =
+                                Some(self.path.components().chain(rest.clone()).collect());
+                        }
+                        self.path.pop();
+                        return Some(target.components().chain(rest).collect());
+                    }
+                    entry => self.entry = entry,
+                }
+            }
+        }
+        None
+    }
+
+    /// The name by which a grant or a report should know it.
+    pub fn name(&self) -> &Path {
+        self.by_link.as_deref().unwrap_or(&self.path)
+    }
+}
+
+/// Each path here is one that the command uses, absolute and free of links.
+impl Job {
+    pub(crate) fn bind_mount_at(&self, path: &Path) -> Option<&BindMount> {
+        self.bind_mounts.iter().rfind(|mount| path.starts_with(&mount.target))
+    }
+
+    pub(crate) fn host_path_of(&self, path: &Path) -> PathBuf {
+        self.bind_mount_at(path).map_or_else(|| path.into(), |mount| mount.source_of(path))
+    }
+
+    /// What the command may do there. Rules bind what existed at launch, so for a name that is made
+    /// during the run this can be more than the rules say.
+    pub(crate) fn enforced_access(&self, path: &Path) -> Access {
+        match self.bind_mount_at(path) {
+            Some(mount) => access_among(&mount.regions, &mount.source_of(path)),
+            None => access_among(&self.regions, path),
+        }
+    }
+
+    /// The rule that decides, in words.
+    pub(crate) fn reason(&self, path: &Path) -> String {
+        let host = self.host_path_of(path);
+        let rule = self.rules.decide(&host).rule;
+        match self.bind_mount_at(path) {
+            Some(mount) if !rule.is_some_and(|it| restricts_within(it, mount)) => {
+                let how =
+                    if self.enforced_access(path) == Access::Write { "" } else { "read-only " };
+                format!("{how}mount of {}", printable(&mount.source))
+            }
+            _ => rule.map_or_else(|| NO_RULE.into(), ToString::to_string),
+        }
+    }
+
+    pub(crate) fn is_credential(&self, path: &Path) -> bool {
+        let rule = self.rules.decide(&self.host_path_of(path)).rule;
+        rule.is_some_and(PathRule::is_credential) || looks_secret(path)
+    }
+
+    /// The flag that gives `access` to `path` by granting `granted`, which is that path or its
+    /// directory, under the name `name`. There is none where a rule would not yield to it.
+    pub(crate) fn flag_for(
+        &self,
+        path: &Path,
+        access: Access,
+        granted: &Path,
+        name: &Path,
+    ) -> Option<String> {
+        let host = self.host_path_of(path);
+        let kind = if access == Access::Write { RuleKind::Write } else { RuleKind::Read };
+        let mount = self.bind_mount_at(path);
+        let grant = mount.map_or(granted, |mount| &mount.source);
+        let covering = self.rules.rules().iter().filter(|rule| host.starts_with(&rule.path));
+        let with_grant: PathRules =
+            covering.cloned().chain([Layer::Granted.rule(grant, kind, "")]).collect();
+        if with_grant.decide(&host).access < access || self.is_credential(path) {
+            return None;
+        }
+        let Some(BindMount { source, target, .. }) = mount else {
+            return path_flag(&format!("--{kind}"), name).filter(|_| granted.parent().is_some());
+        };
+        path_flag("--mount", Path::new(&format!("{}:{}:rw", source.to_str()?, target.to_str()?)))
+    }
+}
+
+fn restricts_within(rule: &PathRule, mount: &BindMount) -> bool {
+    !rule.kind.is_grant() && rule.path.starts_with(&mount.source)
+}
+
+/// Regions are sorted, so the cost does not grow with a glob's matches.
+fn access_among(regions: &[Region], path: &Path) -> Access {
+    let region = |path: &Path| regions.binary_search_by(|it| it.path.as_path().cmp(path)).ok();
+    path.ancestors().find_map(region).map_or(Access::None, |at| regions[at].access)
+}

@@ -1,0 +1,245 @@
+//! Binds a policy's path rules to what exists on this host.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sandbox_policy::{Access, Effective, PathRule, PathRules, Places, Preset, RuleKind, printable};
+
+use super::bind_mounts::Source;
+use super::symlinks::{Found, SymlinkResolver};
+use super::untrusted_symlinks::UntrustedSymlinks;
+use super::{Region, TEMPORARY_DIRECTORIES, globs};
+use crate::Error;
+
+/// The layers of the rules that no policy writes.
+#[derive(Clone, Copy)]
+pub(super) enum Layer {
+    /// What the sandbox keeps to itself under any policy.
+    BuiltIn,
+    /// Grants that follow from other keys. Every deny beats them.
+    Granted,
+    /// Protections that nothing lifts.
+    Fixed,
+}
+
+impl Layer {
+    pub fn rule(
+        self,
+        path: impl Into<PathBuf>,
+        kind: RuleKind,
+        why: impl Into<Arc<str>>,
+    ) -> PathRule {
+        PathRule::new(path, kind, u32::MAX - self as u32, why)
+    }
+}
+
+pub(super) fn is_built_in(rule: &PathRule) -> bool {
+    rule.layer == u32::MAX - Layer::BuiltIn as u32
+}
+
+pub(super) struct Bound {
+    pub rules: PathRules,
+    pub links: Vec<(PathBuf, PathBuf)>,
+    pub protected_symlinks: Vec<PathBuf>,
+    pub warnings: Vec<String>,
+    pub granted_roots: BTreeSet<PathBuf>,
+    pub unbound_rules: Vec<usize>,
+}
+
+pub(super) fn bind(
+    policy: &Effective,
+    places: &Places,
+    mut written: Vec<PathRule>,
+    sources: &[Source],
+    resolver: &mut SymlinkResolver,
+) -> Result<Bound, Error> {
+    let at_sources: Vec<_> = sources.iter().flat_map(|source| source.rebase(&written)).collect();
+    written.extend(at_sources);
+    written.extend(built_in(policy, &written));
+    let (grants, restrictions): (Vec<_>, Vec<_>) =
+        written.into_iter().partition(|it| it.kind.is_grant());
+
+    let (mut links, mut warnings) = (Vec::new(), Vec::new());
+    let existing = existing(grants, resolver, &mut warnings);
+    let writable = existing.iter().filter(|(rule, _)| rule.kind == RuleKind::Write);
+    let mounted = sources.iter().filter(|it| !it.read_only).map(|it| &it.path);
+    let writable = writable.map(|(_, found)| &found.path).chain(mounted).chain(&places.workspaces);
+    let untrusted =
+        UntrustedSymlinks { writable: writable.cloned().collect(), restrictions: &restrictions };
+    check_other_grants(policy, places, sources, &untrusted, resolver)?;
+    let mut grants = Vec::new();
+    for (mut rule, found) in existing {
+        match untrusted.check(&rule, &found, resolver) {
+            Err(_) if rule.preset => continue,
+            checked => checked?,
+        }
+        rule.path = found.path;
+        links.extend(found.links);
+        grants.push(rule);
+    }
+
+    let roots = grants.iter().map(|rule| &rule.path).chain(sources.iter().map(|it| &it.path));
+    let mut binder = Restrictions {
+        granted_roots: roots.cloned().collect(),
+        unbound_rules: Vec::new(),
+        rules: grants,
+        links: Vec::new(),
+        resolver,
+    };
+    restrictions.into_iter().for_each(|rule| binder.bind(rule));
+    let Restrictions { rules, links: guarded, granted_roots, unbound_rules, .. } = binder;
+
+    // `/var/run` and `/tmp` may be links themselves, and must lead where they do on the host.
+    let (built_in, guarded): (Vec<_>, Vec<_>) =
+        guarded.into_iter().partition(|(built_in, _)| *built_in);
+    links.extend(built_in.into_iter().map(|(_, link)| link));
+    let protected_symlinks = guarded.into_iter().map(|(_, (link, _))| link).collect();
+    Ok(Bound {
+        rules: rules.into_iter().collect(),
+        links,
+        protected_symlinks,
+        warnings,
+        granted_roots,
+        unbound_rules,
+    })
+}
+
+/// The boundaries of these rules that exist.
+pub(super) fn regions(rules: &PathRules, resolver: &SymlinkResolver) -> Vec<Region> {
+    let existing = |(path, access): (PathBuf, Access)| {
+        Some(Region { is_dir: resolver.is_dir(&path)?, path, access })
+    };
+    rules.boundaries().into_iter().filter_map(existing).collect()
+}
+
+fn built_in(policy: &Effective, written: &[PathRule]) -> Vec<PathRule> {
+    let guard = |path: &str, why: &'static str| {
+        let mut rule = Layer::BuiltIn.rule(path, RuleKind::Deny, why);
+        rule.guard = true;
+        rule
+    };
+    let writable = |path: &str| {
+        written.iter().any(|it| it.kind == RuleKind::Write && Path::new(path).starts_with(&it.path))
+    };
+    let private = TEMPORARY_DIRECTORIES.iter().filter(|directory| !writable(directory));
+    let mut rules: Vec<_> =
+        private.map(|it| guard(it, "temporary directories are private")).collect();
+    rules.push(guard("/dev", "/dev holds only harmless devices"));
+    if policy.preset() != Preset::Unconfined {
+        rules.extend(["/run", "/var/run"].map(|it| guard(it, "the host's sockets are hidden")));
+    }
+    if cfg!(target_os = "linux") {
+        rules.push(Layer::BuiltIn.rule("/proc", RuleKind::Read, "the sandbox's own /proc"));
+        let kernel =
+            |path| Layer::BuiltIn.rule(path, RuleKind::DenyWrite, "the kernel is read-only");
+        rules.extend(["/proc", "/sys"].map(kernel));
+    }
+    // These are often links into /run or /mnt, which are hidden.
+    for file in ["/etc/resolv.conf", "/etc/hosts", "/etc/localtime"] {
+        if let Some(system) = written.iter().find(|it| it.preset && it.path == Path::new("/etc")) {
+            let mut rule = system.clone();
+            rule.path = file.into();
+            rules.push(rule);
+        }
+    }
+    // A link on the way to one must stay too, or the next run would read another file.
+    let names = policy.file_names().iter().filter_map(|name| std::path::absolute(name).ok());
+    let names = names.filter(|name| !policy.files().contains(name));
+    let files = policy.files().iter().cloned().chain(names);
+    rules.extend(files.map(|it| Layer::Fixed.rule(it, RuleKind::DenyWrite, "a policy file")));
+    rules
+}
+
+/// The grants that exist, each with where it leads.
+fn existing(
+    grants: Vec<PathRule>,
+    resolver: &mut SymlinkResolver,
+    warnings: &mut Vec<String>,
+) -> Vec<(PathRule, Found)> {
+    let mut existing = Vec::new();
+    for rule in grants {
+        match resolver.find(&rule.path) {
+            found if found.is_dir.is_some() => existing.push((rule, found)),
+            _ if rule.preset || is_built_in(&rule) => {}
+            _ => warnings.push(format!(
+                "{} does not exist, so {rule} grants nothing",
+                printable(&rule.path)
+            )),
+        }
+    }
+    existing
+}
+
+/// Roots and the sources of mounts are grants too, though no rules.
+fn check_other_grants(
+    policy: &Effective,
+    places: &Places,
+    sources: &[Source],
+    untrusted: &UntrustedSymlinks<'_>,
+    resolver: &mut SymlinkResolver,
+) -> Result<(), Error> {
+    let mount_roots = if sources.is_empty() { &[] } else { policy.mount_roots() };
+    for (roots, kind, key) in [
+        (policy.workspace_roots(), RuleKind::Write, "filesystem.workspace_roots"),
+        (mount_roots, RuleKind::Read, "filesystem.mount_roots"),
+    ] {
+        for root in roots {
+            let grant = Layer::Granted.rule(places.absolute(root)?, kind, key);
+            untrusted.check(&grant, &resolver.find(&grant.path), resolver)?;
+        }
+    }
+    // A source may lead out of its directory: it has to end within a root.
+    sources.iter().try_for_each(|source| {
+        let grant = source.grant(&source.written);
+        untrusted.check_lifts_nothing(&grant, &resolver.find(&grant.path), resolver)
+    })
+}
+
+struct Restrictions<'a> {
+    rules: Vec<PathRule>,
+    /// Each with whether its rule is built in.
+    links: Vec<(bool, (PathBuf, PathBuf))>,
+    granted_roots: BTreeSet<PathBuf>,
+    unbound_rules: Vec<usize>,
+    resolver: &'a mut SymlinkResolver,
+}
+
+impl Restrictions<'_> {
+    fn bind(&mut self, mut rule: PathRule) {
+        let found = self.resolver.find(&rule.path);
+        self.links.extend(found.links.into_iter().map(|link| (is_built_in(&rule), link)));
+        rule.path = found.path;
+        if let Some(directory) = found.blocked_at {
+            // Its owner can open such a directory again from inside, so the rule takes in all of it.
+            let mut wider = rule.clone();
+            (wider.path, wider.glob) = (directory, None);
+            self.rules.push(wider);
+        }
+        if rule.glob.is_some() {
+            for matched in globs::expand(&rule, &self.granted_roots) {
+                let mut literal = rule.clone();
+                (literal.path, literal.glob) = (matched.path, None);
+                match matched.is_dir {
+                    Some(is_dir) => {
+                        self.resolver.learn(&literal.path, is_dir);
+                        self.rules.push(literal);
+                    }
+                    None => self.bind(literal),
+                }
+            }
+        }
+        if rule.glob.is_some() || found.is_dir.is_none() && self.could_be_created(&rule) {
+            self.unbound_rules.push(self.rules.len());
+        }
+        self.rules.push(rule);
+    }
+
+    /// Most of a preset's restrictions lie in the hidden home, where the command creates nothing.
+    fn could_be_created(&self, rule: &PathRule) -> bool {
+        // Comparing bytes is quick, and errs only towards checking the path after the run.
+        let path = rule.path.as_os_str().as_encoded_bytes();
+        let within = |root: &PathBuf| path.starts_with(root.as_os_str().as_encoded_bytes());
+        !rule.preset || self.granted_roots.iter().any(within)
+    }
+}

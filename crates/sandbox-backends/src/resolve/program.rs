@@ -1,0 +1,134 @@
+//! Where the program may be, and why it could not be executed.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use sandbox_policy::{Access, printable};
+
+use super::Job;
+use super::symlinks::SymlinkResolver;
+use crate::model::RootFs;
+use crate::model::hints::shell_quote;
+use crate::sys::shebang::Shebang;
+use crate::{Error, ErrorKind};
+
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+pub(super) fn check_text(
+    program: &OsStr,
+    args: &[OsString],
+    variables: &BTreeMap<OsString, OsString>,
+) -> Result<(), Error> {
+    let has_nul = |text: &OsStr| text.as_encoded_bytes().contains(&0);
+    let problem = if program.is_empty() {
+        "the program's name is empty".to_owned()
+    } else if has_nul(program) {
+        "the program's name holds a NUL".to_owned()
+    } else if let Some(index) = args.iter().position(|arg| has_nul(arg)) {
+        format!("argument {} holds a NUL", index + 1)
+    } else if let Some((name, _)) = variables.iter().find(|it| has_nul(it.0) || has_nul(it.1)) {
+        format!("the variable {} holds a NUL", printable(name))
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(ErrorKind::InvalidArgument, problem))
+}
+
+impl Job {
+    /// The paths to try in order, as `execvp` would with these variables.
+    pub(crate) fn candidates(&self, variables: &BTreeMap<OsString, OsString>) -> Vec<PathBuf> {
+        if self.program.as_encoded_bytes().iter().any(|byte| std::path::is_separator(*byte as char))
+        {
+            return vec![self.program.clone().into()];
+        }
+        let path = variables.get(OsStr::new("PATH")).map_or(DEFAULT_PATH.as_ref(), |it| &**it);
+        std::env::split_paths(path).map(|directory| directory.join(&self.program)).collect()
+    }
+
+    /// Explains a failed exec by what this host has.
+    pub(crate) fn exec_error(&self, cause: &io::Error) -> Error {
+        let program = printable(&self.program);
+        let cannot = |why: String| {
+            Error::new(ErrorKind::NotExecutable, format!("cannot execute {program}: {why}"))
+        };
+        let absent = || Error::new(ErrorKind::NotFound, format!("{program}: command not found"));
+        let denied = cause.kind() == io::ErrorKind::PermissionDenied;
+        if !denied && cause.kind() != io::ErrorKind::NotFound {
+            return cannot(cause.to_string());
+        }
+        let on_host =
+            |path: &PathBuf| self.host_path(&self.cwd.join(path)).filter(|path| path.exists());
+        let Some(path) = self.candidates(&self.variables).iter().find_map(on_host) else {
+            let in_image = self.root_fs == RootFs::Image;
+            return if denied && in_image { cannot(cause.to_string()) } else { absent() };
+        };
+        if let Some(way_out) = self.hiding(&path) {
+            let message = format!("{} exists, but {way_out}", printable(&path));
+            return Error::new(ErrorKind::NotFound, message);
+        }
+        match interpreter(&path).map(|it| (printable(&it), it.exists(), self.hiding(&it))) {
+            Some((name, ..)) if self.root_fs == RootFs::Image && !denied => {
+                cannot(format!("the image lacks its interpreter {name}"))
+            }
+            _ if self.root_fs == RootFs::Image && denied => cannot(cause.to_string()),
+            Some((name, true, Some(way_out))) => cannot(format!("it needs {name}, but {way_out}")),
+            Some((name, false, _)) if !denied => {
+                cannot(format!("its interpreter {name} does not exist"))
+            }
+            _ if denied => cannot(cause.to_string()),
+            _ => cannot("the loader that it names is missing or hidden".into()),
+        }
+    }
+
+    /// The host's path for one that the command uses. An image's own files have none.
+    fn host_path(&self, path: &Path) -> Option<PathBuf> {
+        for mount in self.bind_mounts.iter().rev() {
+            if let Ok(rest) = path.strip_prefix(&mount.target) {
+                return Some(mount.source.components().chain(rest.components()).collect());
+            }
+        }
+        let in_image = self.root_fs == RootFs::Image;
+        (!in_image || self.access(path) != Access::None).then(|| path.components().collect())
+    }
+
+    /// If the policy hides this path or a link on the way to it: says so, with the flag that helps.
+    fn hiding(&self, path: &Path) -> Option<String> {
+        let found = SymlinkResolver::default().find(path);
+        let mounted =
+            |path: &Path| self.bind_mounts.iter().any(|mount| path.starts_with(&mount.source));
+        let shown = |path: &Path| self.access(path) != Access::None || mounted(path);
+        let link_shown = |link: &(PathBuf, PathBuf)| shown(&link.0) || self.symlinks.contains(link);
+        if self.root_fs == RootFs::Unconfined
+            || shown(&found.path) && found.links.iter().all(link_shown)
+        {
+            return None;
+        }
+        Some(match self.rules.decide(&found.path).rule {
+            Some(rule) if !rule.guard && !rule.kind.is_grant() => format!("{rule} hides it"),
+            _ => {
+                // Its directory holds what it needs more often than not. The home holds too much.
+                let wide = |it: &Path| {
+                    self.home.as_ref().is_some_and(|home| home.starts_with(it))
+                        || super::TEMPORARY_DIRECTORIES
+                            .iter()
+                            .any(|directory| Path::new(directory).starts_with(it))
+                };
+                let directory = path.parent().filter(|it| !wide(it) && found.path == path);
+                // An interpreter needs the libraries of its installation, which a link may lead to.
+                let bin = found.path.parent().filter(|it| it.ends_with("bin"));
+                let prefix = bin.and_then(Path::parent).filter(|it| !wide(it));
+                let prefix = prefix.filter(|it| it.join("lib").is_dir() && shown(path));
+                let flag = shell_quote(prefix.or(directory).unwrap_or(path));
+                format!("the policy hides it; `--read {flag}` would show it")
+            }
+        })
+    }
+}
+
+/// What the `#!` line of a script names.
+fn interpreter(script: &Path) -> Option<PathBuf> {
+    script.is_file().then_some(())?;
+    Shebang::read(std::fs::File::open(script).ok()?).map(|line| line.interpreter)
+}

@@ -1,0 +1,72 @@
+//! Which guarantees a job's policy promises. A backend that lacks one of them is refused.
+
+use sandbox_policy::{Guarantee, NetworkMode, OnDenial, PathRule, Preset, RuleKind};
+
+use super::path_rules::is_built_in;
+use super::{Job, Region};
+
+type IsPromised = fn(&Job) -> bool;
+
+/// `Guarantee` is non-exhaustive, so a `match` here would need a wildcard and would pass over a new
+/// variant. The length of this table, and the assertion below, make a new one a compile error.
+const PROMISES: [(Guarantee, IsPromised); Guarantee::ALL.len()] = [
+    (Guarantee::FsRead, |job| confines(job) || has_rule(job, |it| it.kind == RuleKind::Deny)),
+    (Guarantee::FsWrite, |job| confines(job) || has_rule(job, |it| !it.kind.is_grant())),
+    (Guarantee::FsCarveOuts, |job| job.regions.iter().any(|region| is_carve_out(job, region))),
+    (Guarantee::Mounts, |job| !job.bind_mounts.is_empty()),
+    // Learning sees a host only if the connection passes through the managed network.
+    (Guarantee::Network, |job| job.is_learning || restricts_network(job)),
+    (Guarantee::UnixSockets, |job| !job.is_learning && confines(job)),
+    (Guarantee::Processes, confines),
+    (Guarantee::TreeKill, |_| true),
+    (Guarantee::Timeout, |job| job.policy.timeout().is_some()),
+    (Guarantee::Memory, |job| job.policy.memory().is_some()),
+    (Guarantee::Cpus, |job| job.policy.cpus().is_some()),
+    (Guarantee::Pids, |job| job.policy.pids().is_some()),
+];
+
+const _: () = {
+    let mut index = 0;
+    while index < PROMISES.len() {
+        assert!(PROMISES[index].0 as usize == index, "list each guarantee once, in its order");
+        index += 1;
+    }
+};
+
+impl Job {
+    pub(crate) fn promises(&self, guarantee: Guarantee) -> bool {
+        PROMISES[guarantee as usize].1(self)
+    }
+
+    /// Whether the command's connections go through the proxy. A network that is off needs no
+    /// proxy, unless an attempt to connect is to end the run.
+    pub(crate) fn needs_proxy(&self) -> bool {
+        let policy = &self.policy;
+        self.promises(Guarantee::Network)
+            && (policy.network_mode() != NetworkMode::Off || policy.on_denial() == OnDenial::Kill)
+    }
+
+    /// Whether connections must be carried into or out of the command's network namespace.
+    pub(crate) fn needs_managed_network(&self) -> bool {
+        self.needs_proxy() || self.promises(Guarantee::Network) && !self.policy.publish().is_empty()
+    }
+}
+
+fn confines(job: &Job) -> bool {
+    job.policy.preset() != Preset::Unconfined
+}
+
+fn restricts_network(job: &Job) -> bool {
+    job.policy.network_mode() != NetworkMode::Open || !job.policy.hosts().is_unrestricted()
+}
+
+/// Whether the policy itself has such a rule.
+fn has_rule(job: &Job, matches: impl Fn(&PathRule) -> bool) -> bool {
+    job.rules.rules().iter().any(|rule| !is_built_in(rule) && matches(rule))
+}
+
+/// A carve-out is a region with less access than the directory that holds it.
+fn is_carve_out(job: &Job, region: &Region) -> bool {
+    region.path.parent().is_some_and(|directory| job.access(directory) > region.access)
+        && !job.rules.decide(&region.path).rule.is_some_and(is_built_in)
+}

@@ -1,0 +1,158 @@
+//! Chooses the backend for a run, and refuses one that cannot keep the policy's promises.
+
+use std::sync::Arc;
+
+use sandbox_policy::Guarantee;
+
+use crate::backends::{Driver, RunResources, registry};
+use crate::contract::Capabilities;
+use crate::model::RootFs;
+use crate::{Backend, Error, ErrorKind, Guarantees, Job, Level, Request};
+
+/// A backend that has been made for one run.
+pub(crate) struct Candidate {
+    pub backend: Arc<dyn Backend>,
+    pub capabilities: Capabilities,
+}
+
+/// The backends that one request may be served by.
+pub(crate) struct Selection<'a> {
+    request: &'a Request,
+    /// The one that was asked for, or the first that `auto` tries.
+    first: Option<Candidate>,
+    is_automatic: bool,
+    /// What the job is to be resolved for.
+    pub root_fs: RootFs,
+    // Last, since the backends use it.
+    resources: RunResources,
+}
+
+/// The backend with which an attempt succeeded, what it guarantees, and the attempt's result.
+pub(crate) struct Chosen<T> {
+    pub result: T,
+    pub name: String,
+    pub capabilities: Capabilities,
+    pub guarantees: Guarantees,
+    pub resources: RunResources,
+}
+
+impl<'a> Selection<'a> {
+    /// Makes the first backend at once, so that it can begin its set-up while the job is resolved.
+    pub fn new(request: &'a Request) -> Result<Self, Error> {
+        let resources = RunResources::default();
+        let named = registry::find(request.policy.backend())?;
+        let make = |driver| instantiate(driver, request, &resources);
+        let first = match (&request.backend, named) {
+            (Some(own), _) => {
+                Some(Candidate { backend: own.clone(), capabilities: Capabilities::DEFAULT })
+            }
+            (None, Some(named)) => {
+                Some(make(named.driver().map_err(|it| refused_by(named.name, it))?))
+            }
+            (None, None) => registry::automatic().next().map(make),
+        };
+        // A caller's own backend stands in for the one that the policy names.
+        let named_driver = named.and_then(|named| named.driver().ok());
+        let root_fs = named_driver.map_or(RootFs::Filtered, |driver| driver.capabilities.root_fs);
+        let is_automatic = request.backend.is_none() && named.is_none();
+        Ok(Self { request, first, is_automatic, root_fs, resources })
+    }
+
+    /// The backend that was asked for, or the first that `auto` would try.
+    pub fn first(&self) -> Option<&dyn Backend> {
+        self.first.as_ref().map(|first| &*first.backend)
+    }
+
+    /// Makes `attempt` with the backend that was asked for or, under `auto`, with each until one serves.
+    pub fn choose<T>(
+        self,
+        job: &Job,
+        mut attempt: impl FnMut(&Candidate) -> Result<T, Error>,
+    ) -> Result<Chosen<T>, Error> {
+        let Self { request, first, is_automatic, resources, .. } = self;
+        let others = registry::automatic().skip(1).filter(|_| is_automatic);
+        let others = others.map(|driver| instantiate(driver, request, &resources));
+        let (mut kind, mut reasons) = (ErrorKind::Unavailable, String::new());
+        for candidate in first.into_iter().chain(others) {
+            let name = candidate.backend.name().to_owned();
+            match admit(&candidate, job).and_then(|it| Ok((attempt(&candidate)?, it))) {
+                Ok((result, guarantees)) => {
+                    let capabilities = candidate.capabilities;
+                    return Ok(Chosen { result, name, capabilities, guarantees, resources });
+                }
+                Err(error) if is_refusal(&error) && is_automatic => {
+                    if error.kind() == ErrorKind::Unenforceable {
+                        kind = error.kind();
+                    }
+                    reasons += &format!("\n  {name}: {error}");
+                }
+                Err(error) if is_refusal(&error) => return Err(refused_by(&name, error)),
+                Err(mut error) => {
+                    let at_exec =
+                        matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotExecutable);
+                    error.backend = at_exec.then_some(name);
+                    return Err(error);
+                }
+            }
+        }
+        if reasons.is_empty() {
+            reasons = format!(
+                " this build has none that confines on {}. `--backend host` runs a command unconfined",
+                std::env::consts::OS
+            );
+        }
+        Err(Error::new(kind, format!("no backend can enforce this policy here:{reasons}")))
+    }
+}
+
+fn instantiate(driver: &Driver, request: &Request, resources: &RunResources) -> Candidate {
+    let backend = (driver.new)(&request.policy, resources).into();
+    Candidate { backend, capabilities: driver.capabilities }
+}
+
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Unenforceable)
+}
+
+fn refused_by(backend: &str, error: Error) -> Error {
+    Error::new(error.kind(), format!("the {backend} backend cannot be used: {error}"))
+}
+
+/// Returns what the backend gives of the policy's promises, if that is enough.
+fn admit(candidate: &Candidate, job: &Job) -> Result<Guarantees, Error> {
+    let policy = job.policy();
+    let guarantees = stated(&*candidate.backend, job)?;
+    // `auto` never picks a backend that confines nothing, so such a one was asked for by name.
+    let is_waived = |guarantee| {
+        policy.waives(guarantee)
+            || candidate.capabilities.root_fs == RootFs::Unconfined
+                && Guarantees::OF_CONFINEMENT.contains(&guarantee)
+    };
+    let mut gaps = Vec::new();
+    for (guarantee, level) in guarantees.iter() {
+        let way_out = match level {
+            Level::Enforced => continue,
+            _ if policy.requires(guarantee) => "the policy requires it".to_owned(),
+            Level::Approximate => continue,
+            Level::Missing if policy.operator_needs(guarantee) => {
+                "the operator's policy depends on it".to_owned()
+            }
+            Level::Missing if is_waived(guarantee) => continue,
+            Level::Missing => format!("`--waive {guarantee}` runs without it"),
+        };
+        let note = guarantees.note(guarantee).map_or(String::new(), |note| format!(" ({note})"));
+        gaps.push(format!("{guarantee} is {level}{note}; {way_out}"));
+    }
+    if gaps.is_empty() {
+        return Ok(guarantees);
+    }
+    Err(Error::new(ErrorKind::Unenforceable, gaps.join("\n    ")))
+}
+
+/// What the backend gives of each guarantee that the policy promises or requires.
+pub(crate) fn stated(backend: &dyn Backend, job: &Job) -> Result<Guarantees, Error> {
+    let mut guarantees = backend.guarantees(job)?;
+    // This layer enforces the timeout, whatever the backend.
+    guarantees.enforced([Guarantee::Timeout]);
+    Ok(guarantees.only(|guarantee| job.promises(guarantee) || job.policy().requires(guarantee)))
+}

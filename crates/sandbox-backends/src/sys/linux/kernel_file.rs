@@ -1,0 +1,42 @@
+//! The small text files of `/proc` and of cgroups, with as few system calls as they need.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::path::Path;
+
+use rustix::fs::{CWD, Mode, OFlags, openat};
+
+pub(crate) fn open(directory: impl AsFd, name: impl AsRef<Path>, how: OFlags) -> io::Result<File> {
+    Ok(openat(directory, name.as_ref(), how | OFlags::CLOEXEC, Mode::empty())?.into())
+}
+
+pub(crate) fn read(path: impl AsRef<Path>) -> io::Result<String> {
+    read_at(CWD, path)
+}
+
+/// A process chooses its name, so the text need not be UTF-8.
+pub(crate) fn read_at(directory: impl AsFd, name: impl AsRef<Path>) -> io::Result<String> {
+    let mut bytes = Vec::with_capacity(4096);
+    // Through `take`, which does not ask for a size that these files do not have.
+    open(directory, name, OFlags::RDONLY)?.take(u64::MAX).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+pub(crate) fn write(path: impl AsRef<Path>, value: impl ToString) -> io::Result<()> {
+    write_at(CWD, path, value)
+}
+
+pub(crate) fn write_at(
+    directory: impl AsFd,
+    name: impl AsRef<Path>,
+    value: impl ToString,
+) -> io::Result<()> {
+    open(directory, name, OFlags::WRONLY)?.write_all(value.to_string().as_bytes())
+}
+
+/// The number after `key`, which is the first word of its line.
+pub(crate) fn field(text: &str, key: &str) -> Option<u64> {
+    let mut values = text.lines().filter_map(|line| line.strip_prefix(key));
+    values.find(|rest| rest.starts_with([' ', '\t']))?.split_whitespace().next()?.parse().ok()
+}

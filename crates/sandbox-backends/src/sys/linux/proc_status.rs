@@ -1,0 +1,63 @@
+//! `/proc/PID/status` and files of the same form, and the paths of file descriptors in `/proc`.
+
+use std::fs;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::path::PathBuf;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+
+/// A file of `/proc` with a field on each line.
+pub(crate) struct Status(Vec<u8>);
+
+impl Status {
+    pub fn of(thread: i32) -> Result<Self, Errno> {
+        Self::read(&format!("/proc/{thread}/status"))
+    }
+
+    /// Reads the first lines, which hold all that is asked for.
+    pub fn read(path: &str) -> Result<Self, Errno> {
+        let file = rustix::fs::open(path, OFlags::CLOEXEC, Mode::empty())?;
+        let mut bytes = vec![0; 512];
+        let length = rustix::io::read(file, &mut bytes)?;
+        bytes.truncate(length);
+        Ok(Self(bytes))
+    }
+
+    pub fn whole(thread: i32) -> Result<Self, Errno> {
+        fs::read(format!("/proc/{thread}/status")).map(Self).map_err(super::errno)
+    }
+
+    /// Whether a signal waits that this very thread is sure to take.
+    pub fn is_signalled(&self) -> bool {
+        let set =
+            |name| self.field(name).and_then(|it| u64::from_str_radix(it, 16).ok()).unwrap_or(0);
+        let shared = if self.number("Threads:") == Ok(1) { set("ShdPnd:") } else { 0 };
+        (set("SigPnd:") | shared) & !set("SigBlk:") != 0
+    }
+
+    pub fn number(&self, name: &str) -> Result<i32, Errno> {
+        self.field(name).and_then(|text| text.parse().ok()).ok_or(Errno::SRCH)
+    }
+
+    pub fn umask(&self) -> Result<u32, Errno> {
+        self.field("Umask:").and_then(|text| u32::from_str_radix(text, 8).ok()).ok_or(Errno::SRCH)
+    }
+
+    // A process chooses its name, but the kernel escapes a newline in it.
+    fn field(&self, name: &str) -> Option<&str> {
+        let mut lines = self.0.split(|byte| *byte == b'\n');
+        let value = lines.find_map(|line| line.strip_prefix(name.as_bytes()))?;
+        str::from_utf8(value).ok().map(str::trim)
+    }
+}
+
+/// The link to a thread's descriptor.
+pub(crate) fn descriptor_link(thread: i32, number: i32) -> String {
+    format!("/proc/{thread}/fd/{number}")
+}
+
+/// A path that leads to what one of the supervisor's own descriptors refers to, and nowhere else.
+pub(crate) fn path_to(fd: BorrowedFd<'_>) -> PathBuf {
+    format!("/proc/thread-self/fd/{}", fd.as_raw_fd()).into()
+}

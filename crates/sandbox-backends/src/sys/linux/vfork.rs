@@ -1,0 +1,194 @@
+//! Starts the init without copying the caller: a `vfork` that executes a sealed memfd at once.
+
+use std::ffi::{CStr, CString, OsString, c_int, c_void};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr::null;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use nix::sched::CloneFlags;
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+use rustix::io::Errno;
+
+use crate::sys::signals::Blocked;
+
+const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER.union(CloneFlags::CLONE_NEWPID);
+
+/// What the init needs in a new user namespace: chown, dac_override, dac_read_search, fowner, kill,
+/// setgid, setuid, setpcap, net_bind_service, net_admin, sys_ptrace and sys_admin.
+const CAPABILITIES: [u32; 12] = [0, 1, 2, 3, 5, 6, 7, 8, 10, 12, 19, 21];
+
+/// Copies an executable into a memfd that nobody can change.
+pub(crate) fn sealed_memfd(program: &[u8]) -> io::Result<File> {
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let mut image = File::from(match memfd_create("sandbox-init", flags | MemfdFlags::EXEC) {
+        // Before Linux 6.3 there is no such flag, and every memfd can be executed.
+        Err(Errno::INVAL) => memfd_create("sandbox-init", flags)?,
+        made => made?,
+    });
+    image.write_all(program)?;
+    fcntl_add_seals(
+        &image,
+        SealFlags::SEAL | SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE,
+    )?;
+    Ok(image)
+}
+
+/// All that the child reads, prepared beforehand: it shares the memory of a threaded program.
+struct Prepared<'a> {
+    /// A descriptor and a path from there, as `execveat` takes them.
+    program: (c_int, &'a CStr),
+    /// Ends in null.
+    arguments: &'a [*const libc::c_char],
+    inherited: &'a [c_int],
+    /// For a helper, which leaves the caller's session: what replaces its three streams.
+    output: Option<c_int>,
+    keep_capabilities: bool,
+    errno: AtomicI32,
+}
+
+/// A new process's id, its pidfd, and whether it was executed. The pidfd comes also with a failed
+/// exec, since the process has to be reaped.
+type Spawned = (i32, OwnedFd, io::Result<()>);
+
+/// Starts the init, in a new user or pid namespace if `namespaces` says so.
+pub(crate) fn spawn(
+    image: &File,
+    channel: BorrowedFd<'_>,
+    namespaces: CloneFlags,
+) -> io::Result<Spawned> {
+    // Only namespace flags are safe: others would share more with the child, or need arguments.
+    let namespaces = (namespaces & NAMESPACES).bits();
+    let number = CString::new(channel.as_raw_fd().to_string())?;
+    let prepared = Prepared {
+        program: (image.as_raw_fd(), c""),
+        arguments: &[c"sandbox-init".as_ptr(), number.as_ptr(), null()],
+        inherited: &[channel.as_raw_fd()],
+        output: None,
+        keep_capabilities: namespaces & libc::CLONE_NEWUSER != 0,
+        errno: AtomicI32::new(0),
+    };
+    clone(&prepared, namespaces)
+}
+
+/// Starts a program that is to start the init. It has no variables, and takes no signals.
+pub(crate) fn spawn_helper(
+    program: &Path,
+    arguments: &[OsString],
+    inherited: &[c_int],
+    output: BorrowedFd<'_>,
+) -> io::Result<Spawned> {
+    let words = [program.as_os_str()].into_iter().chain(arguments.iter().map(AsRef::as_ref));
+    let words = words.map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;
+    let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([null()]).collect();
+    let output = rustix::io::fcntl_dupfd_cloexec(output, 3)?;
+    let prepared = Prepared {
+        program: (libc::AT_FDCWD, &words[0]),
+        arguments: &pointers,
+        inherited,
+        output: Some(output.as_raw_fd()),
+        keep_capabilities: false,
+        errno: AtomicI32::new(0),
+    };
+    clone(&prepared, 0)
+}
+
+fn clone(prepared: &Prepared<'_>, namespaces: c_int) -> io::Result<Spawned> {
+    let mut stack = Vec::<u128>::with_capacity(2048);
+    let top = stack.spare_capacity_mut().as_mut_ptr_range().end.cast();
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_PIDFD | libc::SIGCHLD | namespaces;
+    let mut pidfd: c_int = -1;
+
+    // No handler of the caller's may run in the child.
+    let blocked = Blocked::all();
+    // SAFETY: this thread is suspended until the child has executed or exited, so the stack and
+    // `prepared` outlive its use of them, and `child` makes nothing but system calls.
+    let pid = unsafe {
+        libc::clone(
+            child,
+            top,
+            flags,
+            std::ptr::from_ref(prepared).cast_mut().cast(),
+            &raw mut pidfd,
+        )
+    };
+    let failure = io::Error::last_os_error();
+    drop(blocked);
+    if pid < 0 {
+        return Err(failure);
+    }
+    // SAFETY: `CLONE_PIDFD` stored a new descriptor there, which nothing else owns.
+    let pidfd = unsafe { OwnedFd::from_raw_fd(pidfd) };
+    Ok(match prepared.errno.load(Ordering::Relaxed) {
+        0 => (pid, pidfd, Ok(())),
+        errno => (pid, pidfd, Err(io::Error::from_raw_os_error(errno))),
+    })
+}
+
+/// Runs between the clone and the exec: no allocation, no lock, no panic.
+extern "C" fn child(prepared: *mut c_void) -> c_int {
+    // SAFETY: `clone` passes a `Prepared`, and is suspended while this runs.
+    let prepared = unsafe { &*prepared.cast::<Prepared<'_>>() };
+    let no_variables = [null::<libc::c_char>()];
+    // SAFETY: the calls are given live arrays that end in null, and a C string.
+    unsafe {
+        if prepared.keep_capabilities {
+            keep_capabilities();
+        }
+        if let Some(output) = prepared.output {
+            libc::syscall(libc::SYS_setsid);
+            for stream in 0..3 {
+                libc::syscall(libc::SYS_dup3, output, stream, 0);
+            }
+            // Ignored, it would keep the helper from learning that its child has ended.
+            let default = [0_usize; 4];
+            libc::syscall(
+                libc::SYS_rt_sigaction,
+                libc::SIGCHLD,
+                default.as_ptr(),
+                0_usize,
+                8_usize,
+            );
+        }
+        for fd in prepared.inherited {
+            libc::syscall(libc::SYS_fcntl, *fd, libc::F_SETFD, 0);
+        }
+        libc::syscall(
+            libc::SYS_execveat,
+            prepared.program.0,
+            prepared.program.1.as_ptr(),
+            prepared.arguments.as_ptr(),
+            no_variables.as_ptr(),
+            libc::AT_EMPTY_PATH,
+        );
+        prepared.errno.store(*libc::__errno_location(), Ordering::Relaxed);
+    }
+    125
+}
+
+/// An exec drops the capabilities of a new user namespace unless they are ambient. If this fails,
+/// the first step that needs one does too, and says so.
+fn keep_capabilities() {
+    const VERSION_3: u32 = 0x2008_0522;
+    let mask = CAPABILITIES.iter().fold(0_u32, |mask, capability| mask | 1 << capability);
+    let (header, sets) = ([VERSION_3, 0], [mask, mask, mask, 0, 0, 0]);
+    // SAFETY: these are the header and the two sets that `capset` reads.
+    unsafe { libc::syscall(libc::SYS_capset, header.as_ptr(), sets.as_ptr()) };
+    for capability in CAPABILITIES {
+        let raise = [libc::PR_CAP_AMBIENT_RAISE as usize, capability as usize, 0];
+        // SAFETY: no address is passed.
+        unsafe {
+            libc::syscall(
+                libc::SYS_prctl,
+                libc::PR_CAP_AMBIENT,
+                raise[0],
+                raise[1],
+                raise[2],
+                raise[2],
+            )
+        };
+    }
+}

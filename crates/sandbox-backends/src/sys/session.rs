@@ -1,0 +1,88 @@
+//! Starts an ordinary child as the leader of a new session, and reaps it.
+
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus};
+use std::time::Duration;
+
+use rustix::process::{Pid, Resource, getrlimit};
+
+/// Spawns `command` in a new session, with default signal actions and only its standard streams.
+/// `terminal` becomes its controlling terminal. Before its exec the child writes its process id to
+/// `pid_pipe` as a line, so that it never runs unknown to the reader of that pipe.
+pub(crate) fn spawn_leader(
+    command: &mut Command,
+    terminal: Option<BorrowedFd<'_>>,
+    pid_pipe: BorrowedFd<'_>,
+) -> io::Result<Child> {
+    let (terminal, pid_pipe) = (terminal.map(|fd| fd.as_raw_fd()), pid_pipe.as_raw_fd());
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20) as RawFd;
+    // SAFETY: both functions make only async-signal-safe calls, and allocate nothing.
+    unsafe { command.pre_exec(move || write_pid(pid_pipe).and(detach(terminal, descriptors))) };
+    command.spawn()
+}
+
+/// What a reaped child and its reaped descendants used.
+pub(crate) struct Usage {
+    pub cpu_time: Duration,
+    pub peak_resident_bytes: u64,
+}
+
+/// `wait4`, which neither rustix nor nix wraps.
+pub(crate) fn reap(child: Pid) -> io::Result<(ExitStatus, Usage)> {
+    // SAFETY: all zeros is a valid `rusage`.
+    let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+    // SAFETY: the status and the usage are both writable.
+    while unsafe { libc::wait4(child.as_raw_nonzero().get(), &mut status, 0, &mut usage) } < 0 {
+        let error = io::Error::last_os_error();
+        if error.kind() != io::ErrorKind::Interrupted {
+            return Err(error);
+        }
+    }
+    let time = |it: libc::timeval| Duration::new(it.tv_sec as u64, it.tv_usec as u32 * 1000);
+    let unit = if cfg!(target_vendor = "apple") { 1 } else { 1024 };
+    let cpu_time = time(usage.ru_utime) + time(usage.ru_stime);
+    let peak_resident_bytes = usage.ru_maxrss as u64 * unit;
+    Ok((ExitStatus::from_raw(status), Usage { cpu_time, peak_resident_bytes }))
+}
+
+/// Runs between the fork and the exec: no allocation, no lock, no panic.
+fn write_pid(pipe: RawFd) -> io::Result<()> {
+    let mut line = io::Cursor::new([0; 16]);
+    writeln!(line, "{}", std::process::id())?;
+    // SAFETY: the buffer is readable for as much as was written to it.
+    match unsafe { libc::write(pipe, line.get_ref().as_ptr().cast(), line.position() as usize) } {
+        ..0 => Err(io::Error::last_os_error()),
+        _ => Ok(()),
+    }
+}
+
+/// Runs between the fork and the exec: no allocation, no lock, no panic.
+fn detach(terminal: Option<RawFd>, descriptors: RawFd) -> io::Result<()> {
+    // SAFETY: the only address passed is that of a set which is written before it is read.
+    unsafe {
+        if libc::setsid() < 0
+            || terminal.is_some_and(|fd| libc::ioctl(fd, libc::TIOCSCTTY as _, 0) < 0)
+        {
+            return Err(io::Error::last_os_error());
+        }
+        // An ignored or blocked signal would stay so across the exec.
+        for signal in 1..32 {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+        let mut none = std::mem::zeroed();
+        libc::sigemptyset(&mut none);
+        libc::sigprocmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
+
+        // Marked and not closed: one of them reports a failed exec.
+        #[cfg(target_os = "linux")]
+        if libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) == 0 {
+            return Ok(());
+        }
+        for fd in 3..descriptors {
+            libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
+        }
+    }
+    Ok(())
+}

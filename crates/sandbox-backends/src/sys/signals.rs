@@ -1,0 +1,144 @@
+//! Signal masks and handlers, for which the standard library has no interface.
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nix::sys::signal::{
+    self, SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, kill, raise,
+};
+use nix::unistd::{Pid, getpid};
+
+/// Blocks signals in the calling thread until it is dropped. Holds the previous mask.
+pub(crate) struct Blocked(Option<SigSet>);
+
+impl Blocked {
+    pub fn all() -> Self {
+        Self::these(SigSet::all())
+    }
+
+    fn these(signals: SigSet) -> Self {
+        Self(signals.thread_swap_mask(SigmaskHow::SIG_BLOCK).ok())
+    }
+}
+
+impl Drop for Blocked {
+    fn drop(&mut self) {
+        if let Some(previous) = &self.0 {
+            let _ = previous.thread_set_mask();
+        }
+    }
+}
+
+/// Never closed, since a handler may be running on another thread at any time.
+static QUEUE: OnceLock<(PipeReader, PipeWriter)> = OnceLock::new();
+static CAUGHT: AtomicBool = AtomicBool::new(false);
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// The signals that ask for the end.
+pub(crate) const ENDING: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+
+/// While it lives, some signals to this process become bytes in a queue.
+pub(crate) struct Caught {
+    before: Vec<(Signal, SigAction)>,
+    queue: &'static PipeReader,
+}
+
+impl Caught {
+    /// Fails if another is alive. A signal that this process ignores stays ignored.
+    pub fn new(signals: &[i32]) -> io::Result<Self> {
+        let (queue, _) = match QUEUE.get() {
+            Some(queue) => queue,
+            None => {
+                let (reader, writer) = io::pipe()?;
+                rustix::io::ioctl_fionbio(&reader, true)?;
+                rustix::io::ioctl_fionbio(&writer, true)?;
+                QUEUE.get_or_init(|| (reader, writer))
+            }
+        };
+        if CAUGHT.swap(true, Ordering::AcqRel) {
+            return Err(io::Error::other("another command is in the foreground"));
+        }
+        let mut caught = Self { before: Vec::new(), queue };
+        while caught.next().is_some() {}
+        INTERRUPTED.store(false, Ordering::Relaxed);
+        for &number in signals {
+            let signal = Signal::try_from(number)?;
+            let before = set_handler(signal, SigHandler::Handler(on_signal))?;
+            if matches!(before.handler(), SigHandler::SigIgn) {
+                set_action(signal, &before)?;
+            } else {
+                caught.before.push((signal, before));
+            }
+        }
+        Ok(caught)
+    }
+
+    /// Readable when [`next`](Self::next) has something.
+    pub fn queue(&self) -> &'static PipeReader {
+        self.queue
+    }
+
+    pub fn next(&self) -> Option<u8> {
+        let mut byte = [0];
+        (rustix::io::read(self.queue, &mut byte) == Ok(1)).then_some(byte[0])
+    }
+
+    /// Stops this process, or its whole group, as Ctrl-Z would, and returns when it is continued.
+    pub fn suspend(&self, group: bool) {
+        let Ok(ours) = set_handler(Signal::SIGTSTP, SigHandler::SigDfl) else { return };
+        // The signal is raised while it is blocked, so that this very thread stops before it goes
+        // on. If another thread stops the process first, being continued discards the signal.
+        let stop = SigSet::from(Signal::SIGTSTP);
+        let blocked = Blocked::these(stop);
+        let _ = raise(Signal::SIGTSTP);
+        if group {
+            let _ = kill(Pid::from_raw(0), Signal::SIGTSTP);
+        }
+        let _ = stop.thread_unblock();
+        drop(blocked);
+        let _ = set_action(Signal::SIGTSTP, &ours);
+    }
+}
+
+impl Drop for Caught {
+    fn drop(&mut self) {
+        for (signal, before) in &self.before {
+            let _ = set_action(*signal, before);
+        }
+        CAUGHT.store(false, Ordering::Release);
+    }
+}
+
+/// Puts a byte in the queue, as a caught signal does.
+pub(crate) fn enqueue(byte: u8) {
+    if let Some((_, writer)) = QUEUE.get() {
+        // A full queue already holds more than its reader needs.
+        let _ = rustix::io::write(writer, &[byte]);
+    }
+}
+
+/// Whether a signal that asks for the end has been caught.
+pub(crate) fn is_interrupted() -> bool {
+    INTERRUPTED.load(Ordering::Relaxed)
+}
+
+/// Sends this process a signal, which any of its threads may take.
+pub(crate) fn raise_for_process(signal: i32) {
+    let _ = Signal::try_from(signal).and_then(|signal| kill(getpid(), signal));
+}
+
+extern "C" fn on_signal(signal: i32) {
+    INTERRUPTED.fetch_or(ENDING.contains(&signal), Ordering::Relaxed);
+    enqueue(signal as u8);
+}
+
+fn set_handler(signal: Signal, handler: SigHandler) -> nix::Result<SigAction> {
+    set_action(signal, &SigAction::new(handler, SaFlags::SA_RESTART, SigSet::empty()))
+}
+
+fn set_action(signal: Signal, action: &SigAction) -> nix::Result<SigAction> {
+    // SAFETY: this module installs only the default action, an action that was installed before, or
+    // `on_signal`, which only sets a flag and writes to a pipe.
+    unsafe { signal::sigaction(signal, action) }
+}
