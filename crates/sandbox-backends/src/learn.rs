@@ -146,10 +146,12 @@ impl Recorder for UsageLog {
         if is_own || is_temporary(path) || job.bind_mount_at(path).is_some() {
             return;
         }
-        if let Some(by_link) = way.by_link.as_ref().filter(|_| way.entry != FileKind::Absent) {
+        if let Some(via_symlink) =
+            way.via_symlink.as_ref().filter(|_| way.entry != FileKind::Absent)
+        {
             self.note(
                 learner,
-                by_link,
+                via_symlink,
                 path,
                 if way.entry == FileKind::File { Usage::Read } else { Usage::Look },
             );

@@ -112,12 +112,12 @@ impl Observer {
 
     /// A warning that the user should also see at once.
     pub(crate) fn notice(&self, notice: String) {
-        self.say(&notice);
+        self.tell_user(&notice);
         self.warn(notice);
     }
 
     /// A line for the user that has no place in the report.
-    pub(crate) fn say(&self, line: &str) {
+    pub(crate) fn tell_user(&self, line: &str) {
         call(self.0.on_notice.as_ref(), line);
     }
 

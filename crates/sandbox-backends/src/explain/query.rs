@@ -141,8 +141,8 @@ impl Plan {
         let job = self.job();
         let (access, rule) = match job.bind_mount_at(&way.path) {
             _ if way.hidden => (Access::None, "no rule grants the link on the way".into()),
-            Some(_) => (job.enforced_access(&way.path), job.reason(&way.path)),
-            None => (job.access(&way.path), job.reason(&way.path)),
+            Some(_) => (job.enforced_access(&way.path), job.describe_rule(&way.path)),
+            None => (job.access(&way.path), job.describe_rule(&way.path)),
         };
         let fix = match access {
             _ if way.entry == FileKind::Absent => None,

@@ -186,7 +186,7 @@ fn exec(
     script.step("execute the command");
     let argv = [job.program()].into_iter().chain(job.args().iter().map(|it| &**it));
     match purpose {
-        Purpose::Launch(_) => script.exec(&job.candidates(variables), argv, variables),
+        Purpose::Launch(_) => script.exec(&job.exec_candidates(variables), argv, variables),
         Purpose::DryRun => script.exit(),
     }
 }

@@ -125,7 +125,7 @@ impl MountPlan {
         for link in &job.protected_symlinks {
             let mounted = job.bind_mounts.iter().filter(|mount| link.starts_with(&mount.source));
             for path in mounted.map(|mount| mount.target_of(link)).chain([link.clone()]) {
-                if let Some((top, holder)) = plan.above_mut(&path) {
+                if let Some((top, holder)) = plan.parent_mount_mut(&path) {
                     holder.pin(&path, false);
                     holder.pin_way(top, &path);
                 }
@@ -152,7 +152,7 @@ impl MountPlan {
     /// none of the rest covers any of that.
     pub fn starts_with(&self, start: &Self) -> bool {
         start.mounts.iter().all(|(target, early)| {
-            let directory = |plan: &Self| plan.above(target).map(|(directory, _)| directory);
+            let directory = |plan: &Self| plan.parent_mount(target).map(|(directory, _)| directory);
             self.mounts.get(target).is_some_and(|mount| {
                 mount.kind == early.kind
                     && directory(self) == directory(start)
@@ -181,7 +181,8 @@ impl MountPlan {
 
     /// The host's path that lies under `path`, if the mount above it is a bind mount.
     pub fn covered_path(&self, path: &Path) -> Option<PathBuf> {
-        let (top, Mount { kind: MountKind::Bind { source, .. }, .. }) = self.above(path)? else {
+        let (top, Mount { kind: MountKind::Bind { source, .. }, .. }) = self.parent_mount(path)?
+        else {
             return None;
         };
         Some(rebase(path, top, source))
@@ -245,7 +246,7 @@ impl MountPlan {
     fn bind_symlinked_files(&mut self, job: &Job) {
         for (path, target) in &job.symlinks {
             let mut files = job.regions.iter().filter(|it| !it.is_dir && it.access == Access::Read);
-            if self.above(path).is_none()
+            if self.parent_mount(path).is_none()
                 && let Some(file) = files.find(|file| leads_to(path, target, &file.path))
             {
                 self.put_region(job, path.clone(), file);
@@ -262,7 +263,8 @@ impl MountPlan {
         }
         // Programs expect to look into the home, and a write that seemed to reach it would be lost.
         if let Some(home) = job.home.as_deref() {
-            let in_private = self.above(home).is_some_and(|(_, it)| it.kind == MountKind::Private);
+            let in_private =
+                self.parent_mount(home).is_some_and(|(_, it)| it.kind == MountKind::Private);
             if self.mounts.get(home).map_or(in_private, |mount| mount.kind == MountKind::Mask) {
                 self.put(home, MountKind::Empty, true);
             }
@@ -294,7 +296,7 @@ impl MountPlan {
         let needless = |(target, mount): &(&PathBuf, &Mount)| {
             matches!(mount.kind, MountKind::Empty | MountKind::Mask)
                 && target.parent().is_some()
-                && self.above(target).is_none_or(|(_, above)| above.kind == MountKind::Empty)
+                && self.parent_mount(target).is_none_or(|(_, above)| above.kind == MountKind::Empty)
         };
         let needless: BTreeSet<_> =
             self.mounts.iter().filter(needless).map(|it| it.0.clone()).collect();
@@ -302,14 +304,14 @@ impl MountPlan {
     }
 
     /// The mount that the directory holding `path` belongs to.
-    pub fn above<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Mount)> {
+    pub fn parent_mount<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Mount)> {
         path.ancestors()
             .skip(1)
             .find_map(|directory| Some((directory, self.mounts.get(directory)?)))
     }
 
-    fn above_mut<'a>(&mut self, path: &'a Path) -> Option<(&'a Path, &mut Mount)> {
-        let (directory, _) = self.above(path)?;
+    fn parent_mount_mut<'a>(&mut self, path: &'a Path) -> Option<(&'a Path, &mut Mount)> {
+        let (directory, _) = self.parent_mount(path)?;
         Some((directory, self.mounts.get_mut(directory)?))
     }
 
@@ -327,7 +329,7 @@ impl MountPlan {
     }
 
     fn make(&mut self, path: &Path, entry: Entry) {
-        if let Some((top, holder)) = self.above_mut(path) {
+        if let Some((top, holder)) = self.parent_mount_mut(path) {
             holder.make(top, path, entry);
         }
     }

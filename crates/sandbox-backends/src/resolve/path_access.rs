@@ -42,7 +42,7 @@ pub(crate) struct ResolvedPath {
     /// Whether a name on the way is hidden, so that the command does not get there.
     pub hidden: bool,
     /// The path by way of the first hidden link. A grant has to name this to show the link.
-    pub by_link: Option<PathBuf>,
+    pub via_symlink: Option<PathBuf>,
 }
 
 impl ResolvedPath {
@@ -58,7 +58,7 @@ impl ResolvedPath {
             entry: FileKind::Directory,
             has_directory: true,
             hidden: false,
-            by_link: None,
+            via_symlink: None,
         };
         let mut ahead = path.to_owned();
         for _ in 0..=MAX_LINKS {
@@ -93,8 +93,8 @@ impl ResolvedPath {
                 let rest = components.clone();
                 match entry {
                     FileKind::Symlink(target) if follow_last || rest.clone().next().is_some() => {
-                        if hidden && self.by_link.is_none() {
-                            self.by_link =
+                        if hidden && self.via_symlink.is_none() {
+                            self.via_symlink =
                                 Some(self.path.components().chain(rest.clone()).collect());
                         }
                         self.path.pop();
@@ -109,7 +109,7 @@ impl ResolvedPath {
 
     /// The name by which a grant or a report should know it.
     pub fn name(&self) -> &Path {
-        self.by_link.as_deref().unwrap_or(&self.path)
+        self.via_symlink.as_deref().unwrap_or(&self.path)
     }
 }
 
@@ -133,7 +133,7 @@ impl Job {
     }
 
     /// The rule that decides, in words.
-    pub(crate) fn reason(&self, path: &Path) -> String {
+    pub(crate) fn describe_rule(&self, path: &Path) -> String {
         let host = self.host_path_of(path);
         let rule = self.rules.decide(&host).rule;
         match self.bind_mount_at(path) {

@@ -38,7 +38,7 @@ pub(super) fn check_text(
 
 impl Job {
     /// The paths to try in order, as `execvp` would with these variables.
-    pub(crate) fn candidates(&self, variables: &BTreeMap<OsString, OsString>) -> Vec<PathBuf> {
+    pub(crate) fn exec_candidates(&self, variables: &BTreeMap<OsString, OsString>) -> Vec<PathBuf> {
         if self.program.as_encoded_bytes().iter().any(|byte| std::path::is_separator(*byte as char))
         {
             return vec![self.program.clone().into()];
@@ -60,7 +60,7 @@ impl Job {
         }
         let on_host =
             |path: &PathBuf| self.host_path(&self.cwd.join(path)).filter(|path| path.exists());
-        let Some(path) = self.candidates(&self.variables).iter().find_map(on_host) else {
+        let Some(path) = self.exec_candidates(&self.variables).iter().find_map(on_host) else {
             let in_image = self.root_fs == RootFs::Image;
             return if denied && in_image { cannot(cause.to_string()) } else { absent() };
         };

@@ -51,7 +51,7 @@ impl Run {
             match finding {
                 Finding::Warning(line) => self.state.observer.warn(line),
                 Finding::Notice(line) => self.state.observer.notice(line),
-                Finding::Hint(line) => self.state.observer.say(&line),
+                Finding::Hint(line) => self.state.observer.tell_user(&line),
             }
         }
         unreleased.into_iter().for_each(release);

@@ -165,7 +165,7 @@ impl Progress {
 
     fn say(&self, detail: &str) {
         if let Some(observer) = &self.observer {
-            observer.say(&format!("pulling {}{detail}", self.name));
+            observer.tell_user(&format!("pulling {}{detail}", self.name));
         }
     }
 }

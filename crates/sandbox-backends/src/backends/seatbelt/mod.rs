@@ -166,7 +166,7 @@ fn allowed(
 /// Found here, since `sandbox-exec` would report a failed exec as an exit status like any other.
 fn executable(job: &Job) -> Result<PathBuf, Error> {
     let mut cause = io::ErrorKind::NotFound;
-    for candidate in job.candidates(&job.environment(NAME)) {
+    for candidate in job.exec_candidates(&job.environment(NAME)) {
         let path = job.cwd().join(candidate);
         let is_shown = path.canonicalize().is_ok_and(|real| job.access(&real) != Access::None);
         match path.metadata() {

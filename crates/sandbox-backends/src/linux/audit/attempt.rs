@@ -66,7 +66,7 @@ impl Case<'_> {
         let mut rule = match self.obstacle() {
             _ if kind == DenialKind::UnixSocket => "not in network.unix_sockets".into(),
             path if job.enforced_access(path) >= self.needed() => NO_RULE.into(),
-            path => job.reason(path),
+            path => job.describe_rule(path),
         };
         if !self.has_permission() {
             rule += "; the host would refuse it too";

@@ -48,7 +48,7 @@ pub(super) fn with_hidden_link(
         let hidden = matches!(entry, FileKind::Symlink(_)) && recorder.hides_symlink(path);
         (entry, hidden)
     };
-    let by_link =
-        if way.path == path { None } else { ResolvedPath::find(path, follow, look).by_link };
-    ResolvedPath { by_link, ..way }
+    let via_symlink =
+        if way.path == path { None } else { ResolvedPath::find(path, follow, look).via_symlink };
+    ResolvedPath { via_symlink, ..way }
 }

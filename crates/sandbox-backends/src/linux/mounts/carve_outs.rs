@@ -40,7 +40,7 @@ impl CarveOuts {
         let cover = |(target, mount): (&PathBuf, &Mount)| {
             let covered = plan.covered_path(target)?;
             let writable =
-                matches!(plan.above(target)?.1.kind, MountKind::Bind { writable: true, .. });
+                matches!(plan.parent_mount(target)?.1.kind, MountKind::Bind { writable: true, .. });
             let hides = match &mount.kind {
                 MountKind::Mask | MountKind::Empty => true,
                 MountKind::Bind { source, writable: false } if writable && *source == covered => {

@@ -36,7 +36,7 @@ pub(super) fn cover_submounts(plan: &mut MountPlan) {
             let target = top.join(rest);
             if !plan.mounts.contains_key(&target)
                 && plan.covered_path(&target).as_ref() == Some(point)
-                && !plan.above(&target).is_some_and(|(_, it)| {
+                && !plan.parent_mount(&target).is_some_and(|(_, it)| {
                     matches!(it.kind, MountKind::Bind { writable: true, .. })
                 })
                 && let Ok(found) = point.symlink_metadata()

@@ -20,7 +20,7 @@ pub(super) fn check(
     variables: &BTreeMap<OsString, OsString>,
 ) -> Result<(), Error> {
     let mut failure = libc::ENOENT;
-    for candidate in job.candidates(variables) {
+    for candidate in job.exec_candidates(variables) {
         let path = job.cwd().join(candidate).to_string_lossy().into_owned();
         let (name, options) = (container.name.clone(), Some(ContainerArchiveInfoOptions { path }));
         match container
