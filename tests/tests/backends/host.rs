@@ -84,3 +84,16 @@ fn a_daemon_ends_with_the_run_and_with_the_runner() {
         }
     });
 }
+
+#[test]
+fn an_alias_behaves_as_the_name_does() {
+    HOST.each_user(|fx| {
+        let outside = fx.outside("");
+        for name in ["host", "native", "NATIVE"] {
+            let outcome = fx.runner(&["--backend", name, "--cwd", &outside, "--", "pwd"]).output();
+            assert_eq!(outcome.exits(0).stdout.trim(), outside, "{name}");
+        }
+        // A backend that confines hides that directory.
+        fx.runner(&["--cwd", &outside, "--", "pwd"]).output().refused("hidden");
+    });
+}

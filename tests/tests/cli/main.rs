@@ -4,6 +4,7 @@
 
 mod bad_input;
 mod describe;
+mod no_side_effects;
 
 use sandbox_tests::{Column, Fixture, User};
 
