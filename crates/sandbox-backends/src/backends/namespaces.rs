@@ -44,7 +44,7 @@ impl EarlyInit {
             let moved = init.pid().map_or(Ok(()), affinity::move_to_another_cpu);
             moved.map_err(|error| Error::setup("give the init this thread's CPUs", error))?;
             identity.map_from_outside(&init)?;
-            init.begin(prologue(own_network, &identity)).and(Ok(init))
+            init.send_prologue(prologue(own_network, &identity)).and(Ok(init))
         });
         Self { own_network, init }
     }

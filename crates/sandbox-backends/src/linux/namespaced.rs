@@ -9,7 +9,7 @@ use sandbox_policy::{Guarantee, NetworkMode};
 use super::confine::{self, Confinement, Purpose, Setup};
 use super::identity::Identity;
 use super::init::{Init, InitProcess, Monitors, Script};
-use super::limits::{self, Enclosure, Limits, RunCgroups};
+use super::limits::{self, Isolation, Limits, RunCgroups};
 use super::mounts::CarveOuts;
 use super::network::managed;
 use super::seccomp::Filter;
@@ -103,7 +103,7 @@ impl<M: NamespaceMaker> Backend for Namespaced<M> {
         managed::add_monitors(&mut monitors, launch, &init)
             .and_then(|()| self.limits(job).add_monitors(&mut monitors, &init, launch.observer))
             // The cause may be that the init has ended, for a reason that `auto` needs to know.
-            .map_err(|error| init.conclude().err().map_or(error, M::explain))?;
+            .map_err(|error| init.wait_for_prologue().err().map_or(error, M::explain))?;
         audit::add_monitors(&mut monitors, launch, audit::Root::Own);
         Ok(Box::new(InitProcess::start(init, &script, launch, monitors).map_err(M::explain)?))
     }
@@ -111,7 +111,7 @@ impl<M: NamespaceMaker> Backend for Namespaced<M> {
 
 impl<M: NamespaceMaker> Namespaced<M> {
     fn limits<'a>(&'a self, job: &'a Job) -> Limits<'a> {
-        Limits::new(job, &self.cgroups, Enclosure::UserNamespace)
+        Limits::new(job, &self.cgroups, Isolation::UserNamespace)
     }
 
     fn script(

@@ -7,11 +7,11 @@ pub(crate) fn with_remedy(error: Error) -> Error {
     if error.kind() != ErrorKind::Unavailable {
         return error;
     }
-    Error::new(error.kind(), format!("{error}; {}", cure()))
+    Error::new(error.kind(), format!("{error}; {}", remedy()))
 }
 
 /// For a host where setting them up has failed.
-pub(crate) fn cure() -> &'static str {
+pub(crate) fn remedy() -> &'static str {
     let read = |path: &str| std::fs::read_to_string(path).unwrap_or_default();
     let setting = |name: &str| read(&format!("/proc/sys/{name}")).trim().to_owned();
     if setting("user/max_user_namespaces") == "0" {

@@ -36,7 +36,8 @@ static CAUGHT: AtomicBool = AtomicBool::new(false);
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// The signals that ask for the end.
-pub(crate) const ENDING: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+pub(crate) const TERMINATION_SIGNALS: [i32; 4] =
+    [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 
 /// While it lives, some signals to this process become bytes in a queue.
 pub(crate) struct Caught {
@@ -129,7 +130,7 @@ pub(crate) fn raise_for_process(signal: i32) {
 }
 
 extern "C" fn on_signal(signal: i32) {
-    INTERRUPTED.fetch_or(ENDING.contains(&signal), Ordering::Relaxed);
+    INTERRUPTED.fetch_or(TERMINATION_SIGNALS.contains(&signal), Ordering::Relaxed);
     enqueue(signal as u8);
 }
 

@@ -56,7 +56,7 @@ impl NamespaceMaker for Bubblewrap {
         let (mut init, pipes) = spawn(&bwrap, &arguments(&bwrap, job, plan)?)?;
         let Pipes { information, go_on, messages } = pipes;
         let mapped = first_pid(information).and_then(|pid| {
-            init.learn_pid(pid);
+            init.set_pid(pid);
             identity.map_all_from_outside(&init)
         });
         drop(go_on);
@@ -129,7 +129,7 @@ fn spawn(bwrap: &Bwrap, arguments: &Arguments) -> Result<(Init, Pipes), Error> {
     let (socket, words, passed, output, pipes) =
         prepare().map_err(|error| Error::setup("prepare bwrap's descriptors", error))?;
     let passed: Vec<_> = passed.iter().map(AsRawFd::as_raw_fd).collect();
-    let init = Init::through(bwrap.path(), &words, &passed, output.as_fd(), socket)?;
+    let init = Init::spawn_via_helper(bwrap.path(), &words, &passed, output.as_fd(), socket)?;
     Ok((init, pipes))
 }
 

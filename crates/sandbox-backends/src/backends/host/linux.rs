@@ -8,7 +8,7 @@ use super::{NAME, unconfined};
 use crate::backends::RunResources;
 use crate::linux::confine::{self, Purpose, Setup};
 use crate::linux::init::{Init, InitProcess, Monitors, Script};
-use crate::linux::limits::{Enclosure, Limits, RunCgroups};
+use crate::linux::limits::{Isolation, Limits, RunCgroups};
 use crate::{Backend, Error, Guarantees, Job, Launch, Process};
 
 pub(super) struct Host {
@@ -21,7 +21,7 @@ impl Host {
     }
 
     fn limits<'a>(&'a self, job: &'a Job) -> Limits<'a> {
-        Limits::new(job, &self.cgroups, Enclosure::Bare)
+        Limits::new(job, &self.cgroups, Isolation::Unconfined)
     }
 
     fn script(&self, job: &Job, purpose: Purpose<'_>) -> Script {

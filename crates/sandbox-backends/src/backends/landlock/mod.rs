@@ -27,7 +27,7 @@ use crate::linux::audit;
 use crate::linux::confine::{self, Confinement, Purpose, Setup};
 use crate::linux::init::{Init, InitProcess, Monitors, Script, Watcher};
 use crate::linux::landlock::{self, Ruleset};
-use crate::linux::limits::{self, Enclosure, Limits, RunCgroups};
+use crate::linux::limits::{self, Isolation, Limits, RunCgroups};
 use crate::linux::network::managed;
 use crate::linux::seccomp::{Filter, Reply};
 use crate::model::RootFs;
@@ -129,7 +129,7 @@ impl Watcher for TemporaryDirectory {}
 
 impl Landlock {
     fn limits<'a>(&'a self, job: &'a Job) -> Limits<'a> {
-        Limits::new(job, &self.cgroups, Enclosure::Filter)
+        Limits::new(job, &self.cgroups, Isolation::Seccomp)
     }
 
     fn dry_run_script(&self, job: &Job, tree: ProcessTree) -> Result<Script, Error> {

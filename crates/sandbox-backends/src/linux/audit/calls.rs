@@ -199,7 +199,7 @@ fn attempt(call: &Call, place: Place, usage: Use) -> io::Result<Option<Attempt>>
         Use::Asks(mode) => (Intent::Ask { write: int(mode) & libc::W_OK != 0 }, true),
         Use::Socket(intent) => return socket(call, at, intent),
     };
-    let path = call.read_text(call.args[at])?;
+    let path = call.read_c_string(call.args[at])?;
     Ok((!path.is_empty()).then(|| Attempt::Path { directory, path: path.into(), intent, follow }))
 }
 

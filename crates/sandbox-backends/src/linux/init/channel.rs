@@ -94,7 +94,7 @@ impl Init {
 
     /// Starts a helper that is to start the init, with the other end of `socket`. It inherits these
     /// descriptors, has `output` for its streams, and must end when the init does.
-    pub fn through(
+    pub fn spawn_via_helper(
         helper: &Path,
         arguments: &[OsString],
         inherited: &[RawFd],
@@ -112,7 +112,7 @@ impl Init {
     }
 
     /// Takes note of the id that a helper has given for it.
-    pub fn learn_pid(&mut self, pid: i32) {
+    pub fn set_pid(&mut self, pid: i32) {
         self.pid = Some(pid);
     }
 
@@ -143,7 +143,7 @@ impl Init {
     }
 
     /// Sends a [prologue](Script::for_prologue) and returns. If it fails, so does the next script.
-    pub fn begin(&self, mut prologue: Script) -> Result<(), Error> {
+    pub fn send_prologue(&self, mut prologue: Script) -> Result<(), Error> {
         prologue.acknowledge();
         self.send(&prologue, &[]).map_err(|cause| Failure::Lost(cause).into_error(&prologue))?;
         lock(&self.inbox).prologue = Some(prologue);
@@ -151,7 +151,7 @@ impl Init {
     }
 
     /// Waits until the prologue is done, if there is one.
-    pub fn conclude(&self) -> Result<(), Error> {
+    pub fn wait_for_prologue(&self) -> Result<(), Error> {
         self.hear_prologue(&mut lock(&self.inbox))
     }
 

@@ -33,13 +33,13 @@ pub(crate) fn remedy(guarantee: Guarantee) -> Option<&'static str> {
 /// What a backend puts around the command, which decides how processes are counted without a cgroup.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(dead_code, reason = "each backend names one")]
-pub(crate) enum Enclosure {
+pub(crate) enum Isolation {
     /// A user namespace that holds only the init and its tree, and a seccomp filter.
     UserNamespace,
     /// A seccomp filter.
-    Filter,
+    Seccomp,
     /// Neither. [`Limits::apply`] installs a filter if it needs one.
-    Bare,
+    Unconfined,
 }
 
 /// How a limit is kept that no cgroup keeps.
@@ -75,12 +75,12 @@ impl Fallback {
 pub(crate) struct Limits<'a> {
     job: &'a Job,
     cgroups: &'a Cgroups,
-    enclosure: Enclosure,
+    isolation: Isolation,
 }
 
 impl<'a> Limits<'a> {
-    pub fn new(job: &'a Job, cgroups: &'a RunCgroups, enclosure: Enclosure) -> Self {
-        Self { job, cgroups: cgroups.get(job.policy()), enclosure }
+    pub fn new(job: &'a Job, cgroups: &'a RunCgroups, isolation: Isolation) -> Self {
+        Self { job, cgroups: cgroups.get(job.policy()), isolation }
     }
 
     /// States `memory`, `cpus` and `pids`.
@@ -91,7 +91,7 @@ impl<'a> Limits<'a> {
             (Guarantee::Pids, Controller::Pids),
         ] {
             match (self.cgroups.with(controller), self.fallback(controller)) {
-                (Some(_), _) if self.enclosure == Enclosure::Bare => {
+                (Some(_), _) if self.isolation == Isolation::Unconfined => {
                     guarantees.approximate(guarantee, "an unconfined command can leave its cgroup")
                 }
                 (Some(group), _) if self.job.access(group.path()) == Access::Write => guarantees
@@ -118,7 +118,7 @@ impl<'a> Limits<'a> {
             match fallback {
                 Fallback::Pausing { cpus } => throttle::pin(script, cpus),
                 Fallback::Rlimit { pids } => forks::set_rlimit(script, pids),
-                Fallback::Gate { .. } if self.enclosure == Enclosure::Bare => {
+                Fallback::Gate { .. } if self.isolation == Isolation::Unconfined => {
                     forks::install_own_filter(script);
                 }
                 Fallback::Gate { .. } | Fallback::Sampling { .. } => {}
@@ -180,7 +180,7 @@ impl<'a> Limits<'a> {
             Controller::Pids => {
                 let pids = policy.pids()?;
                 // Elsewhere it would count all of the user's processes, and it never binds root.
-                if self.enclosure == Enclosure::UserNamespace
+                if self.isolation == Isolation::UserNamespace
                     && !rustix::process::getuid().is_root()
                 {
                     Fallback::Rlimit { pids }

@@ -82,7 +82,7 @@ pub(crate) fn open_sockets(script: &mut Script, job: &Job) {
 /// In the init, in place of [`watch_connections`] where the caller may not look into the command:
 /// listens on the web's ports and on each that a rule states, which the command's own servers then
 /// cannot have.
-pub(crate) fn listen_beforehand(script: &mut Script, job: &Job) {
+pub(crate) fn listen_on_known_ports(script: &mut Script, job: &Job) {
     if !job.needs_proxy() {
         return;
     }

@@ -64,7 +64,7 @@ impl Redirector {
             return Ok(None);
         };
         let Some(host) = self.host_outside(call, wanted) else { return Ok(None) };
-        let socket = Arc::new(TcpStream::from(call.descriptor(call.args[0] as i32)?));
+        let socket = Arc::new(TcpStream::from(call.get_fd(call.args[0] as i32)?));
         // Programs connect datagram sockets merely to learn their own address.
         if sockopt::socket_type(&*socket)? != SocketType::STREAM {
             return Ok(None);

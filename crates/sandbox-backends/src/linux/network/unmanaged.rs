@@ -20,7 +20,7 @@ pub(crate) fn replaced_files(_: &Job) -> Vec<(PathBuf, String)> {
 
 pub(crate) fn open_sockets(_: &mut Script, _: &Job) {}
 
-pub(crate) fn listen_beforehand(_: &mut Script, _: &Job) {}
+pub(crate) fn listen_on_known_ports(_: &mut Script, _: &Job) {}
 
 pub(crate) fn watch_connections(_: &mut Filter, _: &Job) {}
 

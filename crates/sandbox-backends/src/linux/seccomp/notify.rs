@@ -60,11 +60,11 @@ impl Call {
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
         let read = process_vm_readv(self.pid(), &mut [IoSliceMut::new(buffer)], &remote);
-        self.or_by_file(read, |memory| memory.read_at(buffer, address))
+        self.or_via_proc_mem(read, |memory| memory.read_at(buffer, address))
     }
 
     /// Older container profiles refuse the calls that copy memory, and leave its file open to use.
-    fn or_by_file(
+    fn or_via_proc_mem(
         &self,
         copied: nix::Result<usize>,
         copy: impl FnOnce(File) -> io::Result<usize>,
@@ -93,17 +93,17 @@ impl Call {
         }
         let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
         let written = process_vm_writev(self.pid(), &[IoSlice::new(bytes)], &remote);
-        let written = self.or_by_file(written, |memory| memory.write_at(bytes, address))?;
+        let written = self.or_via_proc_mem(written, |memory| memory.write_at(bytes, address))?;
         if written == bytes.len() { Ok(()) } else { Err(Errno::FAULT.into()) }
     }
 
     /// Gives the thread a copy of `fd`, and says under which number.
-    pub fn add(&self, fd: BorrowedFd<'_>, close_on_exec: bool) -> io::Result<i32> {
+    pub fn add_fd(&self, fd: BorrowedFd<'_>, close_on_exec: bool) -> io::Result<i32> {
         self.add_with(0, fd, 0, close_on_exec)
     }
 
     /// Ends the call with a copy of `fd` as its result, under `number` or else the lowest free one.
-    pub fn give(
+    pub fn reply_with_fd(
         &self,
         fd: BorrowedFd<'_>,
         number: Option<i32>,
@@ -136,13 +136,13 @@ impl Call {
     }
 
     /// Copies a C string, if it fits in `buffer`.
-    pub fn read_short_text<'a>(&self, address: u64, buffer: &'a mut [u8]) -> Option<&'a OsStr> {
+    pub fn read_short_c_string<'a>(&self, address: u64, buffer: &'a mut [u8]) -> Option<&'a OsStr> {
         let read = self.read(address, buffer).ok()?;
         Some(OsStr::from_bytes(CStr::from_bytes_until_nul(&buffer[..read]).ok()?.to_bytes()))
     }
 
     /// Copies a C string no longer than a path.
-    pub fn read_text(&self, address: u64) -> io::Result<OsString> {
+    pub fn read_c_string(&self, address: u64) -> io::Result<OsString> {
         for size in [256, libc::PATH_MAX as usize] {
             let mut bytes = vec![0; size];
             let read = self.read(address, &mut bytes)?;
@@ -155,7 +155,7 @@ impl Call {
     }
 
     /// A copy of the thread's descriptor `number`.
-    pub fn descriptor(&self, number: i32) -> io::Result<OwnedFd> {
+    pub fn get_fd(&self, number: i32) -> io::Result<OwnedFd> {
         let open = |id: i32, flags| pidfd_open(Pid::from_raw(id).ok_or(Errno::SRCH)?, flags);
         // Before Linux 6.9 only a whole process has a pidfd, under the id of its first thread.
         let pidfd = open(self.thread, PidfdFlags::from_bits_retain(libc::PIDFD_THREAD))

@@ -129,7 +129,9 @@ impl Foreground {
     fn await_launch(&self) -> Result<Vec<u8>, Option<i32>> {
         let mut early = Vec::new();
         loop {
-            let fatal = signals::ENDING.into_iter().find(|signal| early.contains(&(*signal as u8)));
+            let fatal = signals::TERMINATION_SIGNALS
+                .into_iter()
+                .find(|signal| early.contains(&(*signal as u8)));
             let mut fds = [PollFd::new(self.caught.queue(), PollFlags::IN)];
             if poll(&mut fds, fatal.map(|_| &LAUNCH_PATIENCE)) == Ok(0) {
                 return Err(fatal);

@@ -58,7 +58,7 @@ pub(super) fn write(
             make_symlinks(script, plan);
             managed::open_sockets(script, job);
             if !can_inspect {
-                managed::listen_beforehand(script, job);
+                managed::listen_on_known_ports(script, job);
             }
         },
         after_fork: &|_| {},

@@ -43,7 +43,7 @@ fn apply(call: &Call, file: &OwnedFd, change: Change) -> Result<(), Errno> {
         let bytes = call.read_exactly(address, size).map_err(errno)?;
         still_waiting(call).and(Ok(bytes))
     };
-    let text = |address| call.read_text(address).map_err(errno);
+    let text = |address| call.read_c_string(address).map_err(errno);
     match change {
         Change::Mode(_) if kind()? == FileType::Symlink => Err(Errno::OPNOTSUPP),
         Change::Mode(mode) => chmod(&path, Mode::from_raw_mode(mode & 0o7777)),

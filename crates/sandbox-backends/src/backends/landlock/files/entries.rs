@@ -43,7 +43,7 @@ impl Entry {
 impl Files {
     pub(super) fn make(&self, call: &Call, named: Named, made: Made) -> Outcome {
         let link_text = match made {
-            Made::Link(address) => call.read_text(address).map_err(errno)?,
+            Made::Link(address) => call.read_c_string(address).map_err(errno)?,
             _ => Default::default(),
         };
         let entry = self.entry(call, named)?;

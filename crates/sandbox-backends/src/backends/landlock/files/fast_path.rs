@@ -24,7 +24,7 @@ impl Files {
         let mut buffer = [0; 256];
         match request {
             Request::Look(Named { address: Some(address), .. }, look) if !look.asks_to_write() => {
-                let text = call.read_short_text(address, &mut buffer);
+                let text = call.read_short_c_string(address, &mut buffer);
                 text.map(Path::new).is_some_and(|path| {
                     // A script in a private directory may name an interpreter there.
                     let may_be_private = || path.is_relative() || self.access_tree.is_private(path);
@@ -33,7 +33,7 @@ impl Files {
                 })
             }
             Request::Open { address, flags, .. } if How::new(flags).only_looks() => {
-                let text = call.read_short_text(address, &mut buffer);
+                let text = call.read_short_c_string(address, &mut buffer);
                 text.is_some_and(|text| self.kernel_opens(Path::new(text)))
             }
             _ => false,

@@ -19,7 +19,7 @@ use crate::sys::{errno, inode};
 
 impl Files {
     pub(super) fn look(&self, call: &Call, named: Named, look: Look) -> Outcome {
-        let Some(Ok(text)) = named.address.map(|address| call.read_text(address)) else {
+        let Some(Ok(text)) = named.address.map(|address| call.read_c_string(address)) else {
             return Ok(Reply::Continue);
         };
         let asks_to_write = look.asks_to_write();
@@ -71,7 +71,7 @@ impl Files {
                 })
             }
             Look::Attribute(name, buffer) => {
-                let name = call.read_text(name).map_err(errno)?;
+                let name = call.read_c_string(name).map_err(errno)?;
                 fill(buffer, &|bytes| getxattr(&path, &name, bytes))
             }
             Look::Attributes(buffer) => fill(buffer, &|bytes| listxattr(&path, bytes)),

@@ -74,7 +74,7 @@ impl How {
 
     pub fn deliver(self, call: &Call, file: &OwnedFd) -> Outcome {
         fcntl_setfl(file, self.0 - OFlags::ASYNC)?;
-        call.give(file.as_fd(), None, self.has(OFlags::CLOEXEC)).map_err(errno)
+        call.reply_with_fd(file.as_fd(), None, self.has(OFlags::CLOEXEC)).map_err(errno)
     }
 }
 

@@ -66,7 +66,7 @@ impl Entry {
 
 impl Files {
     pub(super) fn find(&self, call: &Call, named: Named) -> Result<Found, Errno> {
-        let text = named.address.map(|at| call.read_text(at)).transpose().map_err(errno)?;
+        let text = named.address.map(|at| call.read_c_string(at)).transpose().map_err(errno)?;
         match text {
             Some(text) if !text.is_empty() => {
                 self.resolve(call, named.directory, &text, named.follow)

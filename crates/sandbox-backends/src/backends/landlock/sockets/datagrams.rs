@@ -60,7 +60,7 @@ pub(super) fn give_muted(call: &Call, socket: &Socket, close_on_exec: bool) -> O
     }
     let is_free = |number: &i32| rustix::fs::lstat(descriptor_link(call.thread, *number)).is_err();
     let number = (FIRST_NUMBER..FIRST_NUMBER + NUMBERS).rev().map(|it| it as i32).find(is_free);
-    let give = |number| call.give(socket.fd.as_fd(), number, close_on_exec);
+    let give = |number| call.reply_with_fd(socket.fd.as_fd(), number, close_on_exec);
     let beyond_limit = || with_all_numbers(call, || give(number).ok());
     give(number).or_else(|_| beyond_limit().map_or_else(|| give(None), Ok)).map_err(errno)
 }

@@ -158,7 +158,7 @@ impl Sockets {
         let reply = if is_muted {
             datagrams::give_muted(call, &socket, closes)?
         } else {
-            call.give(socket.fd.as_fd(), None, closes).map_err(errno)?
+            call.reply_with_fd(socket.fd.as_fd(), None, closes).map_err(errno)?
         };
         self.table.put(socket);
         Ok(reply)
@@ -244,8 +244,9 @@ fn create_pair(call: &Call) -> Outcome {
         return Err(Errno::AFNOSUPPORT);
     }
     let pair = socketpair(family, SocketType::SEQPACKET, flags | SocketFlags::CLOEXEC, None)?;
-    let add =
-        |end: OwnedFd| call.add(end.as_fd(), flags.contains(SocketFlags::CLOEXEC)).map_err(errno);
+    let add = |end: OwnedFd| {
+        call.add_fd(end.as_fd(), flags.contains(SocketFlags::CLOEXEC)).map_err(errno)
+    };
     let numbers = [add(pair.0)?, add(pair.1)?].map(i32::to_ne_bytes);
     call.write(call.args[3], numbers.as_flattened()).map_err(errno).and(DONE)
 }
