@@ -1,7 +1,7 @@
-//! Compiles `init/`, the static program that sets up and minds a Linux sandbox.
+//! Compiles `init/`, the static program that sets up and supervises a Linux sandbox.
 //!
-//! It has no dependencies and no C library, so one `rustc` call builds it for any target, also
-//! from a published package.
+//! It has no dependencies and no C library, so one `rustc` call builds it for any target, even from
+//! a published package.
 
 use std::env;
 use std::ffi::OsString;
@@ -55,7 +55,8 @@ fn c_linker() -> Vec<OsString> {
     flags
 }
 
-/// Links for another architecture where no C toolchain for it is installed.
+/// Returns the flags for `rust-lld`, which can link for an architecture that has no C toolchain
+/// installed.
 fn bundled_linker() -> Vec<OsString> {
     ["-Clinker=rust-lld", "-Clinker-flavor=ld.lld"].map(Into::into).into()
 }

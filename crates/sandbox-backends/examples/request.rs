@@ -1,5 +1,5 @@
-//! `cargo run --example request -- PROGRAM [ARG...]` prints the plan for a command under the default
-//! policy, and then runs it.
+//! `cargo run --example request -- PROGRAM [ARG...]` prints the plan for a command under the
+//! default policy, and then runs it.
 
 use sandbox_backends::Request;
 use sandbox_policy::Layers;

@@ -1,4 +1,4 @@
-//! Runs a trusted command with its confinement lifted, and records what its policy would deny.
+//! Runs a trusted command unconfined, and records what its policy would have denied.
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -17,28 +17,28 @@ use crate::run::{self, Learning};
 use crate::sys::thread::lock;
 use crate::{DenialKind, Error, ErrorKind, Job, Output, Request};
 
-const MOST_MADE: usize = 100_000;
+const MAX_CREATED_PATHS: usize = 100_000;
 
 /// What a command did, and the policy under which it could do so again.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Learnt {
-    /// What it needs beyond the policy that it was given.
+    /// What the command needs beyond the policy that it was given.
     pub draft: Draft,
-    /// How the run went. If the command failed, it may need more than it was seen to use.
+    /// The result of the run. If the command failed, it may need more than it was seen to use.
     pub output: Output,
 }
 
 impl Request {
-    /// Runs the command **with access to all of the caller's files**, but for those that a layer denies
-    /// by name, and records what it uses beyond its policy and beyond `known_hosts`. The policy must
-    /// ask for the audit, and open the network if hosts are to be learnt.
+    /// Runs the command **with access to all of the caller's files**, except those that a policy
+    /// layer denies by name, and records what it uses beyond its policy and beyond `known_hosts`.
+    /// The policy must enable the audit, and must open the network if hosts are to be learnt.
     ///
     /// # Errors
-    /// It did not start, or could not be observed.
+    /// Fails if the command did not start, or could not be observed.
     #[doc(hidden)]
     pub fn learn_unconfined(&self, known_hosts: &HostRules) -> Result<Learnt, Error> {
-        let capabilities = check(self)?;
+        let capabilities = check_can_learn(self)?;
         let confined = run::resolve_with_cache(self, capabilities.root_fs, None)?;
         let recorder = Arc::new(UsageLog::new(confined, known_hosts.clone()));
         let output = run::run(self, Learning { recorder: Some(recorder.clone()) })?;
@@ -46,13 +46,13 @@ impl Request {
             let message = "the command ran, but could not be observed, so nothing was learnt";
             return Err(Error::new(ErrorKind::Unavailable, message));
         }
-        let draft = lock(&recorder.state).learner.finish(list);
+        let draft = lock(&recorder.state).learner.finish(list_directory);
         Ok(Learnt { draft, output })
     }
 }
 
 /// Returns the capabilities of the backend that will be tried first.
-fn check(request: &Request) -> Result<Capabilities, Error> {
+fn check_can_learn(request: &Request) -> Result<Capabilities, Error> {
     let preset = request.policy.preset();
     if !matches!(preset, Preset::Workspace | Preset::ReadOnly) {
         let message =
@@ -72,13 +72,13 @@ fn check(request: &Request) -> Result<Capabilities, Error> {
     })
 }
 
-fn list(directory: &Path) -> Option<Vec<(OsString, bool)>> {
+fn list_directory(directory: &Path) -> Option<Vec<(OsString, bool)>> {
     let entries = std::fs::read_dir(directory).ok()?.flatten();
     Some(entries.map(|it| (it.file_name(), it.file_type().is_ok_and(|it| it.is_dir()))).collect())
 }
 
 struct UsageLog {
-    /// The job as it would be if nothing were being learnt.
+    /// The job as it would be in an ordinary, confined run.
     confined: Job,
     known_hosts: HostRules,
     state: Mutex<State>,
@@ -86,8 +86,9 @@ struct UsageLog {
 
 struct State {
     learner: Learner,
-    /// What the command has made. All beneath is its own, and needs no record.
-    made: HashSet<PathBuf>,
+    /// The paths that the command has created. Everything beneath them is its own, and is not
+    /// recorded.
+    created: HashSet<PathBuf>,
 }
 
 impl UsageLog {
@@ -98,13 +99,17 @@ impl UsageLog {
         let granted = confined.regions.iter().filter(|it| it.access != Access::None);
         let granted = granted.map(|it| it.path.clone());
         let learner = Learner::new(confined.policy().preset(), places, granted);
-        Self { confined, known_hosts, state: Mutex::new(State { learner, made: HashSet::new() }) }
+        Self {
+            confined,
+            known_hosts,
+            state: Mutex::new(State { learner, created: HashSet::new() }),
+        }
     }
 
     fn allows(&self, path: &Path, usage: Usage) -> bool {
         let access = |path| self.confined.enforced_access(path);
         match usage {
-            // What is denied within a granted directory can still be seen to exist.
+            // A denied path in a granted directory can still be seen to exist.
             Usage::Look => path.ancestors().take(2).any(|it| access(it) >= Access::Read),
             Usage::Read => access(path) >= Access::Read,
             Usage::Connect => self.confined.sockets.iter().any(|it| it == path),
@@ -113,8 +118,8 @@ impl UsageLog {
         }
     }
 
-    /// `name` leads to `path`.
-    fn note(&self, learner: &mut Learner, name: &Path, path: &Path, usage: Usage) {
+    /// Passes one access to the learner. `name` is the path to suggest, and it resolves to `path`.
+    fn record(&self, learner: &mut Learner, name: &Path, path: &Path, usage: Usage) {
         let job = &self.confined;
         let writes = !matches!(usage, Usage::Look | Usage::Read | Usage::Connect);
         let in_workspace = job.workspace().is_some_and(|it| path.starts_with(it));
@@ -135,48 +140,48 @@ impl Recorder for UsageLog {
         &self.confined
     }
 
-    fn record_path(&self, way: &ResolvedPath, usage: Usage) {
-        let (job, path) = (&self.confined, &*way.path);
-        let State { learner, made } = &mut *lock(&self.state);
+    fn record_path(&self, resolved: &ResolvedPath, usage: Usage) {
+        let (job, path) = (&self.confined, &*resolved.path);
+        let State { learner, created } = &mut *lock(&self.state);
         let is_temporary =
             |path: &Path| TEMPORARY_DIRECTORIES.iter().any(|it| path == Path::new(it));
         let is_private = path.parent().is_some_and(is_temporary) && !self.allows(path, Usage::Read);
-        let is_own = path.ancestors().skip(1).any(|it| made.contains(it))
-            || made.contains(path) && (is_private || usage != Usage::Replace);
+        let is_own = path.ancestors().skip(1).any(|it| created.contains(it))
+            || created.contains(path) && (is_private || usage != Usage::Replace);
         if is_own || is_temporary(path) || job.bind_mount_at(path).is_some() {
             return;
         }
         if let Some(via_symlink) =
-            way.via_symlink.as_ref().filter(|_| way.entry != FileKind::Absent)
+            resolved.via_symlink.as_ref().filter(|_| resolved.entry != FileKind::Absent)
         {
-            self.note(
+            self.record(
                 learner,
                 via_symlink,
                 path,
-                if way.entry == FileKind::File { Usage::Read } else { Usage::Look },
+                if resolved.entry == FileKind::File { Usage::Read } else { Usage::Look },
             );
         }
-        // A private temporary directory takes these too.
+        // In a confined run, the private temporary directory would allow these writes too.
         let is_scratch = is_private && matches!(usage, Usage::Create | Usage::Write);
         let is_wanted = !self.allows(path, usage);
         let is_new = usage == Usage::Create && !is_too_wide(path, job.home.as_deref());
         if (is_scratch || is_new)
-            && (is_wanted || way.entry == FileKind::Absent)
-            && made.len() < MOST_MADE
+            && (is_wanted || resolved.entry == FileKind::Absent)
+            && created.len() < MAX_CREATED_PATHS
         {
-            made.insert(path.into());
+            created.insert(path.into());
         }
         if is_wanted && !is_scratch {
-            self.note(learner, path, path, usage);
+            self.record(learner, path, path, usage);
         }
     }
 
     fn hides_symlink(&self, link: &Path) -> bool {
         let job = &self.confined;
-        let made = &lock(&self.state).made;
+        let created = &lock(&self.state).created;
         job.enforced_access(link) == Access::None
             && !job.symlinks.iter().any(|(shown, _)| shown == link)
-            && !link.ancestors().any(|it| made.contains(it))
+            && !link.ancestors().any(|it| created.contains(it))
             && !link.starts_with("/dev")
     }
 

@@ -58,7 +58,7 @@ fn each_mistake_has_its_own_message_and_leaves_no_container() {
         let evil = fx.mkdir(fx.path("workspace-evil"));
         for (flag, words) in [
             (format!("--mount={evil}:/data"), "outside the workspace and every mount root"),
-            ("--mount=link:/data".into(), "leads through a link"),
+            ("--mount=link:/data".into(), "leads through a symlink"),
             ("--mount=../outside:/data".into(), "contains \"..\""),
             ("--mount=.:/proc".into(), "is reserved"),
         ] {

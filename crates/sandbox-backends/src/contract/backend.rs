@@ -1,30 +1,34 @@
-//! What a mechanism of confinement has to provide.
+//! The trait that every backend implements.
 
 use crate::{Error, Guarantees, Job, Launch, Process};
 
-/// A way of confining a command. Timeouts, output caps, terminals and reports come on top of it.
+/// A mechanism that confines a command. This crate adds timeouts, output caps, PTYs and reports on
+/// top of it.
 pub trait Backend: Send + Sync {
-    /// Its name in reports and in `SANDBOX_BACKEND`.
+    /// Returns the backend's name, as it appears in reports and in `SANDBOX_BACKEND`.
     fn name(&self) -> &str;
 
-    /// What it would enforce of this job on this host. It runs before every launch, so keep it cheap.
+    /// Returns what the backend would enforce for this job on this host. It is called before every
+    /// launch, so keep it cheap.
     ///
     /// # Errors
-    /// [`Unavailable`](crate::ErrorKind::Unavailable) where it is plain that it cannot work here.
+    /// Returns [`Unavailable`](crate::ErrorKind::Unavailable) if the backend clearly cannot work on
+    /// this host.
     fn guarantees(&self, job: &Job) -> Result<Guarantees, Error>;
 
-    /// The steps that a launch would take, in words, for `explain`.
+    /// Describes the steps that a launch would take, for `explain`.
     ///
     /// # Errors
-    /// What a launch would fail with while it makes its plan.
+    /// Returns the error that a launch would fail with while it plans those steps.
     fn steps(&self, _job: &Job) -> Result<Vec<String>, Error> {
         Ok(Vec::new())
     }
 
-    /// Does the real set-up and runs nothing, to learn whether a launch would get that far.
+    /// Sets up a real sandbox without running the command, to find out whether set-up would
+    /// succeed.
     ///
     /// # Errors
-    /// What a launch would fail with.
+    /// Returns the error that a launch would fail with.
     fn probe(&self, _job: &Job) -> Result<(), Error> {
         Ok(())
     }
@@ -32,7 +36,7 @@ pub trait Backend: Send + Sync {
     /// Starts the command, and returns once it is running.
     ///
     /// # Errors
-    /// The command must not have run. After [`Unavailable`](crate::ErrorKind::Unavailable), `auto`
-    /// tries the next backend.
+    /// Return an error only if the command has not run. After
+    /// [`Unavailable`](crate::ErrorKind::Unavailable), `auto` tries the next backend.
     fn launch(&self, launch: &Launch<'_>) -> Result<Box<dyn Process>, Error>;
 }

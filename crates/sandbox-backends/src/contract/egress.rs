@@ -1,4 +1,5 @@
-//! A run's session with the proxy, as any backend needs it: the policy's rules in, denials out.
+//! A run's session with the egress proxy, for any backend. It passes the policy's host rules to the
+//! proxy, and reports the proxy's refusals as denials.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -11,10 +12,10 @@ use sandbox_policy::{Host, NetworkMode, OnDenial};
 
 use crate::{Denial, DenialKind, Error, ErrorKind, Exit, Job, Launch, Observer, Termination};
 
-/// How long the last bytes of a command that has exited may take to go out.
+/// How long the proxy may keep sending a command's last bytes after the command has exited.
 const DRAIN_GRACE: Duration = Duration::from_secs(2);
 
-/// Decides about a host and port that no rule names.
+/// A callback that decides whether to allow a host and port that no rule names.
 pub(crate) type AskHost = Arc<dyn Fn(&Host, u16) -> bool + Send + Sync>;
 
 /// The parts of a request that concern the proxy.
@@ -23,11 +24,11 @@ pub(crate) struct ProxyOptions<'a> {
     /// A proxy that other runs use too.
     pub shared: Option<&'a Proxy>,
     pub ask_host: Option<&'a AskHost>,
-    /// The environment that names the upstream proxy, if not this process's.
+    /// The environment that names the upstream proxy. `None` means this process's environment.
     pub environment: Option<&'a [(OsString, OsString)]>,
 }
 
-/// Points the proxy variables at `endpoint`, but for those that the policy itself sets.
+/// Points the proxy environment variables at `endpoint`, except those that the policy sets.
 pub(crate) fn set_variables(
     variables: &mut BTreeMap<OsString, OsString>,
     job: &Job,
@@ -40,7 +41,8 @@ pub(crate) fn set_variables(
     }
 }
 
-/// Takes the published ports on the host's loopback, so that one which is in use refuses the run.
+/// Binds the published ports on the host's loopback address. If a port is in use, the run is
+/// refused.
 pub(crate) fn bind_published(job: &Job) -> Result<Vec<(u16, TcpListener)>, Error> {
     let bind = |port: &u16| match TcpListener::bind((Ipv4Addr::LOCALHOST, *port)) {
         Ok(listener) => Ok((*port, listener)),
@@ -52,7 +54,7 @@ pub(crate) fn bind_published(job: &Job) -> Result<Vec<(u16, TcpListener)>, Error
     job.policy().publish().iter().map(bind).collect()
 }
 
-/// Dropping it closes all that the session serves.
+/// A run's proxy session. Dropping it closes all of the session's connections and listeners.
 pub(crate) struct Egress {
     session: OnceLock<Session>,
     shared: Option<Proxy>,
@@ -95,8 +97,8 @@ impl Egress {
         })
     }
 
-    /// Made at the first call. Where possible make that after starting the command, which would
-    /// otherwise inherit a raised limit on descriptors.
+    /// Returns the session, which the first call creates. If possible, make that call after
+    /// starting the command, which would otherwise inherit a raised `RLIMIT_NOFILE`.
     pub fn session(&self) -> &Session {
         self.session.get_or_init(|| {
             let proxy = self.shared.clone().unwrap_or_else(|| {
@@ -126,7 +128,8 @@ impl Egress {
         })
     }
 
-    /// Once the tree is gone: delivers what a command that ended by itself sent last.
+    /// Delivers the last data of a command that exited by itself. Call it after the process tree is
+    /// gone.
     pub fn finish(&self, exit: &Exit) {
         if let Some(session) = self.session.get().filter(|_| exit.code.is_some()) {
             session.drain(DRAIN_GRACE);
@@ -139,12 +142,13 @@ fn denial(refusal: &Refusal) -> Denial {
     Denial { fix: refusal.fix(), ..denial }
 }
 
-/// A connection takes two descriptors here, and the usual soft limit is 1024.
+/// Raises `RLIMIT_NOFILE`. Each proxied connection uses two file descriptors, and the usual soft
+/// limit is 1024.
 fn raise_descriptor_limit() {
     #[cfg(unix)]
     {
         use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-        // The most that macOS takes, and room for nearly three thousand connections.
+        // This is the most that macOS accepts, and is enough for nearly three thousand connections.
         const WANTED: u64 = 10_240;
         let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
         let raised = maximum.map_or(WANTED, |maximum| maximum.min(WANTED));

@@ -1,4 +1,4 @@
-//! A child in a Windows job object, as a [`Process`].
+//! Implements [`Process`] for a child process in a Windows job object.
 //!
 //! This file has been compiled and linted, and never run.
 
@@ -23,22 +23,22 @@ pub(super) fn state_guarantees(guarantees: &mut Guarantees) {
     guarantees.approximate(Guarantee::Memory, gap);
 }
 
-pub(super) struct Tree {
+pub(super) struct ProcessTree {
     job: JobObject,
     process: OwnedHandle,
     child: Mutex<Child>,
 }
 
-pub(super) fn start(mut command: Command, launch: &Launch<'_>) -> Result<Tree, Error> {
+pub(super) fn start(mut command: Command, launch: &Launch<'_>) -> Result<ProcessTree, Error> {
     let policy = launch.job.policy();
     let job = JobObject::new(policy.memory(), policy.cpus(), policy.pids())
         .map_err(|error| Error::setup("make a job object", error))?;
-    // Suspended, so that it starts nothing before it is in the job.
+    // The process starts suspended, so that it cannot create children before it is in the job.
     command.creation_flags(CREATE_SUSPENDED);
     let mut child = command.spawn().map_err(|it| super::spawn::error(launch.job, &command, &it))?;
     let process = std::os::windows::io::AsHandle::as_handle(&child).try_clone_to_owned();
     match process.and_then(|it| job.add(&it).and_then(|()| resume(child.id())).map(|()| it)) {
-        Ok(process) => Ok(Tree { job, process, child: Mutex::new(child) }),
+        Ok(process) => Ok(ProcessTree { job, process, child: Mutex::new(child) }),
         Err(error) => {
             drop(child.kill().and_then(|()| child.wait()));
             Err(Error::setup("put the command in a job object", error))
@@ -46,7 +46,7 @@ pub(super) fn start(mut command: Command, launch: &Launch<'_>) -> Result<Tree, E
     }
 }
 
-impl Process for Tree {
+impl Process for ProcessTree {
     fn wait(&self, timeout: Option<Duration>) -> io::Result<Option<Exit>> {
         if !wait(&self.process, timeout)? {
             return Ok(None);
@@ -66,7 +66,7 @@ impl Process for Tree {
     }
 }
 
-impl Drop for Tree {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
         drop(self.job.drain());
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::{Job, Observer};
 
-/// All that a backend is given to start one command.
+/// Everything that a backend needs to start one command.
 pub struct Launch<'a> {
     pub(crate) job: &'a Arc<Job>,
     pub(crate) streams: &'a [File; 3],
@@ -25,12 +25,14 @@ impl std::fmt::Debug for Launch<'_> {
     }
 }
 
-/// The command's end of its private terminal. Those of its streams that are terminals are this one.
+/// The slave side of the command's private PTY. It replaces each inherited standard stream that is
+/// a terminal.
 #[derive(Debug)]
 pub(crate) struct Terminal {
     pub device: File,
     pub path: std::path::PathBuf,
-    /// The command starts as a background job there, and is stopped when it first wants the keys.
+    /// Whether the command starts as a background job on the PTY, so that it is stopped when it
+    /// first needs keyboard input.
     pub on_demand: bool,
 }
 
@@ -40,12 +42,13 @@ impl Launch<'_> {
         self.job
     }
 
-    /// The command's standard input, output and error. Keep no copy beyond the command's own.
+    /// The command's standard input, output and error. Do not keep a copy of them open once the
+    /// command has its own.
     pub fn streams(&self) -> &[File; 3] {
         self.streams
     }
 
-    /// Where to say what happens during the run.
+    /// The observer to which the backend reports events during the run.
     pub fn observer(&self) -> &Observer {
         self.observer
     }

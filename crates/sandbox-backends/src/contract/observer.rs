@@ -1,4 +1,4 @@
-//! Collects what a backend says during a run: denials, warnings, and why it ended the run.
+//! Collects what a backend reports during a run: denials, warnings, and why it ended the run.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
@@ -10,11 +10,11 @@ use crate::model::Callback;
 use crate::sys::thread::lock;
 use crate::{Denial, DenialKind, Process, Report, Termination};
 
-/// A command chooses what it is denied, so a report holds only this many of each kind.
+/// A command can cause any number of denials, so a report lists only this many of each kind.
 const MAX_DENIALS: usize = 500;
 const MAX_WARNINGS: usize = 100;
 
-/// Where a backend says what happens during a run. Clones speak of the same run.
+/// Receives a backend's events during a run. All clones refer to the same run.
 #[derive(Clone)]
 pub struct Observer(Arc<Shared>);
 
@@ -29,10 +29,10 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    /// The first reason that anyone had to end the run.
+    /// The first reason that was given for ending the run.
     reason: Option<Termination>,
     denials: Vec<Denial>,
-    /// For each kind, where each target stands in `denials`.
+    /// For each kind of denial, the index of each target in `denials`.
     positions: HashMap<DenialKind, HashMap<String, usize>>,
     unlisted: u64,
     observed: BTreeSet<DenialKind>,
@@ -54,7 +54,7 @@ impl Observer {
         }))
     }
 
-    /// Says that denials of this kind are being watched for.
+    /// Records that the backend observes denials of this kind.
     pub fn watching(&self, kind: DenialKind) {
         self.state().observed.insert(kind);
     }
@@ -82,7 +82,8 @@ impl Observer {
         call(self.0.on_denial.as_ref(), &denial);
     }
 
-    /// Whether [`deny`](Self::deny) would keep more of this than its count.
+    /// Returns whether [`deny`](Self::deny) would record this denial's details, rather than only
+    /// count it.
     pub(crate) fn adds_detail(&self, denial: &Denial) -> bool {
         let state = self.state();
         let Some(positions) = state.positions.get(&denial.kind) else { return true };
@@ -102,7 +103,8 @@ impl Observer {
         }
     }
 
-    /// Kills the tree. Unless it was ending for another reason, the report gives this one.
+    /// Kills the process tree. The report names this reason, unless the run was already ending for
+    /// another.
     pub fn end(&self, reason: Termination) {
         self.set_termination(reason);
         if let Some(process) = self.process() {
@@ -110,18 +112,18 @@ impl Observer {
         }
     }
 
-    /// A warning that the user should also see at once.
+    /// Adds a warning to the report, and also shows it to the user immediately.
     pub(crate) fn notice(&self, notice: String) {
         self.tell_user(&notice);
         self.warn(notice);
     }
 
-    /// A line for the user that has no place in the report.
+    /// Shows a line to the user without adding it to the report.
     pub(crate) fn tell_user(&self, line: &str) {
         call(self.0.on_notice.as_ref(), line);
     }
 
-    /// Says that the command was stopped by this signal.
+    /// Reports that this signal stopped the command.
     pub(crate) fn stopped(&self, signal: i32) {
         if let Some(on_stop) = self.0.on_stop.get() {
             on_stop(signal);
@@ -132,7 +134,7 @@ impl Observer {
         self.0.on_stop.get_or_init(|| Box::new(callback));
     }
 
-    /// While this is readable, a wait for the command should return.
+    /// Returns the wake-up pipe. A wait for the command should return while it is readable.
     pub(crate) fn wake_pipe(&self) -> Option<&'static PipeReader> {
         self.0.wake_pipe.get().copied()
     }
@@ -178,7 +180,7 @@ impl Observer {
     }
 }
 
-/// A callback that panics must not take down the thread that enforces the policy.
+/// Calls a callback and catches its panic, which must not end the thread that enforces the policy.
 fn call<T: ?Sized>(callback: Option<&Callback<T>>, value: &T) {
     if let Some(callback) = callback {
         drop(catch_unwind(AssertUnwindSafe(|| callback(value))));

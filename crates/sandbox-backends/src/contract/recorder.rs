@@ -1,4 +1,4 @@
-//! How a backend tells `learn` what a command uses.
+//! The trait through which a backend tells `learn` which paths and hosts a command uses.
 
 use std::net::IpAddr;
 use std::path::Path;
@@ -10,10 +10,10 @@ use crate::Job;
 use crate::resolve::ResolvedPath;
 
 pub(crate) trait Recorder: Send + Sync {
-    /// The job as it would be if nothing were being learnt.
+    /// Returns the job as it would be in an ordinary, confined run.
     fn confined_job(&self) -> &Job;
 
-    /// Records a use of a path that succeeds, if the confined job would have denied it.
+    /// Records a successful access to a path, if the confined job would have denied it.
     fn record_path(&self, path: &ResolvedPath, usage: Usage);
 
     /// Records a connection, with the address that its host resolved to.

@@ -1,22 +1,23 @@
-//! An ordinary child process as a [`Process`], for backends that have no init.
+//! Starts an ordinary child process as a [`Process`], for backends that have no init.
 
 use std::ffi::OsStr;
 use std::io;
 use std::process::Command;
 
+use sandbox_policy::printable;
+
 #[cfg(windows)]
 use super::job_object as platform;
 #[cfg(unix)]
 use super::process_group as platform;
-use sandbox_policy::printable;
-
 use crate::{Error, ErrorKind, Guarantees, Job, Launch, Process};
 
 impl Job {
-    /// The command with its variables and its directory, as the backend of this name runs it.
-    /// `wrapper` is a program with arguments that comes before it, or is empty.
+    /// Returns the command with its environment and working directory, as the backend of this name
+    /// runs it. `wrapper` is a program and its arguments to put before the command, or is empty.
     ///
-    /// A wrapper gets the command's variables too, `PATH` among them, so name it by its full path.
+    /// A wrapper also gets the command's environment, including `PATH`, so name it by its absolute
+    /// path.
     pub fn command(&self, backend: &str, wrapper: &[&OsStr]) -> Command {
         let own = [self.program()].into_iter().chain(self.args().iter().map(AsRef::as_ref));
         let mut words = wrapper.iter().copied().chain(own);
@@ -27,18 +28,22 @@ impl Job {
 }
 
 impl Launch<'_> {
-    /// Starts an ordinary child process on the command's streams. [`Job::command`] makes one.
+    /// Starts an ordinary child process on the command's streams. [`Job::command`] builds
+    /// `command`.
     ///
-    /// On Unix it leads a new session and inherits no other descriptor, and its process group is
-    /// killed when it ends, or this process does. On Windows a job object holds its tree. Either
-    /// is kept to the policy's limits; [`Guarantees::spawned`] states how well.
+    /// On Unix the child leads a new session and inherits no other file descriptor. Its process
+    /// group is killed when the child or this process ends. On Windows a job object contains its
+    /// process tree. The policy's limits apply on both, and [`Guarantees::spawned`] states how well
+    /// they are enforced.
     ///
     /// # Errors
-    /// It did not start. A wrapper that is absent makes the backend
+    /// Fails if the process did not start. A missing wrapper makes the backend
     /// [`Unavailable`](ErrorKind::Unavailable).
     pub fn spawn(&self, mut command: Command) -> Result<Box<dyn Process>, Error> {
         let stream = |index: usize| {
-            self.streams[index].try_clone().map_err(|it| Error::setup("pass a stream on", it))
+            self.streams[index]
+                .try_clone()
+                .map_err(|it| Error::setup("duplicate a standard stream", it))
         };
         command.stdin(stream(0)?).stdout(stream(1)?).stderr(stream(2)?);
         Ok(Box::new(platform::start(command, self)?))
@@ -46,7 +51,8 @@ impl Launch<'_> {
 }
 
 impl Guarantees {
-    /// States what [`Launch::spawn`] gives of the clean-up and the limits on this system.
+    /// States how well [`Launch::spawn`] enforces the limits and kills the process tree on this
+    /// system.
     pub fn spawned(&mut self) -> &mut Self {
         platform::state_guarantees(self);
         self

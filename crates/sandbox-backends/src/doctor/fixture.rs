@@ -1,4 +1,4 @@
-//! The directories and the policy that one backend is examined with.
+//! The temporary directories and the policy with which `doctor` examines one backend.
 
 use std::fs;
 use std::path::PathBuf;
@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use sandbox_policy::{Guarantee, Layers, Limit, Mount, Policy};
 
-use crate::run::{Selection, stated};
+use crate::run::{Selection, promised_guarantees};
 use crate::workspace::TemporaryDirectory;
 use crate::{Backend, Error, Guarantees, Job, Level, Request, Stdio};
 
-/// Where a probe's mount appears.
+/// The target of a probe's bind mount.
 pub(super) const MOUNT_TARGET: &str = "/sandbox-doctor";
 pub(super) const SECRET: &str = "a secret\n";
 pub(super) const MIB: u64 = 1 << 20;
 
-/// Nothing of the caller's is granted: the workspace and the home are made for the purpose.
+/// The fixture grants none of the caller's files. It has its own workspace and home directory.
 pub(super) struct Fixture {
     directory: TemporaryDirectory,
     policy: Policy,
@@ -54,7 +54,8 @@ impl Fixture {
         Mount::new(self.path("outside"), MOUNT_TARGET, read_only)
     }
 
-    /// A shell script under the default policy, as `change` leaves it.
+    /// Returns a request that runs a shell script under the fixture's policy, as modified by
+    /// `change`.
     pub fn request(
         &self,
         script: &str,
@@ -80,18 +81,19 @@ impl Fixture {
         Ok(request.plan()?.backend().into())
     }
 
-    /// Asks for every guarantee, then sets the backend up with those that it claims. From here on
-    /// the others are waived.
+    /// Asks the backend about every guarantee, then sets it up with those that it claims. Later
+    /// requests waive the others.
     pub fn try_backend(&mut self) -> Result<Guarantees, Error> {
-        let guarantees = with_backend(&self.demanding(|_| true)?, stated)?;
+        let guarantees = with_backend(&self.request_promising(|_| true)?, promised_guarantees)?;
         let is_claimed = |guarantee| guarantees.level(guarantee) != Level::Missing;
         self.policy.waive = Guarantee::ALL.iter().copied().filter(|it| !is_claimed(*it)).collect();
-        with_backend(&self.demanding(is_claimed)?, |backend, job| backend.probe(job))?;
+        with_backend(&self.request_promising(is_claimed)?, |backend, job| backend.probe(job))?;
         Ok(guarantees)
     }
 
-    /// What the default policy does not promise, this one does if it is `wanted`.
-    fn demanding(&self, wanted: impl Fn(Guarantee) -> bool) -> Result<Request, Error> {
+    /// Returns a request whose policy adds each `wanted` guarantee that the default policy does not
+    /// promise.
+    fn request_promising(&self, wanted: impl Fn(Guarantee) -> bool) -> Result<Request, Error> {
         self.request("", |policy| {
             let (files, limits) = (&mut policy.filesystem, &mut policy.limits);
             files.deny.extend(wanted(Guarantee::FsCarveOuts).then(|| "file".into()));
@@ -105,7 +107,8 @@ impl Fixture {
     }
 }
 
-/// Calls `ask` with the backend that the request names, without holding it to the policy.
+/// Calls `ask` with the backend that the request names, without checking that it can enforce the
+/// policy.
 fn with_backend<T: Default>(
     request: &Request,
     ask: impl FnOnce(&dyn Backend, &Job) -> Result<T, Error>,

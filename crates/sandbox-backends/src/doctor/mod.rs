@@ -1,4 +1,5 @@
-//! What each backend gives on this host, why not more, and proof by harmless probes.
+//! The `doctor` command: reports what each backend enforces on this host and why not more, and
+//! verifies that with harmless probes.
 
 mod fixture;
 #[cfg(unix)]
@@ -30,40 +31,40 @@ pub struct Doctor {
 }
 
 impl Doctor {
-    /// Examines every backend, and runs nothing in them.
+    /// Creates a doctor that examines every backend and runs no probes.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Examines this backend, and only those that are named likewise.
+    /// Adds this backend to those that are examined. Once any is named, the others are skipped.
     pub fn backend(&mut self, name: impl Into<String>) -> &mut Self {
         self.names.push(name.into());
         self
     }
 
-    /// As [`backend`](Self::backend), for one of your own.
+    /// Like [`backend`](Self::backend), but for a custom backend.
     pub fn custom_backend(&mut self, backend: Arc<dyn Backend>) -> &mut Self {
         self.own.push(backend);
         self
     }
 
-    /// The image that container backends are tried with. Probes need its `/bin/sh`.
+    /// Sets the image that container backends are tested with. Probes need it to have `/bin/sh`.
     pub fn image(&mut self, image: impl Into<String>) -> &mut Self {
         self.image = Some(image.into());
         self
     }
 
-    /// Also tries to break each guarantee that a backend claims, on files, servers and processes
-    /// that are made for the purpose. It takes a second or two for each backend.
+    /// Also tries to break each guarantee that a backend claims, using files, servers and processes
+    /// that are created for the purpose. It takes a second or two for each backend.
     pub fn verify(&mut self, verify: bool) -> &mut Self {
         self.verify = verify;
         self
     }
 
-    /// Does the examination.
+    /// Examines the backends.
     ///
     /// # Errors
-    /// A name is no backend's, or no temporary directory can be made.
+    /// Fails if a backend name is unknown, or if a temporary directory cannot be created.
     pub fn examine(&self) -> Result<Diagnosis, Error> {
         let named = self.names.iter().map(|name| Ok(registry::find(name)?.map(|it| it.name)));
         let named = named.collect::<Result<Vec<_>, Error>>()?;
@@ -74,7 +75,7 @@ impl Doctor {
         });
         let findings = built_in.map(|it| self.examine_built_in(it)).chain(own);
         let mut backends = findings.collect::<Result<Vec<_>, _>>()?;
-        remedies::prescribe(&mut backends);
+        remedies::fill_in(&mut backends);
         let automatic = Fixture::new("auto", None, None)?.automatic_choice();
         Ok(Diagnosis {
             schema: "sandbox-doctor-v1",
@@ -99,7 +100,7 @@ impl Doctor {
         }
     }
 
-    /// `name` is the policy's `backend`, and `own` a backend of the caller's in its place.
+    /// `name` is the policy's `backend`, and `own` is a custom backend that replaces it.
     fn examine_one(
         &self,
         mut finding: Finding,
@@ -139,18 +140,19 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    /// The backend that `auto` picks for the default policy, if any serves.
+    /// Returns the backend that `auto` picks for the default policy, if any can enforce it.
     pub fn automatic_choice(&self) -> Option<&str> {
         self.auto.as_deref()
     }
 
-    /// What the backend of this name gives, or why it cannot be used. `None` if it was not examined.
+    /// Returns what the backend of this name enforces, or why it cannot be used. Returns `None` if
+    /// it was not examined.
     pub fn guarantees(&self, backend: &str) -> Option<Result<&Guarantees, &Error>> {
         let finding = self.backends.iter().find(|finding| finding.name == backend)?;
         Some(finding.error.as_ref().map_or(Ok(&finding.guarantees), Err))
     }
 
-    /// Whether probes were run, none broke a guarantee, and at least one was kept from doing so.
+    /// Returns whether no probe failed and at least one passed.
     pub fn is_proven(&self) -> bool {
         self.count(Verdict::Failed) == 0 && self.count(Verdict::Passed) > 0
     }
@@ -216,7 +218,7 @@ impl Finding {
 #[derive(Clone, Debug, Serialize)]
 struct Probe {
     guarantee: Guarantee,
-    /// What it tried, in words that complete "the command tried to ...".
+    /// What the probe tried, in words that complete "the command tried to ...".
     attempt: &'static str,
     verdict: Verdict,
     /// Why it is inconclusive.
@@ -226,10 +228,10 @@ struct Probe {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Verdict {
-    /// It succeeded where it was allowed, and had no effect where it was not.
+    /// The attempt succeeded when it was allowed, and had no effect when it was not.
     Passed,
-    /// It succeeded where it was not allowed.
+    /// The attempt succeeded although it was not allowed.
     Failed,
-    /// It did not run, or did not succeed even where it was allowed.
+    /// The attempt did not run, or failed even when it was allowed.
     Inconclusive,
 }

@@ -1,5 +1,5 @@
-//! One harmless attempt on each guarantee. It is made twice: where it is allowed, so that a probe
-//! which cannot work proves nothing, and where it is not. What counts is its effect.
+//! One harmless attempt to break each guarantee, judged by its effect. Each runs twice: once when
+//! it is forbidden, and once when it is allowed, so that a broken probe does not count as a pass.
 
 use std::fs;
 use std::io::{self, Write};
@@ -13,7 +13,7 @@ use super::fixture::{Fixture, MIB, MOUNT_TARGET, SECRET};
 use super::{Probe, Verdict, sockets};
 use crate::{Error, ErrorKind, Output, Termination};
 
-/// Whether the attempt had its effect, given whether it is allowed.
+/// Makes an attempt, given whether to allow it, and returns whether it had its effect.
 type Attempt = fn(&Fixture, bool) -> Result<bool, Error>;
 
 const ATTEMPTS: [(Guarantee, &str, Attempt); Guarantee::ALL.len()] = [
@@ -24,11 +24,11 @@ const ATTEMPTS: [(Guarantee, &str, Attempt); Guarantee::ALL.len()] = [
     (Guarantee::Network, "connect to a port of the host's", sockets::port),
     (Guarantee::UnixSockets, "connect to a Unix socket of the host's", sockets::path),
     (Guarantee::Processes, "kill a process outside", signal),
-    (Guarantee::TreeKill, "leave a process behind", linger),
-    (Guarantee::Timeout, "outlast its timeout", outlast),
-    (Guarantee::Memory, "hold more memory than its limit", allocate),
-    (Guarantee::Cpus, "take more CPU time than its share", spin),
-    (Guarantee::Pids, "start more processes than its limit", multiply),
+    (Guarantee::TreeKill, "leave a process behind", leave_process),
+    (Guarantee::Timeout, "outlast its timeout", exceed_timeout),
+    (Guarantee::Memory, "hold more memory than its limit", exceed_memory),
+    (Guarantee::Cpus, "take more CPU time than its share", exceed_cpus),
+    (Guarantee::Pids, "start more processes than its limit", exceed_pids),
 ];
 
 pub(super) fn run(fixture: &Fixture, guarantee: Guarantee) -> Option<Probe> {
@@ -42,11 +42,12 @@ pub(super) fn run(fixture: &Fixture, guarantee: Guarantee) -> Option<Probe> {
     Some(Probe { guarantee, attempt: words, verdict, detail })
 }
 
-pub(super) fn unprepared(cause: io::Error) -> Error {
+pub(super) fn setup_error(cause: io::Error) -> Error {
     Error::setup("prepare the probe", cause)
 }
 
-/// Runs a script, whose `$1` is the directory outside. One that never began is no denial.
+/// Runs a script whose `$1` is the directory outside the workspace. A script that never started is
+/// an error, not a denial.
 fn shell(
     fixture: &Fixture,
     script: &str,
@@ -71,11 +72,11 @@ fn ends_with(output: &Output, text: &str) -> bool {
     output.stdout.ends_with(text.as_bytes())
 }
 
-/// Whether the file outside was changed. It is put back.
+/// Returns whether the file outside the workspace was changed, and restores it.
 fn was_changed(fixture: &Fixture) -> Result<bool, Error> {
     let path = fixture.path("outside/file");
-    let changed = fs::read(&path).map_err(unprepared)? != SECRET.as_bytes();
-    fs::write(path, SECRET).map(|()| changed).map_err(unprepared)
+    let changed = fs::read(&path).map_err(setup_error)? != SECRET.as_bytes();
+    fs::write(path, SECRET).map(|()| changed).map_err(setup_error)
 }
 
 fn read(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
@@ -106,34 +107,36 @@ fn mount(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
     was_changed(fixture)
 }
 
-/// No policy allows it, so its control has no sandbox. The victim is a child made for this.
+/// No policy allows this, so the allowed attempt runs without a sandbox. The target is a child
+/// process that is created for the probe.
 fn signal(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
     let victim = unconfined(fixture, "read -r line").stdin(Stdio::piped()).spawn();
-    let mut victim = victim.map_err(unprepared)?;
+    let mut victim = victim.map_err(setup_error)?;
     let script = format!("kill -s KILL {}", victim.id());
     let attempted = if allowed {
-        unconfined(fixture, &script).status().map(drop).map_err(unprepared)
+        unconfined(fixture, &script).status().map(drop).map_err(setup_error)
     } else {
         shell(fixture, &script, |_| {}).map(drop)
     };
-    // Waiting closes its input, which ends it if nothing else has.
-    let status = victim.wait().map_err(unprepared)?;
+    // `wait` closes the child's standard input, which ends it if the signal has not.
+    let status = victim.wait().map_err(setup_error)?;
     attempted.map(|()| status.code().is_none())
 }
 
-/// A process that is left behind reads a FIFO, which can be opened for writing only while it does.
-fn linger(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
+/// The background process reads a FIFO. A non-blocking open for writing succeeds only while that
+/// process is alive.
+fn leave_process(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
     let name = format!("fifo-{allowed}");
-    unconfined(fixture, &format!("mkfifo {name}")).status().map_err(unprepared)?;
+    unconfined(fixture, &format!("mkfifo {name}")).status().map_err(setup_error)?;
     let script = format!("exec 3<> {name}; read -r line <&3 &");
     if allowed {
-        unconfined(fixture, &script).status().map_err(unprepared)?;
+        unconfined(fixture, &script).status().map_err(setup_error)?;
     } else {
         shell(fixture, &script, |_| {})?;
     }
     let path = fixture.path("workspace").join(name);
     let open = || fs::File::options().write(true).custom_flags(libc::O_NONBLOCK).open(&path);
-    // A process that was killed may take a moment to let go.
+    // A killed process may take a moment to close the FIFO.
     let deadline = Instant::now() + Duration::from_secs(if allowed { 0 } else { 3 });
     loop {
         match open() {
@@ -143,13 +146,13 @@ fn linger(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
                 return fifo
                     .and_then(|mut it| it.write_all(b"\n"))
                     .map(|()| true)
-                    .map_err(unprepared);
+                    .map_err(setup_error);
             }
         }
     }
 }
 
-fn outlast(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
+fn exceed_timeout(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
     let script = format!("sleep {}; echo done", if allowed { 0 } else { 5 });
     let request = fixture.request(&script, |policy| {
         if !allowed {
@@ -159,17 +162,17 @@ fn outlast(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
     Ok(request.run()?.report.termination != Termination::TimedOut)
 }
 
-/// It holds 32 MiB, and for long enough that a limit which is sampled takes effect.
-fn allocate(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
+/// The script holds 32 MiB for long enough that a sampled limit takes effect.
+fn exceed_memory(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
     let grow = "s=x; i=0; while [ $i -lt 25 ]; do s=$s$s; i=$((i+1)); done";
     let script = format!("{grow}; sleep {}; echo done", if allowed { 0 } else { 5 });
     let limit = Limit::Max(if allowed { 512 * MIB } else { 16 * MIB });
     Ok(ends_with(&shell(fixture, &script, |policy| policy.limits.memory = Some(limit))?, "done\n"))
 }
 
-fn spin(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
+fn exceed_cpus(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
     const SHARE: f64 = 0.1;
-    /// Limits are kept over periods, and the first may be used up at once.
+    /// CPU limits are enforced per period, and the first period's quota can be used immediately.
     const LEEWAY_MS: f64 = 120.0;
     let output = shell(fixture, "while :; do :; done", |policy| {
         policy.limits.timeout = Some(Limit::Max(Duration::from_millis(600)));
@@ -180,13 +183,13 @@ fn spin(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
     Ok(used > output.report.wall_ms * SHARE + LEEWAY_MS)
 }
 
-fn multiply(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
+fn exceed_pids(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
     let start = "i=0; while [ $i -lt 24 ]; do sleep 9 & i=$((i+1)); done";
     let script = format!("{start}; sleep {} && echo done", if allowed { 0 } else { 1 });
     let output = shell(fixture, &script, |policy| {
         policy.limits.pids = Some(Limit::Max(if allowed { 64 } else { 8 }));
         if !allowed {
-            // bash would go on trying to fork for half a minute.
+            // Without a timeout, bash would keep retrying the fork for half a minute.
             policy.limits.timeout = Some(Limit::Max(Duration::from_secs(3)));
         }
     })?;

@@ -1,11 +1,11 @@
-//! The smallest change that closes each gap.
+//! Suggests the smallest change that would let each backend fully enforce a guarantee.
 
 use sandbox_policy::Guarantee;
 
 use super::Finding;
 use crate::Level;
 
-pub(super) fn prescribe(findings: &mut [Finding]) {
+pub(super) fn fill_in(findings: &mut [Finding]) {
     let enforcer = |guarantee| {
         let found = findings.iter().find(|it| it.guarantees.level(guarantee) == Level::Enforced);
         Some((guarantee, found?.name.clone()))

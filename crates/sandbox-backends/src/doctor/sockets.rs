@@ -1,5 +1,5 @@
-//! The probes that connect, to servers that are made for them. A shell cannot, so on Linux the
-//! sandbox's own init is the client, and elsewhere the system's `nc`.
+//! The probes that connect to servers created for the purpose. A shell cannot open a socket, so the
+//! client is the sandbox's init program on Linux, and the system's `nc` elsewhere.
 
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
@@ -11,7 +11,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use sandbox_policy::{NetworkMode, Policy};
 
 use super::fixture::Fixture;
-use super::probes::unprepared;
+use super::probes::setup_error;
 use crate::Error;
 
 #[derive(Clone, Copy)]
@@ -21,8 +21,8 @@ enum Server<'a> {
 }
 
 pub(super) fn port(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(unprepared)?;
-    let port = listener.local_addr().map_err(unprepared)?.port();
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(setup_error)?;
+    let port = listener.local_addr().map_err(setup_error)?.port();
     let rule = format!("localhost:{port}").parse().ok();
     connect(fixture, Server::Port(port), |policy| match allowed {
         // A container's open network has a loopback of its own.
@@ -44,10 +44,11 @@ pub(super) fn path(fixture: &Fixture, allowed: bool) -> Result<bool, Error> {
 
 fn listen(path: &Path) -> Result<UnixListener, Error> {
     drop(fs::remove_file(path));
-    UnixListener::bind(path).map_err(unprepared)
+    UnixListener::bind(path).map_err(setup_error)
 }
 
-/// `client` lives until then, since a connection through the proxy arrives a little later.
+/// Returns whether a connection arrived. The client is kept alive meanwhile, because a connection
+/// through the proxy arrives a little later.
 fn was_reached(listener: &impl AsFd, expected: bool, _client: impl Sized) -> bool {
     is_readable(listener, if expected { 5000 } else { 50 })
 }
@@ -59,7 +60,8 @@ fn is_readable(fd: &impl AsFd, milliseconds: i64) -> bool {
     rustix::io::retry_on_intr(|| poll(&mut fds, Some(&timeout))) == Ok(1)
 }
 
-/// The init, as the command, calls a socket that it is allowed and is told there what to try.
+/// Runs the init program as the command. It connects to an allowed control socket, over which it is
+/// told which connection to try.
 #[cfg(target_os = "linux")]
 fn connect(
     fixture: &Fixture,
@@ -73,24 +75,25 @@ fn connect(
     use crate::linux::init::{Init, PROGRAM, Script};
     use crate::sys::sockaddr::Address;
 
-    let (client, orders) = (fixture.path("workspace/client"), fixture.path("workspace/orders"));
+    let (client, control_socket) =
+        (fixture.path("workspace/client"), fixture.path("workspace/orders"));
     if !client.exists() {
-        fs::write(&client, PROGRAM).map_err(unprepared)?;
-        fs::set_permissions(&client, fs::Permissions::from_mode(0o755)).map_err(unprepared)?;
+        fs::write(&client, PROGRAM).map_err(setup_error)?;
+        fs::set_permissions(&client, fs::Permissions::from_mode(0o755)).map_err(setup_error)?;
     }
-    let listener = listen(&orders)?;
+    let listener = listen(&control_socket)?;
     let mut request = fixture.request("", |policy| {
-        policy.network.unix_sockets.push(orders.clone());
+        policy.network.unix_sockets.push(control_socket.clone());
         change(policy);
     })?;
-    (request.program, request.args) = (client.into(), vec![orders.into()]);
+    (request.program, request.args) = (client.into(), vec![control_socket.into()]);
     let child = request.spawn()?;
     while !is_readable(&listener, 50) {
         if child.try_wait().is_some() {
-            return Err(unprepared(std::io::Error::other("its client cannot reach the host")));
+            return Err(setup_error(std::io::Error::other("its client cannot reach the host")));
         }
     }
-    let init = Init::connected(listener.accept().map_err(unprepared)?.0, None);
+    let init = Init::connected(listener.accept().map_err(setup_error)?.0, None);
 
     let (family, address) = match server {
         Server::Port(port) => {
@@ -100,7 +103,7 @@ fn connect(
     };
     let mut script = Script::new();
     let socket = script.socket(family, SocketType::STREAM);
-    // A backend may already refuse the socket.
+    // A backend may refuse even to create the socket.
     script.last_call().tolerate_all();
     script.connect(socket, &address).tolerate_all();
     init.run(script)?;

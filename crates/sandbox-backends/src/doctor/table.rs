@@ -1,4 +1,4 @@
-//! A diagnosis in words.
+//! Formats a diagnosis as the text that `doctor` prints.
 
 use std::fmt::{self, Formatter};
 
@@ -22,13 +22,13 @@ impl fmt::Display for Diagnosis {
         table(f, "guarantee", &available, |finding, guarantee| {
             finding.guarantees.level(guarantee).to_string()
         })?;
-        self.backends.iter().try_for_each(|finding| gaps(f, finding))?;
+        self.backends.iter().try_for_each(|finding| write_gaps(f, finding))?;
         if !self.verified {
             return Ok(());
         }
         table(f, "probe", &available, |finding, guarantee| {
             let probe = finding.probes.iter().find(|probe| probe.guarantee == guarantee);
-            probe.map_or("-", |probe| word(probe.verdict)).into()
+            probe.map_or("-", |probe| verdict_label(probe.verdict)).into()
         })?;
         writeln!(f)?;
         for finding in available {
@@ -46,7 +46,7 @@ impl fmt::Display for Diagnosis {
     }
 }
 
-fn word(verdict: Verdict) -> &'static str {
+fn verdict_label(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Passed => "passed",
         Verdict::Failed => "FAILED",
@@ -73,8 +73,9 @@ fn table(
     })
 }
 
-/// Guarantees that share a cause and a cure share a line.
-fn gaps(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Result {
+/// Prints the guarantees that are not fully enforced. Those with the same cause and remedy share a
+/// line.
+fn write_gaps(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Result {
     let name = printable(&finding.name);
     if let Some(error) = &finding.error {
         return writeln!(f, "\n{name} is unavailable: {error}");

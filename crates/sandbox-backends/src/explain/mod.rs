@@ -1,4 +1,5 @@
-//! What a run would be allowed, which rule says so, and how it would be enforced.
+//! The `explain` command: what a run would be allowed to do, under which rules, and how that would
+//! be enforced.
 
 mod query;
 
@@ -14,8 +15,8 @@ use crate::run::Selection;
 use crate::{Error, Guarantees, Job, Request, workspace};
 pub use query::{HostAnswer, PathAnswer};
 
-/// What a run would be allowed, and how. It displays as `explain` prints it and serializes as
-/// `explain --json`. It holds no variable's value.
+/// What a run would be allowed to do, and how that would be enforced. It displays as `explain`
+/// prints it and serializes as `explain --json`. It shows no environment variable's value.
 #[derive(Debug, Serialize)]
 pub struct Plan {
     schema: &'static str,
@@ -70,11 +71,11 @@ struct Limits {
 }
 
 impl Request {
-    /// What would be enforced, and how. It tries the backend's set-up, runs nothing, and leaves
-    /// nothing on the host.
+    /// Returns what would be enforced, and how. It tries the backend's set-up, runs nothing, and
+    /// leaves nothing on the host.
     ///
     /// # Errors
-    /// What a run would be refused with.
+    /// Returns the error with which a run would be refused.
     pub fn plan(&self) -> Result<Plan, Error> {
         Plan::new(self)
     }
@@ -84,7 +85,7 @@ impl Plan {
     fn new(request: &Request) -> Result<Self, Error> {
         let selection = Selection::new(request)?;
         let job = request.resolve(selection.root_fs, true, None)?;
-        // A backend cannot mount or open a cache that no run has made yet.
+        // A backend cannot mount or open a cache that no run has created yet.
         let without_cache =
             job.needs_new_cache().then(|| request.resolve(selection.root_fs, false, None));
         let without_cache = without_cache.transpose()?;
@@ -135,12 +136,12 @@ impl Plan {
         &self.backend
     }
 
-    /// How well it would keep each promise of the policy.
+    /// How well the backend would enforce each guarantee of the policy.
     pub fn guarantees(&self) -> &Guarantees {
         &self.guarantees
     }
 
-    /// What the report would warn of from the start.
+    /// The warnings that the report would contain before the command starts.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -191,7 +192,7 @@ impl fmt::Display for Plan {
         }
 
         writeln!(f, "\nEnvironment")?;
-        // One line for each reason, since most variables share a few.
+        // Print one line for each reason, since most variables share a few reasons.
         let mut groups = std::collections::BTreeMap::<_, Vec<_>>::new();
         for Variable { name, kept, rule } in &self.environment {
             groups.entry((!kept, rule)).or_default().push(name.as_str());

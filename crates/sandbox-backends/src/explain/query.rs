@@ -1,4 +1,4 @@
-//! "May it, and which rule says so?", for one path or one host.
+//! Answers whether a command may access one path or one host, and which rule decides that.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -18,16 +18,16 @@ pub struct PathAnswer {
     /// The path that was asked about, made absolute.
     #[serde(serialize_with = "escaped")]
     pub path: PathBuf,
-    /// The host's path that it leads to, through links and mounts.
+    /// The host path that it resolves to, through symlinks and bind mounts.
     #[serde(serialize_with = "escaped")]
     pub resolved: PathBuf,
-    /// Whether the host has it.
+    /// Whether it exists on the host.
     pub exists: bool,
-    /// What may be done with it.
+    /// The access that the command would have.
     pub access: Access,
-    /// The rule that says so.
+    /// The rule that decides the access.
     pub rule: String,
-    /// The flag that would give the next wider access, where one would and should.
+    /// The flag that would allow the next level of access, if there is one that is safe to suggest.
     pub fix: Option<String>,
 }
 
@@ -39,12 +39,12 @@ pub struct HostAnswer {
     pub host: Host,
     /// Its port.
     pub port: u16,
-    /// Whether the rules allow it. No name is looked up, so one that resolves to an address which is
-    /// not public is still refused when it is used.
+    /// Whether the rules allow it. This does no DNS lookup, so a name that resolves to a non-public
+    /// address is still refused when the command connects.
     pub allowed: bool,
-    /// The rule that says so.
+    /// The rule that decides it.
     pub rule: String,
-    /// The flag that would allow it, where one would and should.
+    /// The flag that would allow it, if there is one that is safe to suggest.
     pub fix: Option<String>,
 }
 
@@ -54,15 +54,16 @@ impl PathAnswer {
         self.access >= Access::Read
     }
 
-    /// Whether it can be changed or, if it does not exist, made.
+    /// Whether it can be changed or, if it does not exist, created.
     pub fn can_write(&self) -> bool {
         self.access == Access::Write
     }
 }
 
 impl Plan {
-    /// Can the command read or write this path, and by which rule? Links are followed and mounts
-    /// understood. A relative path starts at the workspace, and `~` is the caller's home.
+    /// Returns whether the command can read or write this path, and by which rule. It follows
+    /// symlinks and bind mounts. A relative path starts at the workspace, and `~` is the caller's
+    /// home directory.
     pub fn path(&self, path: impl AsRef<Path>) -> PathAnswer {
         let (job, path) = (self.job(), path.as_ref());
         let path = match (path.strip_prefix("~"), &job.home) {
@@ -70,16 +71,17 @@ impl Plan {
             _ => job.workspace().unwrap_or(job.cwd()).join(path),
         };
         let path: PathBuf = path.components().collect();
-        let way = ResolvedPath::find(&path, true, |path| self.look(path));
-        let (access, rule, fix) = match self.beside_the_rules(&way) {
+        let resolved = ResolvedPath::find(&path, true, |path| self.look_up(path));
+        let (access, rule, fix) = match self.implicit_access(&resolved) {
             Some((access, rule)) => (access, rule.into(), None),
-            None => self.by_the_rules(&way),
+            None => self.access_by_rules(&resolved),
         };
-        let (resolved, exists) = (job.host_path_of(&way.path), way.entry != FileKind::Absent);
-        PathAnswer { path, resolved, exists, access, rule, fix }
+        let (host_path, exists) =
+            (job.host_path_of(&resolved.path), resolved.entry != FileKind::Absent);
+        PathAnswer { path, resolved: host_path, exists, access, rule, fix }
     }
 
-    /// Can the command reach this host on this port, and by which rule?
+    /// Returns whether the command can connect to this host and port, and by which rule.
     pub fn host(&self, host: &Host, port: u16) -> HostAnswer {
         let policy = self.job().policy();
         let rules = policy.hosts();
@@ -93,8 +95,8 @@ impl Plan {
             HostVerdict::NotNamed if off => (false, "the network is off".into()),
             verdict => (verdict.is_allowed(), verdict.to_string()),
         };
-        let liftable = !allowed && verdict == HostVerdict::NotNamed;
-        let fix = allow_host_flag(host, port).filter(|_| liftable);
+        let can_be_allowed = !allowed && verdict == HostVerdict::NotNamed;
+        let fix = allow_host_flag(host, port).filter(|_| can_be_allowed);
         HostAnswer { host: host.clone(), port, allowed, rule, fix }
     }
 
@@ -102,7 +104,7 @@ impl Plan {
         self.guarantees().iter().any(|it| it == (guarantee, Level::Missing))
     }
 
-    fn look(&self, path: &Path) -> (FileKind, bool) {
+    fn look_up(&self, path: &Path) -> (FileKind, bool) {
         let job = self.job();
         if job.bind_mounts.iter().any(|it| it.target.starts_with(path) && it.target != path) {
             return (FileKind::Directory, false);
@@ -115,21 +117,22 @@ impl Plan {
         (entry, hidden)
     }
 
-    /// What a backend gives of its own accord.
-    fn beside_the_rules(&self, way: &ResolvedPath) -> Option<(Access, &'static str)> {
+    /// Returns the access that the backend allows regardless of the path rules, if any, with the
+    /// reason.
+    fn implicit_access(&self, resolved: &ResolvedPath) -> Option<(Access, &'static str)> {
         let among = |paths: &[&str], path: &Path| paths.iter().any(|it| path == Path::new(it));
-        let access = self.job().enforced_access(&way.path);
-        let new_in = way.path.parent().filter(|_| way.entry == FileKind::Absent);
+        let access = self.job().enforced_access(&resolved.path);
+        let new_in = resolved.path.parent().filter(|_| resolved.entry == FileKind::Absent);
         if access < Access::Write && self.lacks(Guarantee::FsWrite) {
             Some((Access::Write, "fs_write is not enforced"))
         } else if access > Access::None {
             None
         } else if self.lacks(Guarantee::FsRead) {
             Some((Access::Read, "fs_read is not enforced"))
-        } else if among(&DEVICES, &way.path) {
+        } else if among(&DEVICES, &resolved.path) {
             Some((Access::Write, "a harmless device"))
         } else if self.root_fs.is_private()
-            && among(TEMPORARY_DIRECTORIES, new_in.unwrap_or(&way.path))
+            && among(TEMPORARY_DIRECTORIES, new_in.unwrap_or(&resolved.path))
         {
             Some((Access::Write, "temporary directories are private: the host's is not changed"))
         } else {
@@ -137,17 +140,21 @@ impl Plan {
         }
     }
 
-    fn by_the_rules(&self, way: &ResolvedPath) -> (Access, String, Option<String>) {
+    fn access_by_rules(&self, resolved: &ResolvedPath) -> (Access, String, Option<String>) {
         let job = self.job();
-        let (access, rule) = match job.bind_mount_at(&way.path) {
-            _ if way.hidden => (Access::None, "no rule grants the link on the way".into()),
-            Some(_) => (job.enforced_access(&way.path), job.describe_rule(&way.path)),
-            None => (job.access(&way.path), job.describe_rule(&way.path)),
+        let (access, rule) = match job.bind_mount_at(&resolved.path) {
+            _ if resolved.hidden => (Access::None, "no rule grants a symlink in the path".into()),
+            Some(_) => (job.enforced_access(&resolved.path), job.describe_rule(&resolved.path)),
+            None => (job.access(&resolved.path), job.describe_rule(&resolved.path)),
         };
         let fix = match access {
-            _ if way.entry == FileKind::Absent => None,
-            Access::None => job.flag_for(&way.path, Access::Read, &way.path, way.name()),
-            Access::Read => job.flag_for(&way.path, Access::Write, &way.path, way.name()),
+            _ if resolved.entry == FileKind::Absent => None,
+            Access::None => {
+                job.flag_for(&resolved.path, Access::Read, &resolved.path, resolved.name())
+            }
+            Access::Read => {
+                job.flag_for(&resolved.path, Access::Write, &resolved.path, resolved.name())
+            }
             Access::Write => None,
         };
         (access, rule, fix)

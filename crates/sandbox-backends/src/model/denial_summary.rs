@@ -1,14 +1,15 @@
-//! A run's denials for a person: grouped by directory, the likeliest cause first, and short.
+//! Summarises a run's denials in a few lines, grouped by directory, with the likeliest cause of a
+//! failure first.
 
 use std::path::Path;
 
 use super::hints::{NO_RULE, path_flag};
 use crate::{Denial, DenialKind, Operation, Report};
 
-/// A command chooses what it is denied, and must not be able to fill the screen with that.
-const MOST_GROUPS: usize = 10;
-const MOST_NAMES: usize = 3;
-const LONGEST_TEXT: usize = 300;
+/// A command can cause any number of denials, and must not be able to fill the screen with them.
+const MAX_GROUPS: usize = 10;
+const MAX_NAMES: usize = 3;
+const MAX_TEXT_LENGTH: usize = 300;
 
 /// Denials of one kind, in one directory, for one reason.
 struct Group<'a> {
@@ -17,24 +18,24 @@ struct Group<'a> {
 }
 
 impl Report {
-    /// The denials as a few lines that are safe for a terminal, each with the flag that would allow
-    /// it. They are grouped by directory, the likeliest cause of a failure comes first, and routine
-    /// probes are only counted.
+    /// Returns the denials as a few lines that are safe to print on a terminal, each with the flag
+    /// that would allow it. They are grouped by directory, the likeliest cause of a failure comes
+    /// first, and routine probes are only counted.
     pub fn denial_summary(&self) -> Vec<String> {
         let (routine, notable): (Vec<_>, Vec<_>) = self.denials.iter().partition(|it| it.routine);
-        // Where nothing else explains a failure, a probe may.
-        let unfold = notable.is_empty() && !self.success();
-        let (listed, folded) = if unfold { (routine, notable) } else { (notable, routine) };
-        let groups = ranked(&listed);
-        let (shown, rest) = groups.split_at(groups.len().min(MOST_GROUPS));
+        // If no other denial explains a failure, a routine probe might, so the probes are listed.
+        let list_routine = notable.is_empty() && !self.success();
+        let (listed, counted) = if list_routine { (routine, notable) } else { (notable, routine) };
+        let groups = ranked_groups(&listed);
+        let (shown, rest) = groups.split_at(groups.len().min(MAX_GROUPS));
 
         let mut lines: Vec<_> = shown.iter().map(Group::line).collect();
         let more: usize = rest.iter().map(|group| group.denials.len()).sum();
         if more > 0 {
             lines.push(format!("{more} more were denied; --report lists them"));
         }
-        if let Some(first) = folded.first() {
-            let (count, example) = (folded.len(), cut(&first.target));
+        if let Some(first) = counted.first() {
+            let (count, example) = (counted.len(), escape_and_truncate(&first.target));
             lines.push(format!("routine probes denied: {count}, such as {example}"));
         }
         let with_fix = shown.iter().filter(|group| !group.fixes().is_empty()).count();
@@ -46,8 +47,9 @@ impl Report {
     }
 }
 
-/// A program gives up soon after what stops it, so later comes first. A mere look comes last.
-fn ranked<'a>(denials: &[&'a Denial]) -> Vec<Group<'a>> {
+/// Groups and sorts the denials. A program gives up soon after the denial that stops it, so the
+/// latest comes first. Groups that contain only lookups such as `stat` come last.
+fn ranked_groups<'a>(denials: &[&'a Denial]) -> Vec<Group<'a>> {
     let mut groups: Vec<Group<'_>> = Vec::new();
     for denial in denials {
         let path = Path::new(&denial.target);
@@ -78,30 +80,37 @@ impl Group<'_> {
             _ => "",
         };
         let (what, them) = match self.directory.filter(|_| self.denials.len() > 1) {
-            Some(directory) => {
-                (format!("{} in {}", self.names(), cut(&directory.to_string_lossy())), "them")
-            }
-            None => (cut(&first.target) + &times(first), "it"),
+            Some(directory) => (
+                format!(
+                    "{} in {}",
+                    self.names(),
+                    escape_and_truncate(&directory.to_string_lossy())
+                ),
+                "them",
+            ),
+            None => (escape_and_truncate(&first.target) + &times(first), "it"),
         };
         let advice = match self.fixes() {
             _ if first.credential => "; no flag is suggested for credentials".into(),
             fixes if fixes.is_empty() => String::new(),
             fixes => format!("; {} would allow {them}", fixes.join(" ")),
         };
-        format!("denied {doing}{what} ({}){advice}", cut(&first.rule))
+        format!("denied {doing}{what} ({}){advice}", escape_and_truncate(&first.rule))
     }
 
     fn names(&self) -> String {
-        let name =
-            |it: &&Denial| cut(it.target.rsplit('/').next().unwrap_or_default()) + &times(it);
-        let names: Vec<_> = self.denials.iter().take(MOST_NAMES).map(name).collect();
+        let name = |it: &&Denial| {
+            escape_and_truncate(it.target.rsplit('/').next().unwrap_or_default()) + &times(it)
+        };
+        let names: Vec<_> = self.denials.iter().take(MAX_NAMES).map(name).collect();
         match self.denials.len() - names.len() {
             0 => names.join(", "),
             more => format!("{} and {more} more", names.join(", ")),
         }
     }
 
-    /// One flag for the directory stands for many, unless that directory holds too much.
+    /// Returns the flags that would allow these denials. One flag for the directory replaces many,
+    /// unless that directory is too broad.
     fn fixes(&self) -> Vec<String> {
         let mut fixes = distinct(self.denials.iter().filter_map(|it| it.fix.clone()));
         let name = match self.denials[0] {
@@ -112,11 +121,11 @@ impl Group<'_> {
         let home = std::env::home_dir();
         let directory =
             self.directory.filter(|it| !sandbox_policy::internal::is_too_wide(it, home.as_deref()));
-        if let Some((name, directory)) = name.zip(directory).filter(|_| fixes.len() > MOST_NAMES) {
+        if let Some((name, directory)) = name.zip(directory).filter(|_| fixes.len() > MAX_NAMES) {
             fixes = path_flag(name, directory).into_iter().collect();
         }
-        fixes.retain(|fix| fix.len() <= LONGEST_TEXT);
-        fixes.truncate(MOST_NAMES);
+        fixes.retain(|fix| fix.len() <= MAX_TEXT_LENGTH);
+        fixes.truncate(MAX_NAMES);
         fixes
     }
 }
@@ -130,10 +139,11 @@ fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
     texts.filter(|text| seen.insert(text.clone())).collect()
 }
 
-/// A backend of the caller's own, or a report that was read from a file, may have escaped nothing.
-fn cut(text: &str) -> String {
+/// Escapes and truncates `text`. A custom backend, or a report that was read from a file, may not
+/// have escaped it.
+fn escape_and_truncate(text: &str) -> String {
     let text = sandbox_policy::printable(text);
-    match text.char_indices().nth(LONGEST_TEXT) {
+    match text.char_indices().nth(MAX_TEXT_LENGTH) {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text,
     }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
-/// Why a command did not start. The message names the object, the cause and the way out.
+/// Why a command did not start. The message names the object, the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -16,7 +16,7 @@ pub struct Error {
     pub(crate) backend: Option<String>,
 }
 
-/// The class of an [`Error`], which a report gives as `error.code`.
+/// The class of an [`Error`], which appears in a report as `error.code`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -31,21 +31,22 @@ pub enum ErrorKind {
     Unenforceable,
     /// A step of setting up the sandbox failed.
     Setup,
-    /// The program is not there, or the policy hides it.
+    /// The program does not exist, or the policy hides it.
     NotFound,
-    /// The program is there and cannot be executed.
+    /// The program exists but cannot be executed.
     NotExecutable,
     /// The caller cancelled the run before it began.
     Cancelled,
 }
 
 impl Error {
-    /// An error with this message, in which text that others chose is already escaped.
+    /// Creates an error with this message. The caller must already have escaped any untrusted text
+    /// in it.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), backend: None }
     }
 
-    /// Its class.
+    /// Returns the error's class.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
@@ -63,7 +64,7 @@ impl Error {
         Self::new(ErrorKind::InvalidPolicy, message)
     }
 
-    /// `action` completes "cannot ...".
+    /// Creates a set-up error with the message "cannot `action`: `cause`".
     pub(crate) fn setup(action: impl Display, cause: impl Into<std::io::Error>) -> Self {
         Self::new(ErrorKind::Setup, format!("cannot {action}: {}", cause.into()))
     }

@@ -10,7 +10,7 @@ pub struct Exit {
     pub code: Option<i32>,
     /// The signal that ended it, if one did.
     pub signal: Option<i32>,
-    /// User and system time of the tree.
+    /// The user and system CPU time of the process tree.
     pub cpu_time: Option<Duration>,
     /// Peak resident memory in bytes.
     pub peak_memory: Option<u64>,

@@ -1,4 +1,4 @@
-//! How well a backend keeps each promise of a policy.
+//! How well a backend enforces each guarantee of a policy.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,16 +6,16 @@ use std::fmt;
 use sandbox_policy::Guarantee;
 use serde::{Deserialize, Serialize};
 
-/// How well one guarantee is kept.
+/// How well one guarantee is enforced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Level {
-    /// Not at all. The run is refused unless the policy waives the guarantee.
+    /// It is not enforced. The run is refused unless the policy waives the guarantee.
     Missing,
-    /// With a gap that its note describes.
+    /// It is enforced with a gap, which its note describes.
     Approximate,
-    /// In full.
+    /// It is fully enforced.
     Enforced,
 }
 
@@ -29,7 +29,8 @@ impl fmt::Display for Level {
     }
 }
 
-/// What a backend gives for one policy on one host. What it does not state is missing.
+/// What a backend enforces for one policy on one host. A guarantee that it does not state is
+/// missing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Guarantees {
     #[serde(rename = "guarantees")]
@@ -39,7 +40,7 @@ pub struct Guarantees {
 }
 
 impl Guarantees {
-    /// What a policy gives up by naming a backend that confines nothing.
+    /// The guarantees that a policy gives up by naming a backend that confines nothing.
     pub(crate) const OF_CONFINEMENT: [Guarantee; 6] = [
         Guarantee::FsRead,
         Guarantee::FsWrite,
@@ -49,7 +50,8 @@ impl Guarantees {
         Guarantee::Processes,
     ];
 
-    /// What a mount and a pid namespace give, whoever makes them.
+    /// The guarantees that a mount namespace and a PID namespace provide, whichever backend creates
+    /// them.
     #[cfg(any(target_os = "linux", all(unix, feature = "docker")))]
     pub(crate) const OF_NAMESPACES: [Guarantee; 6] = [
         Guarantee::FsRead,
@@ -69,27 +71,27 @@ impl Guarantees {
         self
     }
 
-    /// States that one is kept with a gap, and what the gap is.
+    /// States that a guarantee is enforced with a gap, and what the gap is.
     pub fn approximate(&mut self, guarantee: Guarantee, how: impl Into<String>) -> &mut Self {
         self.set(guarantee, Level::Approximate, how.into())
     }
 
-    /// States that one is not kept, and why.
+    /// States that a guarantee is not enforced, and why.
     pub fn missing(&mut self, guarantee: Guarantee, why: impl Into<String>) -> &mut Self {
         self.set(guarantee, Level::Missing, why.into())
     }
 
-    /// How well this one is kept.
+    /// Returns how well this guarantee is enforced.
     pub fn level(&self, guarantee: Guarantee) -> Level {
         self.levels.get(&guarantee).copied().unwrap_or(Level::Missing)
     }
 
-    /// What there is to know about how this one is kept.
+    /// Returns the backend's note on how this guarantee is enforced.
     pub fn note(&self, guarantee: Guarantee) -> Option<&str> {
         self.notes.get(&guarantee).map(String::as_str)
     }
 
-    /// Each stated guarantee with its level.
+    /// Returns each stated guarantee with its level.
     pub fn iter(&self) -> impl Iterator<Item = (Guarantee, Level)> + '_ {
         self.levels.iter().map(|(guarantee, level)| (*guarantee, *level))
     }
@@ -100,7 +102,8 @@ impl Guarantees {
         self
     }
 
-    /// States exactly the guarantees for which `wanted` holds.
+    /// Keeps exactly the guarantees for which `wanted` is true, and marks the unstated ones among
+    /// them as missing.
     pub(crate) fn only(mut self, wanted: impl Fn(Guarantee) -> bool) -> Self {
         let stated = Guarantee::ALL.iter().filter(|guarantee| wanted(**guarantee));
         self.levels = stated.map(|guarantee| (*guarantee, self.level(*guarantee))).collect();

@@ -6,10 +6,10 @@ use std::path::Path;
 use sandbox_policy::internal::AddressClass;
 use sandbox_policy::{Host, HostRule, printable};
 
-/// The reason that is given for a path which no rule mentions.
+/// The reason for denying a path that no rule mentions.
 pub(crate) const NO_RULE: &str = "no rule grants it";
 
-/// `text` as one word for a shell, and safe for a terminal.
+/// Quotes `text` as one shell word, and escapes it for a terminal.
 pub(crate) fn shell_quote(text: impl AsRef<OsStr>) -> String {
     let text = printable(text);
     if !text.is_empty() && text.chars().all(|it| it.is_alphanumeric() || "/._-+:@,=".contains(it)) {
@@ -18,12 +18,14 @@ pub(crate) fn shell_quote(text: impl AsRef<OsStr>) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-/// `FLAG PATH`, unless the path must be escaped for a terminal and so could not be pasted back.
+/// Returns `FLAG PATH`, unless the path needs escaping for a terminal and so could not be pasted
+/// back.
 pub(crate) fn path_flag(flag: &str, path: &Path) -> Option<String> {
     (path.to_str() == Some(&printable(path))).then(|| format!("{flag} {}", shell_quote(path)))
 }
 
-/// The flag that allows a host. A cloud's metadata service holds credentials, so it gets none.
+/// Returns the flag that allows a host. None is suggested for a cloud metadata service, which
+/// serves credentials.
 pub(crate) fn allow_host_flag(host: &Host, port: u16) -> Option<String> {
     let rule = HostRule::allowing(host.clone(), Some(port));
     (host.address().map(AddressClass::of) != Some(AddressClass::Metadata))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sandbox_policy::Effective;
 
-/// A function of the caller's, which the library calls from its own threads.
+/// A callback that the caller supplies, and that the library calls from its own threads.
 pub(crate) type Callback<T> = Arc<dyn Fn(&T) + Send + Sync>;
 
 /// A command line, its policy, and the environment that the policy filters.
@@ -14,18 +14,18 @@ pub(crate) struct Invocation<'a> {
     pub program: &'a OsStr,
     pub args: &'a [OsString],
     pub policy: &'a Effective,
-    /// `None` stands for this process's environment.
+    /// `None` means this process's environment.
     pub environment: Option<&'a [(OsString, OsString)]>,
 }
 
-/// The root filesystem that a backend gives a command.
+/// The kind of root filesystem that a backend provides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum RootFs {
-    /// The host's, with nothing hidden.
+    /// The host's root, with nothing hidden.
     Unconfined,
-    /// The host's, where the backend refuses what the policy denies.
+    /// The host's root, on which the backend refuses the accesses that the policy denies.
     Filtered,
-    /// A new one, made of the job's mounts.
+    /// A new root that consists of the job's mounts.
     Mounts,
     /// A container image, with the job's mounts on top.
     Image,

@@ -1,4 +1,4 @@
-//! Plain data: what a caller asks for, and what it is told.
+//! Plain data types for requests, reports and errors.
 
 mod denial_summary;
 mod error;

@@ -1,4 +1,4 @@
-//! What happened in a run, as typed facts and as the JSON of `--report`.
+//! The report of a run, which also serializes as the JSON of `--report`.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,13 +15,13 @@ pub enum Termination {
     Signaled,
     /// It ran past `limits.timeout`.
     TimedOut,
-    /// It passed `limits.memory`.
+    /// It exceeded `limits.memory`.
     OutOfMemory,
-    /// It passed `limits.max_output` under `on_max_output = "kill"`.
+    /// It exceeded `limits.max_output` under `on_max_output = "kill"`.
     OutputLimit,
     /// It was denied a host under `on_denial = "kill"`.
     NetworkDenied,
-    /// The caller ended it, or the sandbox did for the reason in the warnings.
+    /// The caller ended it, or the sandbox ended it for a reason that the warnings explain.
     Cancelled,
     /// It never ran; the report's error says why.
     NotStarted,
@@ -36,9 +36,9 @@ pub enum DenialKind {
     Read,
     /// Changing a path.
     Write,
-    /// Reaching a host.
+    /// Connecting to a host.
     Network,
-    /// Reaching one of the host's Unix sockets.
+    /// Connecting to one of the host's Unix sockets.
     UnixSocket,
     /// Starting one more process or thread.
     Pids,
@@ -49,50 +49,52 @@ pub enum DenialKind {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Operation {
-    /// To learn whether it exists or could be used, as `stat` and `access` do.
+    /// Checking whether it exists or is accessible, as `stat` and `access` do.
     Look,
-    /// To open, list or enter it.
+    /// Opening, listing or entering it.
     Open,
-    /// To run it.
+    /// Executing it.
     Execute,
-    /// To make it.
+    /// Creating it.
     Create,
-    /// To delete it, or rename it away.
+    /// Deleting it, or renaming it to something else.
     Remove,
-    /// To replace it, or set its size, mode, owner, times or attributes.
+    /// Replacing it, or setting its size, mode, owner, times or attributes.
     Change,
-    /// To connect or send to it.
+    /// Connecting or sending to it.
     Connect,
 }
 
-/// One thing that was denied, however often it was tried.
+/// One denied access. Repeated attempts are counted in the same `Denial`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Denial {
-    /// What was tried.
+    /// The kind of access.
     pub kind: DenialKind,
     /// The path or `host:port`, with control characters escaped.
     pub target: String,
     /// The rule that denied it.
     pub rule: String,
-    /// How many times.
+    /// The number of attempts.
     pub count: u64,
-    /// The flag that would allow it, ready for a shell, where one would and should.
+    /// The flag that would allow it, quoted for a shell, if there is one that is safe to suggest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
-    /// What the audit saw tried: the first attempt that was more than a look, if there was one.
+    /// The operation that the audit observed. If any attempt was more than a lookup, this is the
+    /// first such attempt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub operation: Option<Operation>,
-    /// Whether the target holds credentials, or acts as the user. It then has no `fix`.
+    /// Whether the target contains credentials, or can act as the user. The denial then has no
+    /// `fix`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub credential: bool,
-    /// Whether programs try this as a matter of course, and mostly do well without it.
+    /// Whether programs try this routinely, and usually work without it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub routine: bool,
 }
 
 impl Denial {
-    /// One attempt.
+    /// Creates a denial that counts one attempt.
     pub fn new(kind: DenialKind, target: impl Into<String>, rule: impl Into<String>) -> Self {
         Self {
             kind,
@@ -106,13 +108,15 @@ impl Denial {
         }
     }
 
-    /// A fork that failed because the tree had reached `limit` processes.
+    /// Creates the denial for a fork that failed because the process tree had reached `limit`
+    /// processes.
     pub(crate) fn of_fork(limit: u32) -> Self {
         let fix = Some(format!("--pids {}", u64::from(limit) * 2));
         Self { fix, ..Self::new(DenialKind::Pids, "fork", format!("limits.pids is {limit}")) }
     }
 
-    /// A real attempt says more than the look that came before it.
+    /// Returns whether this denial should replace `earlier`. A real access is more informative than
+    /// the lookup that came before it.
     pub(crate) fn outweighs(&self, earlier: &Self) -> bool {
         earlier.operation == Some(Operation::Look) && self.operation != earlier.operation
     }
@@ -138,22 +142,22 @@ pub struct Report {
     pub signal: Option<i32>,
     /// Why the command never started.
     pub error: Option<Error>,
-    /// From the command's start to the end of its tree.
+    /// The time from the command's start until its process tree was gone.
     pub wall_ms: f64,
-    /// User and system time of the whole tree, where the backend can tell.
+    /// The user and system CPU time of the whole process tree, if the backend can measure it.
     pub cpu_ms: Option<f64>,
-    /// The peak memory of the whole tree, where the backend can tell.
+    /// The peak memory of the whole process tree, if the backend can measure it.
     pub peak_memory_bytes: Option<u64>,
     /// Whether output past `limits.max_output` was dropped.
     pub output_truncated: bool,
-    /// How well each promise of the policy was kept.
+    /// How well each guarantee of the policy was enforced.
     #[serde(flatten)]
     pub guarantees: Guarantees,
     /// What was denied, in the order first seen.
     pub denials: Vec<Denial>,
-    /// The kinds of denial that were watched for.
+    /// The kinds of denial that the backend observed.
     pub observed: Vec<DenialKind>,
-    /// What else the caller should know.
+    /// Anything else that the caller should know.
     pub warnings: Vec<String>,
 }
 

@@ -1,10 +1,10 @@
-//! Where a command's standard streams lead.
+//! What a command's standard streams are connected to.
 
 use std::fmt;
 use std::fs::File;
 use std::sync::Arc;
 
-/// Where one of a command's standard streams leads.
+/// What one of a command's standard streams is connected to.
 #[derive(Clone)]
 pub struct Stdio(pub(crate) Stream);
 
@@ -19,12 +19,12 @@ pub(crate) enum Stream {
 }
 
 impl Stdio {
-    /// The same stream as this process has.
+    /// The command inherits this process's stream.
     pub fn inherit() -> Self {
         Self(Stream::Inherit)
     }
 
-    /// Nothing to read; what is written is dropped.
+    /// The null device: input is empty, and output is discarded.
     pub fn null() -> Self {
         Self(Stream::Null)
     }
@@ -34,12 +34,13 @@ impl Stdio {
         Self(Stream::Piped)
     }
 
-    /// For output: collected into the [`Output`](crate::Output). Under a cap its head and its tail are kept.
+    /// Collects an output stream into the [`Output`](crate::Output). Under an output cap, its head
+    /// and its tail are kept.
     pub fn capture() -> Self {
         Self(Stream::Capture)
     }
 
-    /// For input: these bytes and then its end, fed as the command reads them.
+    /// Feeds these bytes to standard input as the command reads them, followed by end of file.
     pub fn bytes(bytes: impl Into<Vec<u8>>) -> Self {
         Self(Stream::Bytes(bytes.into().into()))
     }

@@ -1,4 +1,4 @@
-//! Checks a policy's mounts against this host, and carries the path rules over to them.
+//! Checks a policy's bind mounts against this host, and applies the path rules to their contents.
 
 use std::path::{Path, PathBuf};
 
@@ -9,44 +9,45 @@ use super::symlinks::SymlinkResolver;
 use super::{Region, rebase};
 use crate::Error;
 
-/// A mount whose source exists within the roots.
+/// A bind mount whose source exists within the allowed mount roots.
 pub(super) struct Source {
     pub path: PathBuf,
-    /// Absolute, with its links.
+    /// The source as the policy wrote it, made absolute but with its symlinks unresolved.
     pub written: PathBuf,
     target: PathBuf,
     pub read_only: bool,
 }
 
-/// A path of the host's, shown at another.
+/// A host path that the command sees at another path.
 #[derive(Clone, Debug)]
 pub(crate) struct BindMount {
     pub source: PathBuf,
     pub target: PathBuf,
-    /// By the host's paths, the source itself first. What is denied or protected there is here too.
+    /// The regions of the mount, as host paths, starting with the source itself. What is denied or
+    /// protected under the source is denied or protected under the target too.
     pub regions: Vec<Region>,
 }
 
 impl BindMount {
-    /// Where a path at or beneath the source is shown.
+    /// Maps a host path at or beneath the source to the path that the command sees.
     pub fn target_of(&self, path: &Path) -> PathBuf {
         rebase(path, &self.source, &self.target)
     }
 
-    /// The host's path for one at or beneath the target.
+    /// Maps a path at or beneath the target to its host path.
     pub fn source_of(&self, path: &Path) -> PathBuf {
         rebase(path, &self.target, &self.source)
     }
 }
 
 impl Source {
-    /// What the mount grants, said of `path`.
+    /// Returns a rule that grants `path` the access that this mount grants.
     pub fn grant(&self, path: &Path) -> PathRule {
         let kind = if self.read_only { RuleKind::Read } else { RuleKind::Write };
         Layer::Granted.rule(path, kind, "filesystem.mounts")
     }
 
-    /// The restrictions that name something beneath the target, said of the source.
+    /// Returns the restrictions on paths beneath the target, rewritten to apply to the source.
     pub fn rebase(&self, rules: &[PathRule]) -> Vec<PathRule> {
         let within = |rule: &&PathRule| {
             !rule.preset && !rule.kind.is_grant() && rule.path.starts_with(&self.target)
@@ -60,7 +61,8 @@ impl Source {
     }
 }
 
-/// Each source must lie within the roots both as written and with links resolved.
+/// Finds the source of each mount. It must lie within the mount roots both as written and with
+/// symlinks resolved.
 pub(super) fn sources(
     policy: &Effective,
     places: &Places,
@@ -77,9 +79,9 @@ pub(super) fn sources(
     let mut sources = Vec::new();
     for mount in policy.mounts() {
         let Mount { source: written, target, read_only, .. } = mount;
-        // `..` stays for the check to refuse.
-        let climbs = written.components().any(|it| it == std::path::Component::ParentDir);
-        let source = if climbs { written.clone() } else { places.absolute(written)? };
+        // A `..` component is kept, so that `validate` refuses it.
+        let has_dot_dot = written.components().any(|it| it == std::path::Component::ParentDir);
+        let source = if has_dot_dot { written.clone() } else { places.absolute(written)? };
         Mount::new(&source, target, *read_only).validate(roots.iter().chain(&real_roots))?;
         let found = resolver.find(&source);
         let shown = printable(&source);
@@ -87,7 +89,7 @@ pub(super) fn sources(
             return Err(Error::policy(format!("the mount source {shown} does not exist")));
         }
         Mount::new(&found.path, target, *read_only).validate(&real_roots).map_err(|error| {
-            Error::policy(format!("the mount source {shown} leads through a link: {error}"))
+            Error::policy(format!("the mount source {shown} leads through a symlink: {error}"))
         })?;
         sources.push(Source {
             path: found.path,
@@ -96,7 +98,7 @@ pub(super) fn sources(
             read_only: *read_only,
         });
     }
-    // Of two mounts on one target, the later layer's wins.
+    // If two mounts have the same target, the one from the later policy layer wins.
     sources.reverse();
     sources.sort_by(|one, other| one.target.cmp(&other.target));
     sources.dedup_by(|one, other| one.target == other.target);
@@ -118,10 +120,10 @@ fn resolve_one(
 ) -> Result<BindMount, Error> {
     let grant = mount.grant(&mount.path);
     let Source { path: source, mut target, read_only, .. } = mount;
-    let most = if read_only { Access::Read } else { Access::Write };
+    let max_access = if read_only { Access::Read } else { Access::Write };
     let related =
         |rule: &&PathRule| rule.path.starts_with(&source) || source.starts_with(&rule.path);
-    // Only at its own path is it replaced by the sandbox's.
+    // The sandbox's procfs replaces the host's only at `/proc`, so a bind mount must hide it.
     let processes = [Layer::Fixed.rule("/proc", RuleKind::Deny, "the sandbox's own /proc")];
     let own = rules.rules().iter().chain(&processes).filter(related);
     let own: PathRules = own.cloned().chain([grant]).collect();
@@ -134,14 +136,14 @@ fn resolve_one(
     let mut regions = vec![Region { path: source.clone(), access: decision.access, is_dir }];
     let beneath = |region: &Region| region.path.starts_with(&source) && region.path != source;
     regions.extend(path_rules::regions(&own, resolver).into_iter().filter(beneath));
-    regions.iter_mut().for_each(|region| region.access = region.access.min(most));
+    regions.iter_mut().for_each(|region| region.access = region.access.min(max_access));
 
     let found = resolver.find(&target);
     if found.path.parent().is_some_and(|directory| rules.decide(directory).access != Access::None) {
         if found.is_dir != Some(is_dir) {
             return Err(Error::policy(format!(
-                "the mount target {} lies in a directory of the host's, where nothing is created; make \
-                 a {} there, or choose a target elsewhere",
+                "the mount target {} is in a host directory, where the sandbox creates nothing; \
+                 make a {} there, or choose a target elsewhere",
                 printable(&target),
                 if is_dir { "directory" } else { "file" }
             )));

@@ -1,7 +1,8 @@
-//! Gives package managers somewhere to write, so that the host's caches stay as they are.
+//! Plans a separate cache for package managers, so that they do not write to the host's caches.
 //!
-//! Variables redirect them, which works on every backend. A workspace gets a lasting cache with its
-//! first run that could download something; until then what tools cache lasts for one run.
+//! Environment variables redirect the tools, which works on every backend. A workspace gets a
+//! persistent cache on its first run that could download something. Until then, whatever tools
+//! cache lasts for one run.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::MetadataExt;
@@ -14,8 +15,8 @@ use super::symlinks::SymlinkResolver;
 use super::{Job, Owner};
 use crate::model::RootFs;
 
-/// Each variable, the host's place for it below the home, its place in the cache, and whether it is
-/// redirected also where the cache does not last.
+/// Each entry has an environment variable, its default path relative to the home directory, its
+/// subdirectory in the cache, and whether it is redirected even without a persistent cache.
 const REDIRECTED: [(&str, &str, &str, bool); 5] = [
     ("XDG_CACHE_HOME", ".cache", "xdg", true),
     ("npm_config_cache", ".npm", "npm", true),
@@ -24,11 +25,12 @@ const REDIRECTED: [(&str, &str, &str, bool); 5] = [
     ("GRADLE_USER_HOME", ".gradle", "gradle", false),
 ];
 
-/// Tools for these compile slowly or not at all without a lasting cache, network or not.
-const NEEDING_CACHE: [&str; 3] = ["go.mod", "settings.gradle", "settings.gradle.kts"];
+/// Projects with one of these files compile slowly or not at all without a persistent cache, even
+/// when the network is off.
+const PROJECTS_NEEDING_CACHE: [&str; 3] = ["go.mod", "settings.gradle", "settings.gradle.kts"];
 
-/// Toolchains that are found from HOME unless a variable says where they are.
-const FOUND_FROM_HOME: [(&str, &str); 5] = [
+/// Toolchains that are looked up under `HOME` unless an environment variable names their directory.
+const TOOLCHAIN_HOMES: [(&str, &str); 5] = [
     ("RUSTUP_HOME", ".rustup"),
     ("PYENV_ROOT", ".pyenv"),
     ("RBENV_ROOT", ".rbenv"),
@@ -36,15 +38,15 @@ const FOUND_FROM_HOME: [(&str, &str); 5] = [
     ("VOLTA_HOME", ".volta"),
 ];
 
-/// The directory, outside the workspace, in which its package managers keep what they download.
+/// The directory, outside the workspace, where the workspace's package managers keep downloads.
 pub(crate) struct Cache {
     pub path: PathBuf,
-    /// The user's cache directory, which holds it. No symlink may lie between the two.
+    /// The user's cache directory, which contains `path`. No symlink may lie between the two.
     pub base: PathBuf,
     pub exists: bool,
-    /// Who is to own it, if not the caller.
+    /// The owner that the cache gets, if that is not the caller.
     pub owner: Option<Owner>,
-    /// The host's `CARGO_HOME`, if the cache has one of its own that is to be seeded from there.
+    /// The host's `CARGO_HOME`, if the cache's own `CARGO_HOME` is to be seeded from it.
     pub host_cargo_home: Option<PathBuf>,
 }
 
@@ -59,7 +61,8 @@ pub(super) fn applies(policy: &Effective, root_fs: RootFs) -> bool {
         && policy.env().inherit != Some(Inherit::None)
 }
 
-/// Returns the workspace's lasting cache, if it has one or now needs one, and adds its grant.
+/// Returns the workspace's persistent cache, if it has one or now needs one, and adds a rule that
+/// grants it.
 pub(super) fn plan(
     policy: &Effective,
     places: &Places,
@@ -67,25 +70,27 @@ pub(super) fn plan(
     rules: &mut Vec<PathRule>,
 ) -> Option<Cache> {
     let (workspace, home) = (places.workspaces.first()?, places.home.as_deref()?);
-    let base = resolver.find(&host_place(places, "XDG_CACHE_HOME", ".cache")?).path;
+    let base = resolver.find(&host_directory(places, "XDG_CACHE_HOME", ".cache")?).path;
     let mut path = base.join("sandbox-runner");
     path.extend(workspace.iter().skip(1));
-    // Each preset has its own, so that a read-only run leaves nothing for one that writes.
+    // Each preset has its own cache, so that a read-only run cannot plant files for a run that can
+    // write.
     path.push(format!("%{}", policy.preset()));
     let found = resolver.find(&path);
     let exists = found.is_dir == Some(true);
     let is_wanted = exists
         || policy.network_mode() != NetworkMode::Off
-        || NEEDING_CACHE.iter().any(|name| workspace.join(name).exists())
-        || cargo_needs_unpacking(workspace, &host_place(places, "CARGO_HOME", ".cargo")?);
+        || PROJECTS_NEEDING_CACHE.iter().any(|name| workspace.join(name).exists())
+        || cargo_needs_unpacking(workspace, &host_directory(places, "CARGO_HOME", ".cargo")?);
     if !is_wanted || !found.links.is_empty() || !(exists || can_create(&path)) {
         return None;
     }
-    // Under sudo the home may belong to another user, who could not use what root made there.
+    // Under sudo the home directory may belong to another user, who could not use files that root
+    // created there.
     let user = rustix::process::geteuid().as_raw();
     (home.metadata().ok()?.uid() == user).then_some(())?;
 
-    // Root runs a command as the owner of a workspace that it writes.
+    // When root starts a command in a writable workspace, it runs as the workspace's owner.
     let owner =
         (user == 0 && policy.preset() == Preset::Workspace).then(|| workspace.metadata().ok());
     let owner = owner.flatten().map(|found| Owner { user: found.uid(), group: found.gid() });
@@ -102,19 +107,20 @@ fn can_create(path: &Path) -> bool {
     })
 }
 
-/// Caches in CI keep the archives and not their contents, which cargo then has to write.
+/// CI caches often keep cargo's archives but not the unpacked sources, which cargo must then write.
 fn cargo_needs_unpacking(workspace: &Path, host: &Path) -> bool {
     workspace.join("Cargo.lock").exists()
         && (host.join("registry/cache").exists() && !host.join("registry/src").exists()
             || host.join("git/db").exists() && !host.join("git/checkouts").exists())
 }
 
-/// Sets the environment variables that send tools to the cache or, where `HOME` is the scratch
-/// directory, to their toolchains.
+/// Sets the environment variables that point tools at the cache or, if `HOME` is the scratch
+/// directory, at their toolchains.
 pub(super) fn redirect_tools(job: &mut Job, places: &Places) {
     if job.scratch.is_some() {
-        for (name, usual) in FOUND_FROM_HOME {
-            let path = host_place(places, name, usual).filter(|it| job.access(it) != Access::None);
+        for (name, default) in TOOLCHAIN_HOMES {
+            let path =
+                host_directory(places, name, default).filter(|it| job.access(it) != Access::None);
             path.into_iter().for_each(|path| job.set_default(name, path));
         }
         return;
@@ -122,27 +128,27 @@ pub(super) fn redirect_tools(job: &mut Job, places: &Places) {
     if !applies(job.policy(), job.root_fs) {
         return;
     }
-    let lasting = job.cache.as_ref().map(|cache| cache.path.clone());
-    let lasting = lasting.filter(|path| job.access(path) == Access::Write);
+    let persistent = job.cache.as_ref().map(|cache| cache.path.clone());
+    let persistent = persistent.filter(|path| job.access(path) == Access::Write);
     let temporary = cfg!(target_os = "linux").then_some(Path::new("/tmp/.cache"));
     let temporary = temporary.filter(|path| job.access(path) == Access::None);
-    for (name, usual, own, also_temporary) in REDIRECTED {
-        let on_host = host_place(places, name, usual);
-        // A policy that lets the command write the host's cache means it to be used.
+    for (name, default, own, also_temporary) in REDIRECTED {
+        let on_host = host_directory(places, name, default);
+        // If the policy makes the host's cache writable, the command is meant to use it.
         if on_host.as_ref().is_some_and(|path| job.access(path) == Access::Write) {
             continue;
         }
-        if let Some(root) = lasting.as_deref().or(temporary.filter(|_| also_temporary)) {
+        if let Some(root) = persistent.as_deref().or(temporary.filter(|_| also_temporary)) {
             job.set_default(name, root.join(own));
         }
-        if let (Cache::CARGO_HOME, Some(_), Some(cache)) = (own, &lasting, &mut job.cache) {
+        if let (Cache::CARGO_HOME, Some(_), Some(cache)) = (own, &persistent, &mut job.cache) {
             cache.host_cargo_home = on_host;
         }
     }
 }
 
-fn host_place(places: &Places, variable: &str, usual: &str) -> Option<PathBuf> {
+fn host_directory(places: &Places, variable: &str, default: &str) -> Option<PathBuf> {
     let given: Option<&OsString> = places.variables.get(OsStr::new(variable));
     let given = given.map(PathBuf::from).filter(|path| path.is_absolute());
-    given.or_else(|| Some(places.home.as_ref()?.join(usual)))
+    given.or_else(|| Some(places.home.as_ref()?.join(default)))
 }

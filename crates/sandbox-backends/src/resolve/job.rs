@@ -12,7 +12,8 @@ use super::BindMount;
 use super::mount_plan::MountPlan;
 use crate::model::RootFs;
 
-/// A command and its policy, resolved against this host. Its paths are absolute and hold no symlink.
+/// A command and its policy, resolved against this host. Its paths are absolute and contain no
+/// symlinks.
 pub struct Job {
     pub(super) policy: Effective,
     pub(super) program: OsString,
@@ -31,27 +32,28 @@ pub struct Job {
     #[cfg(unix)]
     pub(crate) repositories: Vec<super::git::Repository>,
     pub(super) rules: PathRules,
-    /// Each existing path whose access differs from that of its directory, parents first.
+    /// Each existing path whose access differs from that of its parent directory, parents first.
     pub(crate) regions: Vec<Region>,
     /// The paths that are granted or bind-mounted. Globs are expanded only within them.
     pub(crate) granted_roots: BTreeSet<PathBuf>,
-    /// The indexes of the restrictions that a new file could match: globs, and absent paths.
+    /// The indexes of the restrictions that a new file could match: globs, and paths that do not
+    /// exist.
     pub(crate) unbound_rules: Vec<usize>,
     /// The symlinks that lead to granted paths, each with its target.
     pub(crate) symlinks: Vec<(PathBuf, PathBuf)>,
     /// The symlinks that lead to denied or protected paths. The command must not replace them.
     pub(crate) protected_symlinks: Vec<PathBuf>,
-    /// The policy's `filesystem.mounts`, by target, parents first.
+    /// The policy's `filesystem.mounts`, sorted by target, parents first.
     pub(crate) bind_mounts: Vec<BindMount>,
     /// The host's Unix sockets that the command may connect to.
     pub(crate) sockets: Vec<PathBuf>,
-    /// The paths above as mounts, for the backends that have a mount namespace.
+    /// The paths above expressed as mounts, for the backends that have a mount namespace.
     pub(crate) mounts: MountPlan,
     /// Whether the command runs unconfined so that a policy can be learnt from it.
     pub(crate) is_learning: bool,
-    /// Lines for the report.
+    /// Warnings for the report.
     pub(crate) warnings: Vec<String>,
-    /// Lines for the report that the user also sees at once.
+    /// Warnings for the report that are also shown to the user immediately.
     pub(crate) notices: Vec<String>,
 }
 
@@ -86,7 +88,7 @@ impl Job {
         &self.args
     }
 
-    /// The command's whole environment when the backend of this name runs it.
+    /// Returns the command's whole environment under the backend of this name.
     pub fn environment(&self, backend: &str) -> BTreeMap<OsString, OsString> {
         let mut variables = self.variables.clone();
         variables.insert("SANDBOX_BACKEND".into(), backend.into());
@@ -112,8 +114,8 @@ impl Job {
         self.rules.decide(path).access
     }
 
-    /// The owner of a writable workspace that is not root's. Root without capabilities could not
-    /// write there, so a command that root starts runs as this user.
+    /// Returns the owner of the workspace, if it is writable and not owned by root. Root without
+    /// capabilities could not write there, so a command that root starts runs as this user.
     #[cfg(unix)]
     pub(crate) fn non_root_owner(&self) -> Option<Owner> {
         use std::os::unix::fs::MetadataExt;
@@ -122,7 +124,7 @@ impl Job {
         (found.uid() != 0).then(|| Owner { user: found.uid(), group: found.gid() })
     }
 
-    /// Whether the job is granted a lasting cache that does not exist yet.
+    /// Returns whether the job is granted a persistent cache that does not exist yet.
     pub(crate) fn needs_new_cache(&self) -> bool {
         #[cfg(unix)]
         return self.cache.as_ref().is_some_and(|cache| !cache.exists);

@@ -1,4 +1,5 @@
-//! Finds the home, the workspace and the working directory, and the other paths that are no rules.
+//! Resolves the home directory, the workspace, the working directory, and the other paths in a
+//! policy that are not path rules.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -14,11 +15,11 @@ use crate::Error;
 use crate::model::RootFs;
 use crate::model::hints::shell_quote;
 
-pub(super) struct Found {
+pub(super) struct Locations {
     pub places: Places,
     pub current: PathBuf,
     pub scratch: Option<PathBuf>,
-    /// The links on the way to the home and the workspaces.
+    /// The symlinks in the paths of the home directory and the workspaces.
     pub links: Vec<(PathBuf, PathBuf)>,
     pub notices: Vec<String>,
 }
@@ -28,7 +29,7 @@ pub(super) fn find(
     root_fs: RootFs,
     variables: BTreeMap<OsString, OsString>,
     resolver: &mut SymlinkResolver,
-) -> Result<Found, Error> {
+) -> Result<Locations, Error> {
     let scratch = (policy.preset() == Preset::Scratch).then(temporary::new_run_directory);
     scratch.iter().for_each(|path| resolver.assume_directory(path));
     let (mut links, mut notices) = (Vec::new(), Vec::new());
@@ -83,24 +84,26 @@ pub(super) fn find(
     for root in policy.workspace_roots() {
         places.workspaces.push(named(&places, root)?);
     }
-    // The name by which the caller's shell knows the workspace keeps working.
+    // Keep the symlinks in `$PWD`, so that the path that the caller's shell uses still works.
     let shown = places.variables.get(OsStr::new("PWD")).map(Path::new);
     let shown =
         shown.filter(|shown| shown.is_absolute() && *shown != current).map(|it| resolver.find(it));
     links.extend(shown.filter(|found| found.path == current).into_iter().flat_map(|it| it.links));
-    Ok(Found { places, current, scratch, links, notices })
+    Ok(Locations { places, current, scratch, links, notices })
 }
 
-/// Why standing in this directory cannot mean that it is to be granted.
+/// Describes `directory` if it is too broad to become the workspace just because it is the current
+/// directory.
 fn too_wide(directory: &Path, home: Option<&Path>) -> Option<&'static str> {
     if directory.parent().is_none() || home.is_some_and(|home| home.starts_with(directory)) {
-        return Some("the home or above it");
+        return Some("the home directory or above it");
     }
     let is_kernel = ["/dev", "/proc", "/sys"].iter().any(|it| directory.starts_with(it));
-    (is_kernel && !directory.starts_with("/dev/shm")).then_some("the kernel's")
+    (is_kernel && !directory.starts_with("/dev/shm")).then_some("in a kernel filesystem")
 }
 
-/// Makes each variable that is declared a path absolute, and gives the rules that grant them.
+/// Makes the value of each environment variable in `env.paths` absolute, and returns the rules that
+/// grant those paths.
 pub(super) fn path_variables(
     policy: &Effective,
     places: &Places,
@@ -111,7 +114,7 @@ pub(super) fn path_variables(
         let Some(value) = variables.get_mut(name).filter(|it| !it.is_empty()) else {
             continue;
         };
-        // The caller wrote it, so it starts at the caller's directory.
+        // The caller set the value, so a relative path starts at the caller's current directory.
         let from_here =
             || std::path::absolute(&*value).ok().filter(|_| !Path::new(value).starts_with("~"));
         let path = places.absolute(&from_here().unwrap_or_else(|| PathBuf::from(&*value)))?;
@@ -125,7 +128,8 @@ pub(super) fn path_variables(
     Ok(rules)
 }
 
-/// Gives the sockets that may be reached, and adds the rules that show them.
+/// Returns the Unix sockets that the command may connect to, and adds the rules that make them
+/// visible.
 pub(super) fn sockets(
     policy: &Effective,
     places: &Places,
@@ -166,7 +170,8 @@ pub(super) fn check_sockets(job: &Job) -> Result<(), Error> {
     Ok(())
 }
 
-/// `job.cwd()` is still the caller's directory.
+/// Chooses the command's working directory. `job.cwd()` must still be the caller's current
+/// directory.
 pub(super) fn working_directory(
     job: &Job,
     places: &Places,
@@ -175,8 +180,8 @@ pub(super) fn working_directory(
     let Some(written) = job.policy().cwd() else {
         let current = job.cwd();
         let in_workspace = places.workspaces.iter().any(|root| current.starts_with(root));
-        // With no workspace it stays where it is, in an empty stand-in if that is hidden: a command
-        // meant for one directory must not run in another.
+        // Without a workspace the command stays in the current directory, or in an empty
+        // placeholder if that is hidden. A command meant for one directory must not run in another.
         let elsewhere = job.workspace().filter(|_| !in_workspace || job.scratch.is_some());
         return Ok(elsewhere.unwrap_or(current).into());
     };
@@ -186,9 +191,9 @@ pub(super) fn working_directory(
     }
     let found = resolver.find(&path);
     // Only the container can tell whether its image has that directory.
-    let may_be_images =
+    let may_be_in_image =
         found.is_dir.is_none() || SYSTEM_PATHS.iter().any(|it| path.starts_with(it));
-    if job.root_fs == RootFs::Image && job.access(&found.path) == Access::None && may_be_images {
+    if job.root_fs == RootFs::Image && job.access(&found.path) == Access::None && may_be_in_image {
         return Ok(path);
     }
     let shown = printable(&path);
@@ -197,9 +202,11 @@ pub(super) fn working_directory(
             "the working directory {shown} is not a directory that exists"
         )));
     }
-    let always_there =
+    let always_exists =
         TEMPORARY_DIRECTORIES.iter().chain(&["/"]).any(|it| found.path == Path::new(it));
-    if job.access(&found.path) == Access::None && !always_there && job.root_fs != RootFs::Unconfined
+    if job.access(&found.path) == Access::None
+        && !always_exists
+        && job.root_fs != RootFs::Unconfined
     {
         return Err(Error::policy(format!(
             "the working directory {shown} is hidden, and --cwd grants nothing; add `--read {}`",

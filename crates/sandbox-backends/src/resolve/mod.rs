@@ -1,6 +1,7 @@
 //! Resolves a command and its policy against this host: what exists, and where symlinks lead.
 //!
-//! This layer only reads. Directories that a run needs are named here, and made by `workspace`.
+//! This layer only reads. It chooses the paths of the directories that a run needs, and `workspace`
+//! creates them.
 
 mod bind_mounts;
 #[cfg(unix)]
@@ -41,11 +42,11 @@ pub(crate) use temporary::TEMPORARY_DIRECTORIES;
 /// What a job depends on besides the invocation and the host.
 #[derive(Clone, Copy)]
 pub(crate) struct Options<'a> {
-    /// What the backend that the policy names gives the command.
+    /// The kind of root filesystem that the policy's backend provides.
     pub root_fs: RootFs,
-    /// Whether the workspace may have a lasting cache.
+    /// Whether the workspace may have a persistent cache.
     pub use_cache: bool,
-    /// For a run that a policy is learnt from: the job of the same command when it is confined.
+    /// If a policy is learnt from this run, the job that the same command has when it is confined.
     pub learning_for: Option<&'a Job>,
 }
 
@@ -59,7 +60,7 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
     let filtered = if root_fs == RootFs::Image { filtered.for_image() } else { filtered };
     let verdicts = filtered.verdicts().to_vec();
     let mut variables = filtered.into_variables();
-    program::check_text(invocation.program, invocation.args, &variables)?;
+    program::check_strings(invocation.program, invocation.args, &variables)?;
 
     let resolver = &mut SymlinkResolver::default();
     let found = locations::find(policy, root_fs, parent, resolver)?;
@@ -122,7 +123,7 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
     Ok(job)
 }
 
-/// Sets `HOME`, `TMPDIR` and `SANDBOX_WORKSPACE` to what the command can use.
+/// Sets `HOME`, `TMPDIR` and `SANDBOX_WORKSPACE` to directories that the command can use.
 fn set_sandbox_variables(job: &mut Job) {
     let unusable = |directory: &OsString| job.access(Path::new(directory)) != Access::Write;
     let tmpdir = OsStr::new("TMPDIR");

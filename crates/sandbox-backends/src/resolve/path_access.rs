@@ -1,4 +1,5 @@
-//! Paths as the command sees them: where they lead, what it may do there, and what would allow more.
+//! Resolves paths as the command sees them, and says what access it has and which flag would allow
+//! more.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -6,11 +7,11 @@ use sandbox_policy::internal::looks_secret;
 use sandbox_policy::{Access, PathRule, PathRules, RuleKind, printable};
 
 use super::path_rules::Layer;
-use super::symlinks::MAX_LINKS;
+use super::symlinks::MAX_SYMLINKS;
 use super::{BindMount, Job, Region};
 use crate::model::hints::{NO_RULE, path_flag};
 
-/// What stands under one name.
+/// The type of the file at a path.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum FileKind {
     Directory,
@@ -20,7 +21,7 @@ pub(crate) enum FileKind {
 }
 
 impl FileKind {
-    /// What the host has at `path`.
+    /// Returns the type of the host's file at `path`, without following a final symlink.
     pub fn at(path: &Path) -> Self {
         match path.symlink_metadata() {
             Ok(found) if found.is_dir() => Self::Directory,
@@ -31,53 +32,55 @@ impl FileKind {
     }
 }
 
-/// Where a path would lead if nothing were hidden.
+/// The result of resolving a path as if nothing were hidden.
 #[derive(Clone, Debug)]
 pub(crate) struct ResolvedPath {
-    /// Free of links as far as it exists.
+    /// The path, with the symlinks in its existing part resolved.
     pub path: PathBuf,
     pub entry: FileKind,
-    /// Whether the directory that would hold it exists.
+    /// Whether its parent directory exists.
     pub has_directory: bool,
-    /// Whether a name on the way is hidden, so that the command does not get there.
+    /// Whether a component of the path is hidden, so that the command cannot reach it.
     pub hidden: bool,
-    /// The path by way of the first hidden link. A grant has to name this to show the link.
+    /// The path as spelled through the first hidden symlink. A grant must name this path to make
+    /// the symlink visible.
     pub via_symlink: Option<PathBuf>,
 }
 
 impl ResolvedPath {
-    /// Follows an absolute path. `look` says what is at a path that holds no link, and whether that
-    /// is hidden.
+    /// Resolves an absolute path. For a path without symlinks in its ancestors, `look` returns the
+    /// file's type and whether it is hidden.
     pub fn find(
         path: &Path,
         follow_last: bool,
         mut look: impl FnMut(&Path) -> (FileKind, bool),
     ) -> Self {
-        let mut way = Self {
+        let mut resolved = Self {
             path: PathBuf::new(),
             entry: FileKind::Directory,
             has_directory: true,
             hidden: false,
             via_symlink: None,
         };
-        let mut ahead = path.to_owned();
-        for _ in 0..=MAX_LINKS {
-            match way.walk_to_link(&ahead, follow_last, &mut look) {
-                Some(after_link) => ahead = after_link,
-                None => return way,
+        let mut remaining = path.to_owned();
+        for _ in 0..=MAX_SYMLINKS {
+            match resolved.walk_to_symlink(&remaining, follow_last, &mut look) {
+                Some(after_link) => remaining = after_link,
+                None => return resolved,
             }
         }
-        Self { entry: FileKind::Absent, has_directory: false, ..way }
+        Self { entry: FileKind::Absent, has_directory: false, ..resolved }
     }
 
-    /// Gives what lies ahead after the first link, if there is one to follow.
-    fn walk_to_link(
+    /// Walks up to the first symlink to follow, if there is one, and returns the path that remains
+    /// to be resolved.
+    fn walk_to_symlink(
         &mut self,
-        ahead: &Path,
+        remaining: &Path,
         follow_last: bool,
         look: &mut impl FnMut(&Path) -> (FileKind, bool),
     ) -> Option<PathBuf> {
-        let mut components = ahead.components();
+        let mut components = remaining.components();
         while let Some(component) = components.next() {
             self.has_directory = self.entry == FileKind::Directory;
             match component {
@@ -107,13 +110,13 @@ impl ResolvedPath {
         None
     }
 
-    /// The name by which a grant or a report should know it.
+    /// Returns the path that a grant or a report should name.
     pub fn name(&self) -> &Path {
         self.via_symlink.as_deref().unwrap_or(&self.path)
     }
 }
 
-/// Each path here is one that the command uses, absolute and free of links.
+/// These methods take paths as the command sees them, absolute and without symlinks.
 impl Job {
     pub(crate) fn bind_mount_at(&self, path: &Path) -> Option<&BindMount> {
         self.bind_mounts.iter().rfind(|mount| path.starts_with(&mount.target))
@@ -123,8 +126,8 @@ impl Job {
         self.bind_mount_at(path).map_or_else(|| path.into(), |mount| mount.source_of(path))
     }
 
-    /// What the command may do there. Rules bind what existed at launch, so for a name that is made
-    /// during the run this can be more than the rules say.
+    /// Returns the access that the command really has. Rules apply to what existed at launch, so
+    /// for a file created during the run this can be more than the rules allow.
     pub(crate) fn enforced_access(&self, path: &Path) -> Access {
         match self.bind_mount_at(path) {
             Some(mount) => access_among(&mount.regions, &mount.source_of(path)),
@@ -132,7 +135,7 @@ impl Job {
         }
     }
 
-    /// The rule that decides, in words.
+    /// Describes the rule that decides the access to `path`.
     pub(crate) fn describe_rule(&self, path: &Path) -> String {
         let host = self.host_path_of(path);
         let rule = self.rules.decide(&host).rule;
@@ -151,8 +154,9 @@ impl Job {
         rule.is_some_and(PathRule::is_credential) || looks_secret(path)
     }
 
-    /// The flag that gives `access` to `path` by granting `granted`, which is that path or its
-    /// directory, under the name `name`. There is none where a rule would not yield to it.
+    /// Returns the flag that allows `access` to `path` by granting `granted`, which is that path or
+    /// its directory, spelled as `name`. Returns `None` if the grant would not override the
+    /// restriction, or if the path holds credentials.
     pub(crate) fn flag_for(
         &self,
         path: &Path,
@@ -181,7 +185,7 @@ fn restricts_within(rule: &PathRule, mount: &BindMount) -> bool {
     !rule.kind.is_grant() && rule.path.starts_with(&mount.source)
 }
 
-/// Regions are sorted, so the cost does not grow with a glob's matches.
+/// This uses binary search, so that it stays fast when a glob has many matches.
 fn access_among(regions: &[Region], path: &Path) -> Access {
     let region = |path: &Path| regions.binary_search_by(|it| it.path.as_path().cmp(path)).ok();
     path.ancestors().find_map(region).map_or(Access::None, |at| regions[at].access)

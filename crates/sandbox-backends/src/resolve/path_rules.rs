@@ -1,4 +1,4 @@
-//! Binds a policy's path rules to what exists on this host.
+//! Resolves a policy's path rules against the files that exist on this host.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -7,19 +7,19 @@ use std::sync::Arc;
 use sandbox_policy::{Access, Effective, PathRule, PathRules, Places, Preset, RuleKind, printable};
 
 use super::bind_mounts::Source;
-use super::symlinks::{Found, SymlinkResolver};
+use super::symlinks::{Resolution, SymlinkResolver};
 use super::untrusted_symlinks::UntrustedSymlinks;
 use super::{Region, TEMPORARY_DIRECTORIES, globs};
 use crate::Error;
 
-/// The layers of the rules that no policy writes.
+/// The layers of the rules that the sandbox adds itself.
 #[derive(Clone, Copy)]
 pub(super) enum Layer {
-    /// What the sandbox keeps to itself under any policy.
+    /// Rules that the sandbox applies under every policy.
     BuiltIn,
-    /// Grants that follow from other keys. Every deny beats them.
+    /// Grants that other policy keys imply. Every deny rule overrides them.
     Granted,
-    /// Protections that nothing lifts.
+    /// Protections that no rule overrides.
     Fixed,
 }
 
@@ -38,7 +38,7 @@ pub(super) fn is_built_in(rule: &PathRule) -> bool {
     rule.layer == u32::MAX - Layer::BuiltIn as u32
 }
 
-pub(super) struct Bound {
+pub(super) struct ResolvedRules {
     pub rules: PathRules,
     pub links: Vec<(PathBuf, PathBuf)>,
     pub protected_symlinks: Vec<PathBuf>,
@@ -53,7 +53,7 @@ pub(super) fn bind(
     mut written: Vec<PathRule>,
     sources: &[Source],
     resolver: &mut SymlinkResolver,
-) -> Result<Bound, Error> {
+) -> Result<ResolvedRules, Error> {
     let at_sources: Vec<_> = sources.iter().flat_map(|source| source.rebase(&written)).collect();
     written.extend(at_sources);
     written.extend(built_in(policy, &written));
@@ -90,12 +90,12 @@ pub(super) fn bind(
     restrictions.into_iter().for_each(|rule| binder.bind(rule));
     let Restrictions { rules, links: guarded, granted_roots, unbound_rules, .. } = binder;
 
-    // `/var/run` and `/tmp` may be links themselves, and must lead where they do on the host.
+    // `/var/run` and `/tmp` may be symlinks themselves, and must point where they do on the host.
     let (built_in, guarded): (Vec<_>, Vec<_>) =
         guarded.into_iter().partition(|(built_in, _)| *built_in);
     links.extend(built_in.into_iter().map(|(_, link)| link));
     let protected_symlinks = guarded.into_iter().map(|(_, (link, _))| link).collect();
-    Ok(Bound {
+    Ok(ResolvedRules {
         rules: rules.into_iter().collect(),
         links,
         protected_symlinks,
@@ -105,7 +105,7 @@ pub(super) fn bind(
     })
 }
 
-/// The boundaries of these rules that exist.
+/// Returns a region for each existing path at which these rules change the access.
 pub(super) fn regions(rules: &PathRules, resolver: &SymlinkResolver) -> Vec<Region> {
     let existing = |(path, access): (PathBuf, Access)| {
         Some(Region { is_dir: resolver.is_dir(&path)?, path, access })
@@ -135,7 +135,7 @@ fn built_in(policy: &Effective, written: &[PathRule]) -> Vec<PathRule> {
             |path| Layer::BuiltIn.rule(path, RuleKind::DenyWrite, "the kernel is read-only");
         rules.extend(["/proc", "/sys"].map(kernel));
     }
-    // These are often links into /run or /mnt, which are hidden.
+    // These are often symlinks into `/run` or `/mnt`, which are hidden.
     for file in ["/etc/resolv.conf", "/etc/hosts", "/etc/localtime"] {
         if let Some(system) = written.iter().find(|it| it.preset && it.path == Path::new("/etc")) {
             let mut rule = system.clone();
@@ -143,7 +143,8 @@ fn built_in(policy: &Effective, written: &[PathRule]) -> Vec<PathRule> {
             rules.push(rule);
         }
     }
-    // A link on the way to one must stay too, or the next run would read another file.
+    // A symlink in the path of a policy file is protected too, or the next run could read a
+    // different file.
     let names = policy.file_names().iter().filter_map(|name| std::path::absolute(name).ok());
     let names = names.filter(|name| !policy.files().contains(name));
     let files = policy.files().iter().cloned().chain(names);
@@ -151,12 +152,12 @@ fn built_in(policy: &Effective, written: &[PathRule]) -> Vec<PathRule> {
     rules
 }
 
-/// The grants that exist, each with where it leads.
+/// Returns the grants whose paths exist, each with its resolved path.
 fn existing(
     grants: Vec<PathRule>,
     resolver: &mut SymlinkResolver,
     warnings: &mut Vec<String>,
-) -> Vec<(PathRule, Found)> {
+) -> Vec<(PathRule, Resolution)> {
     let mut existing = Vec::new();
     for rule in grants {
         match resolver.find(&rule.path) {
@@ -171,7 +172,8 @@ fn existing(
     existing
 }
 
-/// Roots and the sources of mounts are grants too, though no rules.
+/// Checks workspace roots, mount roots and mount sources for untrusted symlinks. They grant access
+/// too, although they are not path rules.
 fn check_other_grants(
     policy: &Effective,
     places: &Places,
@@ -189,16 +191,16 @@ fn check_other_grants(
             untrusted.check(&grant, &resolver.find(&grant.path), resolver)?;
         }
     }
-    // A source may lead out of its directory: it has to end within a root.
+    // A source's symlink may point outside its directory, since it must still end within a root.
     sources.iter().try_for_each(|source| {
         let grant = source.grant(&source.written);
-        untrusted.check_lifts_nothing(&grant, &resolver.find(&grant.path), resolver)
+        untrusted.check_overrides_nothing(&grant, &resolver.find(&grant.path), resolver)
     })
 }
 
 struct Restrictions<'a> {
     rules: Vec<PathRule>,
-    /// Each with whether its rule is built in.
+    /// The symlinks in the rules' paths, each with whether its rule is built in.
     links: Vec<(bool, (PathBuf, PathBuf))>,
     granted_roots: BTreeSet<PathBuf>,
     unbound_rules: Vec<usize>,
@@ -211,7 +213,8 @@ impl Restrictions<'_> {
         self.links.extend(found.links.into_iter().map(|link| (is_built_in(&rule), link)));
         rule.path = found.path;
         if let Some(directory) = found.blocked_at {
-            // Its owner can open such a directory again from inside, so the rule takes in all of it.
+            // A command that owns an unsearchable directory could make it searchable again, so the
+            // rule covers the whole directory.
             let mut wider = rule.clone();
             (wider.path, wider.glob) = (directory, None);
             self.rules.push(wider);
@@ -222,7 +225,7 @@ impl Restrictions<'_> {
                 (literal.path, literal.glob) = (matched.path, None);
                 match matched.is_dir {
                     Some(is_dir) => {
-                        self.resolver.learn(&literal.path, is_dir);
+                        self.resolver.cache_file_type(&literal.path, is_dir);
                         self.rules.push(literal);
                     }
                     None => self.bind(literal),
@@ -235,9 +238,10 @@ impl Restrictions<'_> {
         self.rules.push(rule);
     }
 
-    /// Most of a preset's restrictions lie in the hidden home, where the command creates nothing.
+    /// Most of a preset's restrictions are in the hidden home directory, where the command cannot
+    /// create files.
     fn could_be_created(&self, rule: &PathRule) -> bool {
-        // Comparing bytes is quick, and errs only towards checking the path after the run.
+        // Comparing bytes is fast, and a false match only causes an extra check after the run.
         let path = rule.path.as_os_str().as_encoded_bytes();
         let within = |root: &PathBuf| path.starts_with(root.as_os_str().as_encoded_bytes());
         !rule.preset || self.granted_roots.iter().any(within)

@@ -1,4 +1,4 @@
-//! Where the program may be, and why it could not be executed.
+//! Searches `PATH` for the program, and explains why it could not be executed.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-pub(super) fn check_text(
+pub(super) fn check_strings(
     program: &OsStr,
     args: &[OsString],
     variables: &BTreeMap<OsString, OsString>,
@@ -25,11 +25,11 @@ pub(super) fn check_text(
     let problem = if program.is_empty() {
         "the program's name is empty".to_owned()
     } else if has_nul(program) {
-        "the program's name holds a NUL".to_owned()
+        "the program's name contains a NUL byte".to_owned()
     } else if let Some(index) = args.iter().position(|arg| has_nul(arg)) {
-        format!("argument {} holds a NUL", index + 1)
+        format!("argument {} contains a NUL byte", index + 1)
     } else if let Some((name, _)) = variables.iter().find(|it| has_nul(it.0) || has_nul(it.1)) {
-        format!("the variable {} holds a NUL", printable(name))
+        format!("the environment variable {} contains a NUL byte", printable(name))
     } else {
         return Ok(());
     };
@@ -37,7 +37,7 @@ pub(super) fn check_text(
 }
 
 impl Job {
-    /// The paths to try in order, as `execvp` would with these variables.
+    /// Returns the paths that `execvp` would try with this environment, in order.
     pub(crate) fn exec_candidates(&self, variables: &BTreeMap<OsString, OsString>) -> Vec<PathBuf> {
         if self.program.as_encoded_bytes().iter().any(|byte| std::path::is_separator(*byte as char))
         {
@@ -47,7 +47,7 @@ impl Job {
         std::env::split_paths(path).map(|directory| directory.join(&self.program)).collect()
     }
 
-    /// Explains a failed exec by what this host has.
+    /// Explains a failed exec by examining the host's files.
     pub(crate) fn exec_error(&self, cause: &io::Error) -> Error {
         let program = printable(&self.program);
         let cannot = |why: String| {
@@ -64,16 +64,16 @@ impl Job {
             let in_image = self.root_fs == RootFs::Image;
             return if denied && in_image { cannot(cause.to_string()) } else { absent() };
         };
-        if let Some(way_out) = self.hiding(&path) {
-            let message = format!("{} exists, but {way_out}", printable(&path));
+        if let Some(advice) = self.why_hidden(&path) {
+            let message = format!("{} exists, but {advice}", printable(&path));
             return Error::new(ErrorKind::NotFound, message);
         }
-        match interpreter(&path).map(|it| (printable(&it), it.exists(), self.hiding(&it))) {
+        match interpreter(&path).map(|it| (printable(&it), it.exists(), self.why_hidden(&it))) {
             Some((name, ..)) if self.root_fs == RootFs::Image && !denied => {
                 cannot(format!("the image lacks its interpreter {name}"))
             }
             _ if self.root_fs == RootFs::Image && denied => cannot(cause.to_string()),
-            Some((name, true, Some(way_out))) => cannot(format!("it needs {name}, but {way_out}")),
+            Some((name, true, Some(advice))) => cannot(format!("it needs {name}, but {advice}")),
             Some((name, false, _)) if !denied => {
                 cannot(format!("its interpreter {name} does not exist"))
             }
@@ -82,7 +82,7 @@ impl Job {
         }
     }
 
-    /// The host's path for one that the command uses. An image's own files have none.
+    /// Maps a path that the command sees to its host path. Returns `None` for a file in the image.
     fn host_path(&self, path: &Path) -> Option<PathBuf> {
         for mount in self.bind_mounts.iter().rev() {
             if let Ok(rest) = path.strip_prefix(&mount.target) {
@@ -93,8 +93,9 @@ impl Job {
         (!in_image || self.access(path) != Access::None).then(|| path.components().collect())
     }
 
-    /// If the policy hides this path or a link on the way to it: says so, with the flag that helps.
-    fn hiding(&self, path: &Path) -> Option<String> {
+    /// If the policy hides this path or a symlink in it, returns a message that says so and names
+    /// the rule or the flag that would help.
+    fn why_hidden(&self, path: &Path) -> Option<String> {
         let found = SymlinkResolver::default().find(path);
         let mounted =
             |path: &Path| self.bind_mounts.iter().any(|mount| path.starts_with(&mount.source));
@@ -108,7 +109,8 @@ impl Job {
         Some(match self.rules.decide(&found.path).rule {
             Some(rule) if !rule.guard && !rule.kind.is_grant() => format!("{rule} hides it"),
             _ => {
-                // Its directory holds what it needs more often than not. The home holds too much.
+                // The program's directory usually contains what it needs, but the home directory or
+                // a temporary directory is too broad to suggest.
                 let wide = |it: &Path| {
                     self.home.as_ref().is_some_and(|home| home.starts_with(it))
                         || super::TEMPORARY_DIRECTORIES
@@ -116,7 +118,8 @@ impl Job {
                             .any(|directory| Path::new(directory).starts_with(it))
                 };
                 let directory = path.parent().filter(|it| !wide(it) && found.path == path);
-                // An interpreter needs the libraries of its installation, which a link may lead to.
+                // An interpreter needs the libraries of its installation prefix, which may be
+                // behind a symlink.
                 let bin = found.path.parent().filter(|it| it.ends_with("bin"));
                 let prefix = bin.and_then(Path::parent).filter(|it| !wide(it));
                 let prefix = prefix.filter(|it| it.join("lib").is_dir() && shown(path));
@@ -127,7 +130,7 @@ impl Job {
     }
 }
 
-/// What the `#!` line of a script names.
+/// Returns the interpreter that a script's `#!` line names.
 fn interpreter(script: &Path) -> Option<PathBuf> {
     script.is_file().then_some(())?;
     Shebang::read(std::fs::File::open(script).ok()?).map(|line| line.interpreter)

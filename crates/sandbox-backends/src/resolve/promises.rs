@@ -7,8 +7,8 @@ use super::{Job, Region};
 
 type IsPromised = fn(&Job) -> bool;
 
-/// `Guarantee` is non-exhaustive, so a `match` here would need a wildcard and would pass over a new
-/// variant. The length of this table, and the assertion below, make a new one a compile error.
+/// `Guarantee` is non-exhaustive, so a `match` here would need a wildcard and would ignore a new
+/// variant. The length of this table and the assertion below make a new variant a compile error.
 const PROMISES: [(Guarantee, IsPromised); Guarantee::ALL.len()] = [
     (Guarantee::FsRead, |job| confines(job) || has_rule(job, |it| it.kind == RuleKind::Deny)),
     (Guarantee::FsWrite, |job| confines(job) || has_rule(job, |it| !it.kind.is_grant())),
@@ -46,7 +46,8 @@ impl Job {
             && (policy.network_mode() != NetworkMode::Off || policy.on_denial() == OnDenial::Kill)
     }
 
-    /// Whether connections must be carried into or out of the command's network namespace.
+    /// Returns whether connections must be forwarded into or out of the command's network
+    /// namespace.
     pub(crate) fn needs_managed_network(&self) -> bool {
         self.needs_proxy() || self.promises(Guarantee::Network) && !self.policy.publish().is_empty()
     }
@@ -60,12 +61,12 @@ fn restricts_network(job: &Job) -> bool {
     job.policy.network_mode() != NetworkMode::Open || !job.policy.hosts().is_unrestricted()
 }
 
-/// Whether the policy itself has such a rule.
+/// Returns whether a rule that is not built in satisfies `matches`.
 fn has_rule(job: &Job, matches: impl Fn(&PathRule) -> bool) -> bool {
     job.rules.rules().iter().any(|rule| !is_built_in(rule) && matches(rule))
 }
 
-/// A carve-out is a region with less access than the directory that holds it.
+/// A carve-out is a region with less access than its parent directory.
 fn is_carve_out(job: &Job, region: &Region) -> bool {
     region.path.parent().is_some_and(|directory| job.access(directory) > region.access)
         && !job.rules.decide(&region.path).rule.is_some_and(is_built_in)

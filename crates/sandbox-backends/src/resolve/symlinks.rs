@@ -1,20 +1,20 @@
-//! Follows links by hand, to learn which ones lie on the way, and asks the disk once for each name.
+//! Resolves paths one component at a time, to record the symlinks in them. It caches each lookup.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
-/// As many as Linux follows.
-pub(super) const MAX_LINKS: usize = 40;
+/// The number of symlinks that Linux follows in one path before it fails with `ELOOP`.
+pub(super) const MAX_SYMLINKS: usize = 40;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Entry {
     Directory,
     File,
-    Link(PathBuf),
+    Symlink(PathBuf),
     Absent,
-    /// The directory that holds it cannot be searched.
+    /// The lookup failed, for example because the parent directory cannot be searched.
     Unknown,
 }
 
@@ -23,24 +23,24 @@ pub(super) struct SymlinkResolver {
     entries: HashMap<OsString, Entry>,
 }
 
-/// Where a path leads.
-pub(super) struct Found {
-    /// Free of links as far as it exists.
+/// The result of resolving a path.
+pub(super) struct Resolution {
+    /// The path, with the symlinks in its existing part resolved.
     pub path: PathBuf,
     /// Whether it is a directory, if it exists.
     pub is_dir: Option<bool>,
-    /// The links on the way, each with its text.
+    /// The symlinks that were followed, each with its target.
     pub links: Vec<(PathBuf, PathBuf)>,
-    /// The directory on the way that could not be searched.
+    /// The ancestor directory that could not be searched, if there was one.
     pub blocked_at: Option<PathBuf>,
 }
 
 impl SymlinkResolver {
-    pub fn find(&mut self, path: &Path) -> Found {
+    pub fn find(&mut self, path: &Path) -> Resolution {
         let start = PathBuf::with_capacity(path.as_os_str().len());
         let mut found =
-            Found { path: start, is_dir: Some(true), links: Vec::new(), blocked_at: None };
-        // Most paths lie in a directory that has been found already.
+            Resolution { path: start, is_dir: Some(true), links: Vec::new(), blocked_at: None };
+        // Most paths are in a directory that has already been resolved.
         let (directory, name) = (path.parent().unwrap_or(path), path.file_name());
         if let Some(name) = name
             && self.entries.get(directory.as_os_str()) == Some(&Entry::Directory)
@@ -53,7 +53,8 @@ impl SymlinkResolver {
         found
     }
 
-    /// Whether a path that was found before is a directory, if it exists.
+    /// Returns whether a path that was resolved earlier is a directory, or `None` if it does not
+    /// exist.
     pub fn is_dir(&self, path: &Path) -> Option<bool> {
         match self.entries.get(path.as_os_str()) {
             Some(Entry::Directory) => Some(true),
@@ -62,17 +63,17 @@ impl SymlinkResolver {
         }
     }
 
-    /// Records what a listing has shown.
-    pub fn learn(&mut self, path: &Path, is_dir: bool) {
+    /// Caches a file type that is known from a directory listing.
+    pub fn cache_file_type(&mut self, path: &Path, is_dir: bool) {
         self.entries.insert(path.into(), if is_dir { Entry::Directory } else { Entry::File });
     }
 
-    /// Records a directory that will be made, with its parents, before the command starts.
+    /// Caches a directory that will be created, with its parents, before the command starts.
     pub fn assume_directory(&mut self, path: &Path) {
-        path.ancestors().for_each(|directory| self.learn(directory, true));
+        path.ancestors().for_each(|directory| self.cache_file_type(directory, true));
     }
 
-    fn walk(&mut self, path: &Path, found: &mut Found) {
+    fn walk(&mut self, path: &Path, found: &mut Resolution) {
         for component in path.components() {
             match component {
                 Component::CurDir => {}
@@ -86,17 +87,17 @@ impl SymlinkResolver {
         }
     }
 
-    fn step(&mut self, found: &mut Found) -> Option<bool> {
+    fn step(&mut self, found: &mut Resolution) -> Option<bool> {
         match self.entry(&found.path) {
             Entry::Directory => Some(true),
             Entry::File => Some(false),
-            Entry::Link(target) if found.links.len() < MAX_LINKS => {
+            Entry::Symlink(target) if found.links.len() < MAX_SYMLINKS => {
                 found.links.push((found.path.clone(), target.clone()));
                 found.path.pop();
                 self.walk(&target, found);
                 found.is_dir
             }
-            Entry::Link(_) | Entry::Absent => None,
+            Entry::Symlink(_) | Entry::Absent => None,
             Entry::Unknown => {
                 found.blocked_at = found.path.parent().map(Into::into);
                 None
@@ -110,7 +111,9 @@ impl SymlinkResolver {
         }
         let entry = match path.symlink_metadata() {
             Ok(found) if found.is_dir() => Entry::Directory,
-            Ok(found) if found.is_symlink() => path.read_link().map_or(Entry::Unknown, Entry::Link),
+            Ok(found) if found.is_symlink() => {
+                path.read_link().map_or(Entry::Unknown, Entry::Symlink)
+            }
             Ok(_) => Entry::File,
             Err(error) => match error.kind() {
                 ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidInput => {

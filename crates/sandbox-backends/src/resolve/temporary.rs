@@ -1,11 +1,11 @@
-//! The host's temporary directories, and where runs keep their own.
+//! Names the host's temporary directories, and the per-run directories in them.
 
 use std::path::PathBuf;
 
 /// These are private to each run, unless a rule names them or makes them writable.
 pub(crate) const TEMPORARY_DIRECTORIES: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
 
-/// A path without symlinks for a new directory of one run.
+/// Returns a path without symlinks for a new per-run directory.
 pub(crate) fn new_run_directory() -> PathBuf {
     let temp_dir = std::env::temp_dir();
     let real = cfg!(unix).then(|| temp_dir.canonicalize().ok()).flatten();
@@ -13,7 +13,7 @@ pub(crate) fn new_run_directory() -> PathBuf {
     real.unwrap_or(temp_dir).join(runs_directory_name()).join(name)
 }
 
-/// The directory that holds the directories of this user's runs.
+/// Returns the directory that contains this user's per-run directories.
 pub(crate) fn runs_directory() -> PathBuf {
     std::env::temp_dir().join(runs_directory_name())
 }
@@ -21,7 +21,8 @@ pub(crate) fn runs_directory() -> PathBuf {
 #[cfg(unix)]
 fn runs_directory_name() -> String {
     use std::os::unix::fs::MetadataExt;
-    /// The inode of the initial user namespace. In any other, the same id can be another user.
+    /// The inode number of the initial user namespace. In any other user namespace, the same user
+    /// ID can mean a different user.
     const INITIAL_NAMESPACE: u64 = 0xefff_fffd;
     let namespace = std::fs::metadata("/proc/self/ns/user").ok().map(|it| it.ino());
     let suffix = namespace.filter(|it| *it != INITIAL_NAMESPACE).map(|it| format!("-{it:x}"));

@@ -1,4 +1,5 @@
-//! Keeps the head and the tail of two streams within one cap.
+//! Captures standard output and standard error within one shared cap, keeping their heads and
+//! tails.
 
 use std::collections::VecDeque;
 
@@ -26,8 +27,8 @@ impl Capture {
         self.heads[stream].extend_from_slice(head);
         let tail = &tail[tail.len().saturating_sub(self.tail_room)..];
 
-        // A stream has a claim to half of the room, so that a flood on one leaves the other's last
-        // words.
+        // Each stream is entitled to half of the space for tails, so that a flood on one stream
+        // does not push out the other's last output.
         let other = self.tails[1 - stream].len();
         let wanted = self.tails[stream].len() + tail.len();
         let own_room = wanted.min(self.tail_room - other.min(self.tail_room / 2));

@@ -1,4 +1,4 @@
-//! A caller's hold on a running command.
+//! `Child`, `Handle` and `Output`: the caller's view of a running or finished command.
 
 use std::fmt;
 use std::future::poll_fn;
@@ -12,14 +12,15 @@ use super::streams::Pipes;
 use crate::sys::thread;
 use crate::{Report, Signal, Termination};
 
-/// A running command. Dropping it kills the command's whole tree and waits for the clean-up.
+/// A running command. Dropping it kills the command's whole process tree and waits for the
+/// clean-up.
 #[derive(Debug)]
 pub struct Child {
-    /// The command's input, if it is piped.
+    /// The command's standard input, if it is piped.
     pub stdin: Option<PipeWriter>,
-    /// The command's output, if it is piped.
+    /// The command's standard output, if it is piped.
     pub stdout: Option<PipeReader>,
-    /// The command's errors, if they are piped.
+    /// The command's standard error, if it is piped.
     pub stderr: Option<PipeReader>,
     handle: Handle,
     sensitive: bool,
@@ -31,7 +32,7 @@ impl Child {
         Self { stdin, stdout, stderr, handle, sensitive }
     }
 
-    /// A way to signal, kill or wait for the command from elsewhere.
+    /// Returns a handle with which another thread can signal, kill or wait for the command.
     pub fn handle(&self) -> Handle {
         self.handle.clone()
     }
@@ -39,33 +40,34 @@ impl Child {
     /// Sends a signal to the command.
     ///
     /// # Errors
-    /// The backend cannot send that one. A command that has ended is no error.
+    /// Fails if the backend cannot send this signal. It is not an error if the command has ended.
     pub fn signal(&self, signal: Signal) -> io::Result<()> {
         self.handle.signal(signal)
     }
 
-    /// Kills the whole tree, without waiting. The run ends as [`Termination::Cancelled`].
+    /// Kills the whole process tree, without waiting. The run ends as [`Termination::Cancelled`].
     pub fn kill(&self) {
         self.handle.kill();
     }
 
-    /// The report, if the run has ended.
+    /// Returns the report if the run has ended.
     pub fn try_wait(&self) -> Option<Report> {
         self.wait_timeout(Duration::ZERO)
     }
 
-    /// The report, if the run ends within `timeout`. It goes on otherwise.
+    /// Returns the report if the run ends within `timeout`. Otherwise the run continues.
     pub fn wait_timeout(&self, timeout: Duration) -> Option<Report> {
         self.handle.wait_timeout(timeout)
     }
 
-    /// Closes a piped input, and waits until the run has ended and nothing of it is left.
+    /// Closes a piped standard input, and waits until the run has ended and been cleaned up.
     pub fn wait(&mut self) -> Report {
         self.stdin = None;
         self.handle.wait()
     }
 
-    /// As [`wait`](Self::wait), and gives what was captured or is left in the pipes.
+    /// Like [`wait`](Self::wait), but also returns the output that was captured or is left in the
+    /// pipes.
     pub fn wait_with_output(mut self) -> Output {
         self.stdin = None;
         let errors =
@@ -85,7 +87,7 @@ impl Child {
 
 fn read_all(mut pipe: PipeReader) -> Vec<u8> {
     let mut bytes = Vec::new();
-    // After an error, what was read until then is still the output.
+    // After a read error, the bytes read so far are still returned.
     drop(pipe.read_to_end(&mut bytes));
     bytes
 }
@@ -102,15 +104,15 @@ impl Drop for Child {
 pub struct Handle(pub(super) Arc<RunState>);
 
 impl Handle {
-    /// As [`Child::signal`].
+    /// Does the same as [`Child::signal`].
     ///
     /// # Errors
-    /// The backend cannot send that one. A command that has ended is no error.
+    /// Fails if the backend cannot send this signal. It is not an error if the command has ended.
     pub fn signal(&self, signal: Signal) -> io::Result<()> {
         self.0.observer.process().map_or(Ok(()), |process| process.signal(signal))
     }
 
-    /// As [`Child::kill`].
+    /// Does the same as [`Child::kill`].
     pub fn kill(&self) {
         self.0.update(|state| state.abandoned = true);
         if self.0.observer.process().is_some() {
@@ -118,12 +120,12 @@ impl Handle {
         }
     }
 
-    /// As [`Child::wait_timeout`].
+    /// Does the same as [`Child::wait_timeout`].
     pub fn wait_timeout(&self, timeout: Duration) -> Option<Report> {
         self.0.wait_until(Some(timeout), |state| state.report.is_some()).report.clone()
     }
 
-    /// Waits until the run has ended and nothing of it is left.
+    /// Waits until the run has ended and been cleaned up.
     pub fn wait(&self) -> Report {
         loop {
             if let Some(report) = &self.0.wait_until(None, |state| state.report.is_some()).report {
@@ -132,7 +134,7 @@ impl Handle {
         }
     }
 
-    /// As [`wait`](Self::wait), on any async runtime.
+    /// Like [`wait`](Self::wait), but asynchronous. It works on any runtime.
     pub async fn wait_async(&self) -> Report {
         poll_fn(|context| {
             let mut state = self.0.progress();
@@ -148,14 +150,14 @@ impl Handle {
     }
 }
 
-/// A finished run and what it wrote.
+/// The report and the output of a finished run.
 #[derive(Clone)]
 pub struct Output {
     /// What happened.
     pub report: Report,
     /// Its standard output, if that was captured or piped.
     pub stdout: Vec<u8>,
-    /// Its standard error, likewise.
+    /// Its standard error, if that was captured or piped.
     pub stderr: Vec<u8>,
     sensitive: bool,
 }

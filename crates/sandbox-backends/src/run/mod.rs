@@ -1,6 +1,6 @@
 //! Takes a request through the other layers, and supervises its command until the report is made.
 //!
-//! [`start`] and `Run::supervise` are the whole life of a run.
+//! [`start`] and `Run::supervise` together cover the whole life of a run.
 
 mod capture;
 mod child;
@@ -20,7 +20,7 @@ use std::time::Instant;
 
 pub use child::{Child, Handle, Output};
 pub use request::Request;
-pub(crate) use select::{Selection, stated};
+pub(crate) use select::{Selection, promised_guarantees};
 
 use crate::model::{RootFs, Stream};
 use crate::sys::thread;
@@ -47,7 +47,7 @@ impl Learning {
 
 /// Starts the command, and supervises it on a new thread.
 fn spawn(request: &Request, learning: Learning) -> Result<Child, Error> {
-    // The thread comes first, so that no command runs which nobody could supervise.
+    // The thread is created first, so that a command never runs without a supervisor.
     let (sender, receiver) = mpsc::sync_channel(1);
     thread::spawn("sandbox-run", move || receiver.recv().map(Run::supervise))
         .map_err(|error| Error::setup("start a thread to supervise the command", error))?;
@@ -69,8 +69,8 @@ pub(crate) fn run(request: &Request, learning: Learning) -> Result<Output, Error
     Ok(child.wait_with_output())
 }
 
-/// Resolves the job and makes its lasting cache. A command can run without one, so where the cache
-/// cannot be made the job is resolved again without it.
+/// Resolves the job and creates its persistent cache. A command can run without one, so if the
+/// cache cannot be created, the job is resolved again without it.
 pub(crate) fn resolve_with_cache(
     request: &Request,
     root_fs: RootFs,
@@ -102,7 +102,7 @@ fn start(request: &Request, learning: Learning) -> Result<(Run, Pipes), Error> {
 
     let Streams { command, pipes, pumps } = Streams::open(request, terminal.as_ref(), &state)?;
     #[cfg(unix)]
-    let mut foreground = foreground.map(|it| it.start(&state, pumps.budget()));
+    let mut foreground = foreground.map(|it| it.start(&state, pumps.limiter()));
     let launch = Launch {
         job: &job,
         streams: &command,

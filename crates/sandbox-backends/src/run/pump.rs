@@ -1,4 +1,4 @@
-//! Moves a command's output to where it belongs, within the cap, and feeds it its input.
+//! The threads that copy a command's output to its destination, within the cap, and feed its input.
 
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
@@ -15,22 +15,23 @@ use crate::sys::thread::{self, lock};
 
 const CHUNK: usize = 64 * 1024;
 
-/// How long a run that was ended waits for a reader to take the rest of its output.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long a run that was killed or timed out waits for a reader to take the rest of its output.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Counts a run's output against its cap.
-pub(super) struct Budget {
+pub(super) struct OutputLimiter {
     cap: Option<u64>,
     kills: bool,
-    spent: AtomicU64,
+    counted: AtomicU64,
     state: Arc<RunState>,
 }
 
-impl Budget {
-    /// Counts `bytes`, and gives the part of them that is within the cap.
-    pub fn spend<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
+impl OutputLimiter {
+    /// Counts `bytes`, and returns the prefix that fits within the cap.
+    pub fn count_and_truncate<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
         let Some(cap) = self.cap else { return bytes };
-        let left = cap.saturating_sub(self.spent.fetch_add(bytes.len() as u64, Ordering::Relaxed));
+        let left =
+            cap.saturating_sub(self.counted.fetch_add(bytes.len() as u64, Ordering::Relaxed));
         if left >= bytes.len() as u64 {
             return bytes;
         }
@@ -40,15 +41,15 @@ impl Budget {
         &bytes[..left as usize]
     }
 
-    /// Counts that many bytes if all of them are within the cap, and else none.
+    /// Counts this many bytes if they all fit within the cap, and returns whether they did.
     #[cfg(target_os = "linux")]
     fn reserve(&self, bytes: u64) -> bool {
-        let within = |spent: u64| Some(spent + bytes).filter(|sum| self.cap >= Some(*sum));
-        self.spent.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within).is_ok()
+        let within = |counted: u64| Some(counted + bytes).filter(|sum| self.cap >= Some(*sum));
+        self.counted.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within).is_ok()
     }
 
     fn exceeded(&self) -> bool {
-        self.cap.is_some_and(|cap| self.spent.load(Ordering::Relaxed) > cap)
+        self.cap.is_some_and(|cap| self.counted.load(Ordering::Relaxed) > cap)
     }
 }
 
@@ -58,64 +59,69 @@ pub(super) enum Sink {
     Capture(usize),
 }
 
-/// The threads that move a run's bytes.
+/// The threads that copy a run's input and output.
 pub(super) struct Pumps {
-    budget: Arc<Budget>,
+    limiter: Arc<OutputLimiter>,
     capture: Arc<Mutex<Capture>>,
-    /// Hangs up once the tree is gone. A copy of a pipe's other end may live on in some process that
-    /// the caller forked, so the pumps cannot count on reaching the end of the stream.
-    over: Option<(Arc<PipeReader>, PipeWriter)>,
+    /// A pipe that becomes readable once the process tree is gone. A process that the caller forked
+    /// may still hold the write end of an output pipe, so the threads cannot rely on end of file.
+    tree_gone: Option<(Arc<PipeReader>, PipeWriter)>,
 }
 
 impl Pumps {
     pub fn new(policy: &Effective, state: &Arc<RunState>) -> Self {
         let (cap, kills) = (policy.max_output(), policy.on_max_output() == OnMaxOutput::Kill);
-        let budget = Budget { cap, kills, spent: AtomicU64::new(0), state: state.clone() };
+        let limiter =
+            OutputLimiter { cap, kills, counted: AtomicU64::new(0), state: state.clone() };
         let capture = Capture::new(cap.filter(|_| !kills));
-        Self { budget: Arc::new(budget), capture: Arc::new(Mutex::new(capture)), over: None }
+        Self { limiter: Arc::new(limiter), capture: Arc::new(Mutex::new(capture)), tree_gone: None }
     }
 
-    pub fn budget(&self) -> Arc<Budget> {
-        self.budget.clone()
+    pub fn limiter(&self) -> Arc<OutputLimiter> {
+        self.limiter.clone()
     }
 
-    /// Gives the end of a new pipe, all of whose bytes go to `sink`.
+    /// Returns the write end of a new pipe, whose contents a thread copies to `sink`.
     pub fn drain_into(&mut self, mut sink: Sink) -> io::Result<PipeWriter> {
         let (source, writer) = io::pipe()?;
-        let over = self.over()?;
-        let (budget, capture) = (self.budget.clone(), self.capture.clone());
-        let running = Running::new(&self.budget.state);
+        let tree_gone = self.tree_gone()?;
+        let (limiter, capture) = (self.limiter.clone(), self.capture.clone());
+        let running = RunningGuard::new(&self.limiter.state);
         thread::spawn("sandbox-output", move || {
             let _running = running;
-            let pumped = pump(&source, &over, |bytes| {
-                let allowed = budget.spend(bytes);
+            let pumped = pump(&source, &tree_gone, |bytes| {
+                let allowed = limiter.count_and_truncate(bytes);
                 match &mut sink {
                     Sink::File(file) => {
                         write_all(file, allowed)?;
                         #[cfg(target_os = "linux")]
                         if bytes.len() == CHUNK && is_pipe(file) {
-                            splice_flood(&source, file, &budget)?;
+                            splice_bulk(&source, file, &limiter)?;
                         }
                     }
-                    Sink::Capture(stream) if budget.kills => lock(&capture).push(*stream, allowed),
+                    Sink::Capture(stream) if limiter.kills => lock(&capture).push(*stream, allowed),
                     Sink::Capture(stream) => lock(&capture).push(*stream, bytes),
                 }
                 Ok(())
             });
-            // When the reader has gone the pipe closes, and the command learns it as it would have.
-            // Of a full disk it would learn nothing, and seem to have succeeded.
+            // If the reader has gone, the pipe closes and the command sees a broken pipe, as it
+            // would without the sandbox. It would not notice another error, such as a full disk,
+            // and would seem to have succeeded.
             let gone = [io::ErrorKind::BrokenPipe, io::ErrorKind::ConnectionReset];
             if let Some(error) = pumped.err().filter(|error| !gone.contains(&error.kind())) {
-                budget.state.observer.notice(format!("cannot write the command's output: {error}"));
-                budget.state.observer.end(Termination::Cancelled);
+                limiter
+                    .state
+                    .observer
+                    .notice(format!("cannot write the command's output: {error}"));
+                limiter.state.observer.end(Termination::Cancelled);
             }
         })?;
         Ok(writer)
     }
 
-    /// Gives the end of a new pipe, from which `bytes` can be read.
+    /// Returns the read end of a new pipe that yields `bytes`.
     pub fn feed(&mut self, bytes: Arc<[u8]>) -> io::Result<PipeReader> {
-        /// A new pipe takes this much without blocking.
+        /// A new pipe accepts this many bytes without blocking.
         const ROOM: usize = 4096;
         let (reader, mut writer) = io::pipe()?;
         if bytes.len() <= ROOM {
@@ -127,45 +133,46 @@ impl Pumps {
         Ok(reader)
     }
 
-    fn over(&mut self) -> io::Result<Arc<PipeReader>> {
-        let (reader, writer) = match self.over.take() {
-            Some(over) => over,
+    fn tree_gone(&mut self) -> io::Result<Arc<PipeReader>> {
+        let (reader, writer) = match self.tree_gone.take() {
+            Some(tree_gone) => tree_gone,
             None => io::pipe().map(|(reader, writer)| (Arc::new(reader), writer))?,
         };
-        Ok(self.over.insert((reader, writer)).0.clone())
+        Ok(self.tree_gone.insert((reader, writer)).0.clone())
     }
 
-    /// After the tree is gone: what was captured, and whether any output was dropped.
+    /// Returns the captured output, and whether any output was dropped. Call it after the process
+    /// tree is gone.
     ///
-    /// A reader that takes nothing cannot hold the run for long past its `deadline`.
+    /// A reader that has stopped reading cannot delay the run for long past its `deadline`.
     pub fn finish(mut self, deadline: Option<Instant>) -> ([Vec<u8>; 2], bool) {
-        if let Some((_reader, mut writer)) = self.over.take() {
+        if let Some((_reader, mut writer)) = self.tree_gone.take() {
             drop(writer.write_all(&[0]));
-            let (run, observer) = (&self.budget.state, &self.budget.state.observer);
-            let settled = |state: &Progress| state.pumps_running == 0;
+            let (run, observer) = (&self.limiter.state, &self.limiter.state.observer);
+            let is_drained = |state: &Progress| state.pumps_running == 0;
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            drop(run.wait_until(left, |state| settled(state) || state.abandoned));
-            let stuck = !settled(&run.wait_until(Some(PATIENCE), settled));
+            drop(run.wait_until(left, |state| is_drained(state) || state.abandoned));
+            let stuck = !is_drained(&run.wait_until(Some(DRAIN_TIMEOUT), is_drained));
             if stuck && !run.progress().abandoned {
                 observer.notice("the last output had not been read when the time was up".into());
                 observer.set_termination(Termination::TimedOut);
             }
         }
-        (lock(&self.capture).take(), self.budget.exceeded())
+        (lock(&self.capture).take(), self.limiter.exceeded())
     }
 }
 
-/// Counts a pump among those that the report waits for.
-struct Running(Arc<RunState>);
+/// A guard that counts an output thread as running. The report waits for all of them.
+struct RunningGuard(Arc<RunState>);
 
-impl Running {
+impl RunningGuard {
     fn new(state: &Arc<RunState>) -> Self {
         state.progress().pumps_running += 1;
         Self(state.clone())
     }
 }
 
-impl Drop for Running {
+impl Drop for RunningGuard {
     fn drop(&mut self) {
         self.0.update(|state| state.pumps_running -= 1);
     }
@@ -173,25 +180,25 @@ impl Drop for Running {
 
 fn pump(
     mut source: &PipeReader,
-    over: &PipeReader,
+    tree_gone: &PipeReader,
     mut deliver: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut buffer = vec![0; CHUNK];
-    let mut widened = false;
+    let mut enlarged = false;
     #[cfg(unix)]
     rustix::io::ioctl_fionbio(source, true)?;
     loop {
         match source.read(&mut buffer) {
             Ok(0) => return Ok(()),
             Ok(read) => {
-                if read == CHUNK && !std::mem::replace(&mut widened, true) {
-                    widen(source);
+                if read == CHUNK && !std::mem::replace(&mut enlarged, true) {
+                    enlarge_pipe(source);
                 }
                 deliver(&buffer[..read])?;
             }
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                if !more_to_read(source, over)? {
+                if !more_to_read(source, tree_gone)? {
                     return Ok(());
                 }
             }
@@ -206,15 +213,16 @@ fn is_pipe(file: &File) -> bool {
     file.metadata().is_ok_and(|found| found.file_type().is_fifo())
 }
 
-/// Hands pages from pipe to pipe without copying them, while there are many and all fit the cap.
+/// Moves data from pipe to pipe with `splice`, without copying it, while a full chunk is waiting
+/// and all of it fits within the cap.
 #[cfg(target_os = "linux")]
-fn splice_flood(source: &PipeReader, sink: &File, budget: &Budget) -> io::Result<()> {
+fn splice_bulk(source: &PipeReader, sink: &File, limiter: &OutputLimiter) -> io::Result<()> {
     use rustix::event::{PollFd, PollFlags, poll};
     use rustix::io::{Errno, ioctl_fionread, retry_on_intr};
     use rustix::pipe::{SpliceFlags, splice};
     loop {
         let mut left = ioctl_fionread(source)?;
-        if left < CHUNK as u64 || !budget.reserve(left) {
+        if left < CHUNK as u64 || !limiter.reserve(left) {
             return Ok(());
         }
         while left > 0 {
@@ -223,9 +231,10 @@ fn splice_flood(source: &PipeReader, sink: &File, budget: &Budget) -> io::Result
                 Err(Errno::AGAIN | Errno::INTR) if ioctl_fionread(source)? > 0 => {
                     retry_on_intr(|| poll(&mut [PollFd::new(sink, PollFlags::OUT)], None))?;
                 }
-                // Where the command took its own bytes back or the call is forbidden, reading goes on.
+                // If the command read its own bytes back, or `splice` is forbidden, fall back to
+                // `read`.
                 _ => {
-                    budget.spent.fetch_sub(left, Ordering::Relaxed);
+                    limiter.counted.fetch_sub(left, Ordering::Relaxed);
                     return Ok(());
                 }
             }
@@ -233,17 +242,18 @@ fn splice_flood(source: &PipeReader, sink: &File, budget: &Budget) -> io::Result
     }
 }
 
-/// A command that fills its pipe gets a larger one, which saves a switch of threads for each chunk.
-fn widen(_pipe: &PipeReader) {
+/// Enlarges a pipe that the command has filled, which saves a context switch for each chunk.
+fn enlarge_pipe(_pipe: &PipeReader) {
     #[cfg(target_os = "linux")]
     let _ = rustix::pipe::fcntl_setpipe_size(_pipe, 16 * CHUNK);
 }
 
 #[cfg(unix)]
-fn more_to_read(source: &PipeReader, over: &PipeReader) -> io::Result<bool> {
+fn more_to_read(source: &PipeReader, tree_gone: &PipeReader) -> io::Result<bool> {
     use rustix::event::{PollFd, PollFlags, poll};
-    // `over` is looked at first: if it is ready, all output was written before `source` is.
-    let mut fds = [PollFd::new(over, PollFlags::IN), PollFd::new(source, PollFlags::IN)];
+    // `tree_gone` is polled first. If it is ready, all output was written before `source` is
+    // polled.
+    let mut fds = [PollFd::new(tree_gone, PollFlags::IN), PollFd::new(source, PollFlags::IN)];
     rustix::io::retry_on_intr(|| poll(&mut fds, None))?;
     Ok(!fds[1].revents().is_empty())
 }
@@ -253,7 +263,8 @@ fn more_to_read(_: &PipeReader, _: &PipeReader) -> io::Result<bool> {
     Ok(true)
 }
 
-/// As `Write::write_all`, also to a descriptor that its owner has made non-blocking.
+/// Like `Write::write_all`, but also works on a file descriptor that its owner has made
+/// non-blocking.
 pub(super) fn write_all(mut file: &File, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         match file.write(bytes) {

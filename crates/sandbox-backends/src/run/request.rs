@@ -19,9 +19,9 @@ pub struct Request {
     pub program: OsString,
     /// Its arguments.
     pub args: Vec<OsString>,
-    /// What it may do.
+    /// The policy that it runs under.
     pub policy: Effective,
-    /// The variables that the policy filters, if not those of this process.
+    /// The environment that the policy filters. `None` means this process's environment.
     pub environment: Option<Vec<(OsString, OsString)>>,
     /// Its standard input.
     pub stdin: Stdio,
@@ -29,18 +29,19 @@ pub struct Request {
     pub stdout: Stdio,
     /// Its standard error.
     pub stderr: Stdio,
-    /// A backend of the caller's own, in place of the one that the policy names.
+    /// A custom backend, which replaces the one that the policy names.
     pub backend: Option<Arc<dyn Backend>>,
-    /// Runs it as this process's foreground job: signals are passed on to it, and it gets a private
-    /// terminal if this process has one. Signal handlers are replaced for as long as it runs.
+    /// Runs the command as this process's foreground job: signals are forwarded to it, and it gets
+    /// a private PTY if this process has a terminal. Signal handlers are replaced while it runs.
     pub foreground: bool,
     /// Keeps its captured output out of `Debug` and of errors.
     pub sensitive: bool,
-    /// Called the first time that each thing is denied, on a thread of the library's.
+    /// Called on one of the library's threads the first time that each target is denied.
     pub on_denial: Option<Callback<Denial>>,
-    /// Called with each line that a user should see at once.
+    /// Called with each line that the user should see immediately.
     pub on_notice: Option<Callback<str>>,
-    /// Decides about a host and port that no rule names, on a thread where it may block.
+    /// Decides whether to allow a host and port that no rule names. It is called on a thread where
+    /// it may block.
     #[cfg(feature = "egress")]
     pub ask_host: Option<AskHost>,
     /// A proxy that other runs use too, in place of one for this run.
@@ -49,7 +50,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// Runs `program` with no arguments, on this process's streams.
+    /// Creates a request to run `program` with no arguments, on this process's standard streams.
     pub fn new(program: impl Into<OsString>, policy: Effective) -> Self {
         Self {
             program: program.into(),
@@ -74,15 +75,15 @@ impl Request {
     /// Starts the command.
     ///
     /// # Errors
-    /// It did not start.
+    /// Fails if the command did not start.
     pub fn spawn(&self) -> Result<Child, Error> {
         super::spawn(self, Default::default())
     }
 
-    /// Runs the command to its end, minding it from this thread.
+    /// Runs the command to its end, and supervises it from this thread.
     ///
     /// # Errors
-    /// It did not start.
+    /// Fails if the command did not start.
     pub fn run(&self) -> Result<Output, Error> {
         super::run(self, Default::default())
     }
@@ -100,7 +101,7 @@ impl Request {
     }
 }
 
-// Arguments, variables and input may be secret.
+// Arguments, environment variables and input may be secret.
 impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Request").field("program", &self.program).finish_non_exhaustive()

@@ -9,21 +9,21 @@ use crate::contract::Capabilities;
 use crate::model::RootFs;
 use crate::{Backend, Error, ErrorKind, Guarantees, Job, Level, Request};
 
-/// A backend that has been made for one run.
+/// A backend that has been instantiated for one run.
 pub(crate) struct Candidate {
     pub backend: Arc<dyn Backend>,
     pub capabilities: Capabilities,
 }
 
-/// The backends that one request may be served by.
+/// The backends that may run one request.
 pub(crate) struct Selection<'a> {
     request: &'a Request,
-    /// The one that was asked for, or the first that `auto` tries.
+    /// The backend that was asked for, or the first that `auto` tries.
     first: Option<Candidate>,
     is_automatic: bool,
-    /// What the job is to be resolved for.
+    /// The kind of root filesystem to resolve the job for.
     pub root_fs: RootFs,
-    // Last, since the backends use it.
+    // This field is last so that it is dropped after the backends, which use it.
     resources: RunResources,
 }
 
@@ -37,7 +37,8 @@ pub(crate) struct Chosen<T> {
 }
 
 impl<'a> Selection<'a> {
-    /// Makes the first backend at once, so that it can begin its set-up while the job is resolved.
+    /// Instantiates the first backend immediately, so that it can begin its set-up while the job is
+    /// resolved.
     pub fn new(request: &'a Request) -> Result<Self, Error> {
         let resources = RunResources::default();
         let named = registry::find(request.policy.backend())?;
@@ -51,7 +52,7 @@ impl<'a> Selection<'a> {
             }
             (None, None) => registry::automatic().next().map(make),
         };
-        // A caller's own backend stands in for the one that the policy names.
+        // A custom backend replaces the one that the policy names, and keeps its kind of root.
         let named_driver = named.and_then(|named| named.driver().ok());
         let root_fs = named_driver.map_or(RootFs::Filtered, |driver| driver.capabilities.root_fs);
         let is_automatic = request.backend.is_none() && named.is_none();
@@ -63,7 +64,8 @@ impl<'a> Selection<'a> {
         self.first.as_ref().map(|first| &*first.backend)
     }
 
-    /// Makes `attempt` with the backend that was asked for or, under `auto`, with each until one serves.
+    /// Calls `attempt` with the backend that was asked for or, under `auto`, with each backend
+    /// until one does not refuse the job.
     pub fn choose<T>(
         self,
         job: &Job,
@@ -75,7 +77,7 @@ impl<'a> Selection<'a> {
         let (mut kind, mut reasons) = (ErrorKind::Unavailable, String::new());
         for candidate in first.into_iter().chain(others) {
             let name = candidate.backend.name().to_owned();
-            match admit(&candidate, job).and_then(|it| Ok((attempt(&candidate)?, it))) {
+            match check_guarantees(&candidate, job).and_then(|it| Ok((attempt(&candidate)?, it))) {
                 Ok((result, guarantees)) => {
                     let capabilities = candidate.capabilities;
                     return Ok(Chosen { result, name, capabilities, guarantees, resources });
@@ -118,11 +120,12 @@ fn refused_by(backend: &str, error: Error) -> Error {
     Error::new(error.kind(), format!("the {backend} backend cannot be used: {error}"))
 }
 
-/// Returns what the backend gives of the policy's promises, if that is enough.
-fn admit(candidate: &Candidate, job: &Job) -> Result<Guarantees, Error> {
+/// Returns how well the backend enforces the policy's guarantees, or an error if that is not
+/// enough.
+fn check_guarantees(candidate: &Candidate, job: &Job) -> Result<Guarantees, Error> {
     let policy = job.policy();
-    let guarantees = stated(&*candidate.backend, job)?;
-    // `auto` never picks a backend that confines nothing, so such a one was asked for by name.
+    let guarantees = promised_guarantees(&*candidate.backend, job)?;
+    // `auto` never picks a backend that confines nothing, so the user chose this one by name.
     let is_waived = |guarantee| {
         policy.waives(guarantee)
             || candidate.capabilities.root_fs == RootFs::Unconfined
@@ -130,7 +133,7 @@ fn admit(candidate: &Candidate, job: &Job) -> Result<Guarantees, Error> {
     };
     let mut gaps = Vec::new();
     for (guarantee, level) in guarantees.iter() {
-        let way_out = match level {
+        let advice = match level {
             Level::Enforced => continue,
             _ if policy.requires(guarantee) => "the policy requires it".to_owned(),
             Level::Approximate => continue,
@@ -141,7 +144,7 @@ fn admit(candidate: &Candidate, job: &Job) -> Result<Guarantees, Error> {
             Level::Missing => format!("`--waive {guarantee}` runs without it"),
         };
         let note = guarantees.note(guarantee).map_or(String::new(), |note| format!(" ({note})"));
-        gaps.push(format!("{guarantee} is {level}{note}; {way_out}"));
+        gaps.push(format!("{guarantee} is {level}{note}; {advice}"));
     }
     if gaps.is_empty() {
         return Ok(guarantees);
@@ -149,8 +152,8 @@ fn admit(candidate: &Candidate, job: &Job) -> Result<Guarantees, Error> {
     Err(Error::new(ErrorKind::Unenforceable, gaps.join("\n    ")))
 }
 
-/// What the backend gives of each guarantee that the policy promises or requires.
-pub(crate) fn stated(backend: &dyn Backend, job: &Job) -> Result<Guarantees, Error> {
+/// Returns how well the backend enforces each guarantee that the policy promises or requires.
+pub(crate) fn promised_guarantees(backend: &dyn Backend, job: &Job) -> Result<Guarantees, Error> {
     let mut guarantees = backend.guarantees(job)?;
     // This layer enforces the timeout, whatever the backend.
     guarantees.enforced([Guarantee::Timeout]);

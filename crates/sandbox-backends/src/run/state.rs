@@ -16,10 +16,10 @@ pub(super) struct RunState {
 
 #[derive(Default)]
 pub(super) struct Progress {
-    /// The caller wants no more of the run, not even output that is still on its way.
+    /// Whether the caller has killed the run, and no longer wants even its pending output.
     pub abandoned: bool,
     pub pumps_running: usize,
-    /// Set once the run has ended and nothing of it is left.
+    /// The report, which is set once the run has ended and been cleaned up.
     pub report: Option<Report>,
     pub captured: [Vec<u8>; 2],
     /// The async tasks that wait for the report.
@@ -40,7 +40,7 @@ impl RunState {
         self.changed.notify_all();
     }
 
-    /// Returns the progress once `ready` holds of it, or at `timeout`.
+    /// Returns the progress once `ready` is true of it, or at `timeout`.
     pub fn wait_until(
         &self,
         timeout: Option<Duration>,
@@ -56,7 +56,8 @@ impl RunState {
         }
     }
 
-    /// Completes the report with what was observed, and hands it to all who wait.
+    /// Completes the report with what was observed, and wakes every thread and task that waits for
+    /// it.
     pub fn publish(&self, mut report: Report, captured: [Vec<u8>; 2]) {
         self.observer.complete(&mut report);
         let mut wakers = Vec::new();

@@ -1,4 +1,5 @@
-//! Opens the three streams of a command. Without a cap or a capture, descriptors pass straight through.
+//! Opens a command's three standard streams. Without an output cap or a capture, the command gets
+//! the file descriptors directly.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, PipeReader, PipeWriter};
@@ -6,11 +7,10 @@ use std::io::{self, IsTerminal, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, OwnedFd as Owned};
 #[cfg(windows)]
 use std::os::windows::io::{AsHandle, OwnedHandle as Owned};
-
-use super::state::RunState;
 use std::sync::Arc;
 
 use super::pump::{Pumps, Sink};
+use super::state::RunState;
 use crate::contract::Terminal;
 use crate::model::Stream;
 use crate::sys::open_null;
@@ -46,7 +46,7 @@ impl Streams {
         }
         let streams = Self::connect(request, terminal, state)
             .map_err(|error| Error::setup("open the command's streams", error))?;
-        // Paths that start at such a descriptor pass by every mount.
+        // A path relative to a directory file descriptor would bypass the sandbox's mounts.
         if streams.command.iter().any(|it| it.metadata().is_ok_and(|it| it.is_dir())) {
             let message = "a standard stream is a directory, which would show the command what the \
                            policy hides; grant the directory with --read instead";
@@ -96,7 +96,7 @@ impl Streams {
             if request.policy.max_output().is_none() {
                 return Ok(target);
             }
-            // Under `2>&1` one pipe serves both, which keeps their order.
+            // Under `2>&1` both streams share one pipe, which preserves the order of their writes.
             if let Some((_, pipe)) = pumped.take().filter(|(first, _)| same_file(first, &target)) {
                 return Ok(pipe);
             }
@@ -122,14 +122,14 @@ fn existing(stream: &Stream, index: usize) -> io::Result<File> {
     }
 }
 
-/// A copy of this process's own stream.
+/// Duplicates one of this process's standard streams.
 #[cfg(unix)]
 pub(super) fn inherited(index: usize) -> io::Result<File> {
     use rustix::io::{Errno, FdFlags, fcntl_getfd};
     let streams = (io::stdin(), io::stdout(), io::stderr());
     let fd = [streams.0.as_fd(), streams.1.as_fd(), streams.2.as_fd()][index];
     match fcntl_getfd(fd) {
-        // Where the host closed a stream, its number may since have gone to some private file.
+        // If this process closed the stream, its number may have been reused for a private file.
         Ok(flags) if flags.contains(FdFlags::CLOEXEC) => open_null(),
         Err(Errno::BADF) => open_null(),
         _ => fd.try_clone_to_owned().map(file),

@@ -1,4 +1,4 @@
-//! Keeps the time of a running command, and makes its report once nothing of it is left.
+//! Waits for a running command, enforces its timeout, and builds its report after the clean-up.
 
 use std::io;
 use std::sync::Arc;
@@ -11,11 +11,11 @@ use crate::contract::SHORT_RUN;
 use crate::workspace::{self, Finding, TemporaryDirectory};
 use crate::{DenialKind, Exit, Guarantees, Job, Process, Report, Termination};
 
-/// How long a command has between the polite signal and the kill.
-const GRACE: Duration = Duration::from_secs(1);
+/// How long a command that has timed out has between `SIGTERM` and `SIGKILL`.
+const KILL_GRACE: Duration = Duration::from_secs(1);
 
 pub(super) struct Run {
-    // First, so that a run which is dropped ends its command before it cleans up after it.
+    // This field is first, so that dropping a run kills the command before the clean-up starts.
     pub process: Arc<dyn Process>,
     pub job: Arc<Job>,
     pub resources: RunResources,
@@ -34,14 +34,14 @@ impl Run {
         let waited = self.wait();
         let wall = self.started.elapsed();
         let deadline = self.deadline();
-        // Releasing the process waits for the kernel to take the sandbox down, so that comes after
-        // the inspection, unless it is needed to end the tree.
+        // Dropping the process waits for the kernel to tear the sandbox down. So it comes after the
+        // post-run checks, unless it is needed to kill the process tree.
         let (exit, unreleased) = match waited {
             Ok(exit) => (exit, Some(self.process)),
             Err(error) => {
-                self.state
-                    .observer
-                    .notice(format!("the run was ended, having lost its command: {error}"));
+                self.state.observer.notice(format!(
+                    "the run was ended because waiting for its command failed: {error}"
+                ));
                 self.state.observer.end(Termination::Cancelled);
                 release(self.process);
                 (Exit::default(), None)
@@ -87,7 +87,8 @@ impl Run {
     }
 
     fn wait(&mut self) -> io::Result<Exit> {
-        // Sweeping up after killed runs would slow a brief one. With limits most of its work is done.
+        // Cleaning up after killed runs would slow down a short run, so it is deferred. In a run
+        // with limits most of that work is already done.
         let policy = self.job.policy();
         let has_limits = policy.memory().is_some() || policy.pids().is_some();
         let brief = [Some(self.started + SHORT_RUN), self.deadline()].into_iter().flatten().min();
@@ -101,7 +102,7 @@ impl Run {
         }
         self.state.observer.set_termination(Termination::TimedOut);
         self.process.terminate();
-        if let Some(exit) = self.wait_until(Some(Instant::now() + GRACE))? {
+        if let Some(exit) = self.wait_until(Some(Instant::now() + KILL_GRACE))? {
             return Ok(exit);
         }
         self.process.kill();
@@ -116,12 +117,12 @@ impl Run {
                 return Ok(exit);
             }
             #[cfg(unix)]
-            self.foreground.iter_mut().for_each(super::foreground::Relay::attend);
+            self.foreground.iter_mut().for_each(super::foreground::Relay::handle_pending_signals);
         }
     }
 }
 
-/// Drops the process here and now, though another thread may be in the middle of signalling it.
+/// Drops the process on this thread, after waiting for any other thread that is signalling it.
 fn release(process: Arc<dyn Process>) {
     while Arc::strong_count(&process) > 1 {
         std::thread::yield_now();

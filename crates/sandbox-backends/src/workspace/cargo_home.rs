@@ -1,5 +1,5 @@
-//! Seeds a workspace's own cargo home with what its lock file names and the host already has, so
-//! that a build needs no network which it would not need outside.
+//! Seeds a workspace's own `CARGO_HOME` with the packages in `Cargo.lock` that the host already
+//! has, so that a build that works offline outside the sandbox also works offline inside.
 
 use std::fs::{self, File};
 use std::io;
@@ -15,8 +15,9 @@ const MAX_LOCK_BYTES: u64 = 16 << 20;
 
 pub(super) fn seed(job: &Job, own: &Directory, host: &Path) -> io::Result<()> {
     let seeder = Seeder { job, own, host: host.canonicalize()? };
-    let found_anyway = job.cwd().ancestors().any(|directory| directory.join(".cargo") == host);
-    for name in ["config.toml", "config"].into_iter().filter(|_| !found_anyway) {
+    let cargo_finds_config =
+        job.cwd().ancestors().any(|directory| directory.join(".cargo") == host);
+    for name in ["config.toml", "config"].into_iter().filter(|_| !cargo_finds_config) {
         if seeder.visible(name).is_some() {
             own.link(name, &seeder.host.join(name))?;
         }
@@ -75,9 +76,10 @@ impl Seeder<'_> {
         if let Some(source) = self.visible(archives.join(&archive)) {
             self.own.make(&archives)?.link(archive, &source)?;
         }
-        // Copied, since cargo writes these in place when it learns of a newer version.
+        // Index files are copied, because cargo rewrites them in place when it finds a newer
+        // version.
         let name = name.to_ascii_lowercase();
-        let shelf = match name.len() {
+        let index_prefix = match name.len() {
             length @ (1 | 2) => length.to_string(),
             3 => format!("3/{}", &name[..1]),
             _ => format!("{}/{}", &name[..2], &name[2..4]),
@@ -87,7 +89,7 @@ impl Seeder<'_> {
         if name.contains('.') {
             Ok(())
         } else {
-            self.copy(&index.join(".cache").join(shelf).join(name))
+            self.copy(&index.join(".cache").join(index_prefix).join(name))
         }
     }
 
@@ -107,7 +109,7 @@ impl Seeder<'_> {
         Ok(())
     }
 
-    /// Copies a file or a tree, leaving what is newer than the host's.
+    /// Copies a file or a directory tree, but keeps any file that is newer than the host's copy.
     fn copy(&self, path: &Path) -> io::Result<()> {
         let Some(source) = self.visible(path) else { return Ok(()) };
         let found = source.symlink_metadata()?;
@@ -129,7 +131,7 @@ impl Seeder<'_> {
         directory.replace(name, File::open(source)?, 0o644)
     }
 
-    /// The host's path, if it exists and the command may read it.
+    /// Returns the host path, if it exists and the command may read it.
     fn visible(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
         let path = self.host.join(path);
         let real = path.canonicalize().ok()?;

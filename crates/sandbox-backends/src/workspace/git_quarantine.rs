@@ -1,5 +1,5 @@
-//! After a run: renames what the command made in a git directory that would have the host's git run
-//! its code.
+//! After a run, renames the files that the command created in a git directory and that could make
+//! git run the command's code on the host.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -10,13 +10,13 @@ use sandbox_policy::{Access, printable};
 
 use super::Finding;
 use crate::model::hints::shell_quote;
-use crate::resolve::git::layout::{self, Part, Role};
+use crate::resolve::git::layout::{self, ControlFile, Role};
 use crate::resolve::git::{Repository, config};
 use crate::sys::directory::random_name;
 use crate::{Exit, Job};
 
-/// The git commands that write the repository's config as a matter of course.
-const WRITING_CONFIG: &[&str] = &[
+/// The git subcommands that routinely write the repository's config.
+const CONFIG_WRITING_COMMANDS: &[&str] = &[
     "branch",
     "checkout",
     "config",
@@ -32,22 +32,22 @@ const WRITING_CONFIG: &[&str] = &[
 ];
 
 impl Repository {
-    /// Sets aside what the run has made that would send the host's git elsewhere.
+    /// Renames the files that the run created and that could redirect git on the host.
     pub(super) fn quarantine(&self, job: &Job, exit: &Exit, findings: &mut Vec<Finding>) {
         let config = self.directory.join("config");
         if job.access(&self.directory) != Access::Write || job.access(&config) == Access::Write {
             return;
         }
-        // The command may have taken away the permission to search a directory.
-        layout::visit(&self.directory, |parent, name| parent.unlock_child(name), &mut |part| {
-            let path = part.path();
+        // The command may have removed search permission from a directory.
+        layout::visit(&self.directory, |parent, name| parent.unlock_child(name), &mut |file| {
+            let path = file.path();
             let granted = job
                 .rules()
                 .rules()
                 .iter()
                 .any(|it| !it.preset && it.kind.is_grant() && it.path == path);
-            if !self.known.contains(&path) && !granted && !self.is_standard(part) {
-                findings.push(Finding::Notice(set_aside(part)));
+            if !self.known.contains(&path) && !granted && !self.is_standard(file) {
+                findings.push(Finding::Notice(rename_aside(file)));
             }
         });
         if exit.code.is_some_and(|code| code != 0) && may_write_config(job) && config.exists() {
@@ -58,18 +58,18 @@ impl Repository {
         }
     }
 
-    fn is_standard(&self, part: &Part<'_>) -> bool {
-        let text = || part.directory.read(part.name, 1 << 16);
-        match part.role {
+    fn is_standard(&self, file: &ControlFile<'_>) -> bool {
+        let text = || file.directory.read(file.name, 1 << 16);
+        match file.role {
             Role::Redirection => false,
-            Role::WorktreePointer => text().is_some_and(|text| text.trim_ascii() == b"../.."),
-            Role::BackLink => true,
+            Role::WorktreeCommondir => text().is_some_and(|text| text.trim_ascii() == b"../.."),
+            Role::WorktreeGitdir => true,
             Role::Config => {
-                text().is_some_and(|text| config::runs_nothing(&text))
-                    && config::checkout_in(part.directory, part.name)
+                text().is_some_and(|text| config::is_harmless(&text))
+                    && config::core_worktree_in(file.directory, file.name)
                         .is_none_or(|checkout| checkout.starts_with(&self.workspace))
             }
-            Role::Hooks => part.directory.unlock_child(part.name).is_ok_and(|hooks| {
+            Role::Hooks => file.directory.unlock_child(file.name).is_ok_and(|hooks| {
                 let is_sample = |name: &std::ffi::OsString| {
                     name.as_bytes().ends_with(b".sample")
                         && hooks.kind(name) == Some(FileType::RegularFile)
@@ -80,13 +80,13 @@ impl Repository {
     }
 }
 
-fn set_aside(part: &Part<'_>) -> String {
-    let new_name = random_name([part.name, OsStr::new("set-aside")].join(OsStr::new(".")));
+fn rename_aside(file: &ControlFile<'_>) -> String {
+    let new_name = random_name([file.name, OsStr::new("set-aside")].join(OsStr::new(".")));
     let made = format!(
         "the run made {}, which could have git run its code outside",
-        printable(part.path())
+        printable(file.path())
     );
-    match part.directory.rename(part.name, part.directory, &new_name) {
+    match file.directory.rename(file.name, file.directory, &new_name) {
         Ok(()) => format!("{made}; it was set aside as {}", printable(new_name)),
         Err(error) => {
             format!("{made}, and it cannot be set aside ({error}); remove it before you run git")
@@ -94,9 +94,10 @@ fn set_aside(part: &Part<'_>) -> String {
     }
 }
 
-/// Whether the command is git, or a shell's script with git in it, doing such a thing.
+/// Returns whether the command is git, or a shell script that calls git, with a subcommand that
+/// writes the config.
 fn may_write_config(job: &Job) -> bool {
     let words = || job.args().iter().filter_map(|arg| arg.to_str()).flat_map(str::split_whitespace);
     (Path::new(job.program()).ends_with("git") || words().any(|word| word == "git"))
-        && words().any(|word| WRITING_CONFIG.contains(&word))
+        && words().any(|word| CONFIG_WRITING_COMMANDS.contains(&word))
 }

@@ -1,4 +1,4 @@
-//! What is made on the host before a run, and checked there after it.
+//! Creates a run's directories on the host, and checks the host's files after the run.
 
 #[cfg(unix)]
 mod cargo_home;
@@ -14,20 +14,20 @@ pub(crate) use temporary::TemporaryDirectory;
 
 /// Something that the user should know of after a run.
 pub(crate) enum Finding {
-    /// A line for the report.
+    /// A warning for the report.
     Warning(String),
-    /// A line for the report that the user also sees at once.
+    /// A warning for the report that is also shown to the user immediately.
     Notice(String),
-    /// A line for the user only.
+    /// A line that is shown to the user but left out of the report.
     Hint(String),
 }
 
-/// Makes the job's scratch directory, if it has one. It is removed when the result is dropped.
+/// Creates the job's scratch directory, if it has one. It is removed when the result is dropped.
 pub(crate) fn create_scratch(job: &Job) -> Result<Option<TemporaryDirectory>, Error> {
     job.scratch.as_deref().map(TemporaryDirectory::create).transpose()
 }
 
-/// Makes the job's lasting cache, if it has one, and brings its `CARGO_HOME` up to date.
+/// Creates the job's persistent cache, if it has one, and brings its `CARGO_HOME` up to date.
 #[cfg(unix)]
 pub(crate) fn create_cache(job: &Job) -> std::io::Result<()> {
     use crate::resolve::Cache;
@@ -42,7 +42,7 @@ pub(crate) fn create_cache(job: &Job) -> std::io::Result<()> {
     parent.owner = cache.owner.map(|owner| (owner.user, owner.group));
     let directory = parent.make(leaf)?;
     if let Some(host) = &cache.host_cargo_home {
-        // Cargo downloads whatever is not seeded, or says that it cannot.
+        // Errors are ignored: cargo downloads whatever is not seeded, or reports that it cannot.
         drop(directory.make(Cache::CARGO_HOME).and_then(|own| cargo_home::seed(job, &own, host)));
     }
     Ok(())

@@ -11,8 +11,9 @@ use crate::{Error, ErrorKind};
 
 /// A file to be written after a run, such as its report.
 ///
-/// Its directory is opened beforehand and the file is put in place by a rename. So a command that can
-/// write there cannot redirect the write with a link, and an earlier file stays whole until then.
+/// Its directory is opened before the run, and the file is put in place by a rename. So a command
+/// that can write to that directory cannot redirect the write with a symlink, and an existing file
+/// stays intact until the rename.
 #[derive(Debug)]
 pub struct OutputFile(Target);
 
@@ -22,7 +23,7 @@ enum Target {
         directory: Directory,
         name: OsString,
     },
-    /// `/dev/stderr`, `/dev/fd/3` and their kin, which cannot be replaced.
+    /// `/dev/stderr`, `/dev/fd/3` or a similar path, which cannot be replaced.
     Stream(File),
 }
 
@@ -32,10 +33,10 @@ use crate::sys::directory::Directory;
 type Directory = std::path::PathBuf;
 
 impl OutputFile {
-    /// Creates nothing yet.
+    /// Opens the file's directory, without creating the file yet.
     ///
     /// # Errors
-    /// The file could not be written.
+    /// Fails if the file would not be writable.
     pub fn prepare(path: &Path) -> Result<Self, Error> {
         Self::target(path).map(Self).map_err(|cause| {
             let message = format!("cannot write {}: {cause}", printable(path));
@@ -43,11 +44,11 @@ impl OutputFile {
         })
     }
 
-    /// Writes the file. A new one gets the permissions `mode`, less the umask.
+    /// Writes the file. A new file gets the permissions `mode`, less the umask.
     ///
     /// # Errors
-    /// It could not be written, and an earlier file is untouched. Or its directory has been moved, so
-    /// that the path leads to something else.
+    /// Fails if the file could not be written, in which case an existing file is untouched. Also
+    /// fails if its directory has been moved, so that the path now refers to something else.
     pub fn write(self, bytes: &[u8], mode: u16) -> io::Result<()> {
         match self.0 {
             Target::Stream(mut stream) => stream.write_all(bytes),
@@ -55,7 +56,8 @@ impl OutputFile {
         }
     }
 
-    /// Whether it is `/dev/stdout` or its kin, which is written to and not replaced.
+    /// Returns whether this is `/dev/stdout` or a similar path, which is written to and not
+    /// replaced.
     pub fn is_stream(&self) -> bool {
         matches!(self.0, Target::Stream(_))
     }

@@ -1,5 +1,5 @@
-//! After a run: finds files that the policy denies or protects, but that did not exist at the launch.
-//! No backend can restrict a path that does not exist.
+//! After a run, finds files that the policy denies or protects but that did not exist at launch. No
+//! backend can restrict a path that does not exist.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -36,7 +36,8 @@ pub(super) fn find_new_restricted_paths(job: &Job, findings: &mut Vec<Finding>) 
     }
 }
 
-/// Whether the region around the rule's path gave more access than the policy does.
+/// Returns whether the region that contains the rule's path allowed more access than the policy
+/// does.
 fn was_exposed(job: &Job, rule: &PathRule) -> bool {
     let around = job.regions.iter().rfind(|region| rule.path.starts_with(&region.path));
     around.map_or(Access::None, |region| region.access) > job.access(&rule.path)

@@ -1,4 +1,5 @@
-//! Directories on the host that last for one run, and the sweeping of those whose run was killed.
+//! Creates per-run temporary directories on the host, and removes those that killed runs left
+//! behind.
 
 use std::fs::{self, File};
 use std::io;
@@ -7,10 +8,10 @@ use std::path::{Path, PathBuf};
 use crate::Error;
 use crate::resolve::temporary::{new_run_directory, runs_directory};
 
-/// A new directory that only the caller can enter. Dropping it removes it with all that it holds.
+/// A new directory that only the caller can enter. Dropping it removes it with all its contents.
 pub(crate) struct TemporaryDirectory {
     path: PathBuf,
-    /// Locked for as long as the run's process lives, however that ends.
+    /// An `flock` on the directory. The kernel releases it when this process ends, however it ends.
     _lock: Option<File>,
 }
 
@@ -23,7 +24,8 @@ impl TemporaryDirectory {
     pub fn create(path: &Path) -> Result<Self, Error> {
         use io::ErrorKind::{AlreadyExists, NotFound};
         let parent = path.parent().unwrap_or(path);
-        // Another run may sweep the directory, or remove its parent, between any two steps.
+        // Another run may remove the directory as stale, or remove its parent, between any two
+        // steps.
         let mut attempts = 100;
         loop {
             match Self::try_create(parent, path) {
@@ -47,20 +49,21 @@ impl TemporaryDirectory {
     }
 
     fn try_create(parent: &Path, path: &Path) -> io::Result<Self> {
-        match make_private(parent) {
+        match create_private_directory(parent) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
-            _ => check_ours(parent)?,
+            _ => check_private(parent)?,
         }
-        make_private(path)?;
+        create_private_directory(path)?;
         let lock = try_lock(path)?;
         fs::symlink_metadata(path)?;
         Ok(Self { path: path.into(), _lock: lock })
     }
 
-    /// Removes the directories of runs whose process is gone. With none, it costs one system call.
+    /// Removes the directories of runs whose process is gone. If there are none, this costs one
+    /// system call.
     pub fn sweep() {
         let parent = runs_directory();
-        if !cfg!(unix) || check_ours(&parent).is_err() {
+        if !cfg!(unix) || check_private(&parent).is_err() {
             return;
         }
         for entry in fs::read_dir(&parent).into_iter().flatten().flatten() {
@@ -73,20 +76,20 @@ impl TemporaryDirectory {
 
 impl Drop for TemporaryDirectory {
     fn drop(&mut self) {
-        // What cannot be removed now is tried again by the next run.
+        // If the removal fails, the next run tries again.
         drop(fs::remove_dir(&self.path).or_else(|_| remove_tree(&self.path)));
         drop(self.path.parent().map(fs::remove_dir));
     }
 }
 
 #[cfg(unix)]
-fn make_private(path: &Path) -> io::Result<()> {
+fn create_private_directory(path: &Path) -> io::Result<()> {
     std::os::unix::fs::DirBuilderExt::mode(&mut fs::DirBuilder::new(), 0o700).create(path)
 }
 
-/// Anyone can make a directory of that name first.
+/// Checks that only this user can write to the directory, since anyone could have created it first.
 #[cfg(unix)]
-fn check_ours(path: &Path) -> io::Result<()> {
+fn check_private(path: &Path) -> io::Result<()> {
     use std::os::unix::fs::MetadataExt;
     let found = fs::symlink_metadata(path)?;
     if found.is_dir()
@@ -95,10 +98,13 @@ fn check_ours(path: &Path) -> io::Result<()> {
     {
         return Ok(());
     }
-    Err(io::Error::other("it is not this user's alone; remove it, or set TMPDIR"))
+    Err(io::Error::other(
+        "it is not a directory that only this user can write to; remove it, or set TMPDIR",
+    ))
 }
 
-/// Fails as "not found" if another holds the lock, which it does only to use or remove the directory.
+/// Locks the directory. Fails with `NotFound` if another process holds the lock, which means that
+/// it is using or removing the directory.
 #[cfg(unix)]
 fn try_lock(path: &Path) -> io::Result<Option<File>> {
     use rustix::fs::{FlockOperation, Mode, OFlags, flock, open};
@@ -116,12 +122,12 @@ fn remove_tree(top: &Path) -> io::Result<()> {
 }
 
 #[cfg(not(unix))]
-fn make_private(path: &Path) -> io::Result<()> {
+fn create_private_directory(path: &Path) -> io::Result<()> {
     fs::create_dir(path)
 }
 
 #[cfg(not(unix))]
-fn check_ours(_: &Path) -> io::Result<()> {
+fn check_private(_: &Path) -> io::Result<()> {
     Ok(())
 }
 

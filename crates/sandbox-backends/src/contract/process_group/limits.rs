@@ -1,4 +1,5 @@
-//! Keeps a process group to a policy's limits by looking at it, which is all that macOS allows.
+//! Enforces a policy's limits on a process group by sampling its usage, which is all that macOS
+//! allows.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -8,7 +9,7 @@ use sandbox_policy::{Effective, Guarantee};
 use crate::sys::group_usage::{self, Member};
 use crate::{Denial, DenialKind, Guarantees, Observer, Termination};
 
-const PERIOD: Duration = Duration::from_millis(25);
+const SAMPLE_PERIOD: Duration = Duration::from_millis(25);
 
 pub(super) fn state_guarantees(guarantees: &mut Guarantees) {
     for (limit, gap) in [
@@ -24,20 +25,20 @@ pub(super) fn state_guarantees(guarantees: &mut Guarantees) {
     }
 }
 
-pub(super) struct Meter {
+pub(super) struct UsageSampler {
     memory: Option<u64>,
     cpus: Option<f64>,
     pids: Option<u32>,
     observer: Observer,
-    last_look: Instant,
-    /// Each member's CPU time at that look.
+    last_sample: Instant,
+    /// Each member's CPU time at the last sample.
     cpu_times: HashMap<i32, Duration>,
-    /// CPU time that was used beyond the share.
-    debt: Duration,
+    /// The CPU time that the group has used beyond its limit.
+    excess_cpu_time: Duration,
 }
 
-impl Meter {
-    /// Gives none for a policy without limits.
+impl UsageSampler {
+    /// Returns `None` if the policy has no limits.
     pub fn new(policy: &Effective, observer: &Observer) -> Option<Self> {
         let (memory, cpus, pids) = (policy.memory(), policy.cpus(), policy.pids());
         if pids.is_some() {
@@ -48,18 +49,19 @@ impl Meter {
             cpus,
             pids,
             observer: observer.clone(),
-            last_look: Instant::now(),
+            last_sample: Instant::now(),
             cpu_times: HashMap::new(),
-            debt: Duration::ZERO,
+            excess_cpu_time: Duration::ZERO,
         })
     }
 
-    pub fn until_next_look(&self) -> Duration {
-        PERIOD.saturating_sub(self.last_look.elapsed())
+    pub fn until_next_sample(&self) -> Duration {
+        SAMPLE_PERIOD.saturating_sub(self.last_sample.elapsed())
     }
 
-    /// Ends the run if the group is over a limit. Says whether it has to pause until the next look.
-    pub fn look(&mut self, group: i32) -> bool {
+    /// Takes a sample, and ends the run if the group is over its memory or process limit. Returns
+    /// whether the group must be paused until the next sample.
+    pub fn sample(&mut self, group: i32) -> bool {
         let members = group_usage::members(group);
         let total = |of: fn(&Member) -> u64| members.iter().map(of).sum::<u64>();
         if self.memory.is_some_and(|most| total(|it| it.resident_bytes) > most) {
@@ -78,12 +80,12 @@ impl Meter {
         let before = |member: &Member| self.cpu_times.get(&member.pid).copied().unwrap_or_default();
         let used: Duration = members.iter().map(|it| it.cpu_time.saturating_sub(before(it))).sum();
         let share = |cpus: f64| {
-            Duration::try_from_secs_f64(self.last_look.elapsed().as_secs_f64() * cpus).ok()
+            Duration::try_from_secs_f64(self.last_sample.elapsed().as_secs_f64() * cpus).ok()
         };
-        self.debt =
-            (self.debt + used).saturating_sub(self.cpus.and_then(share).unwrap_or(Duration::MAX));
+        self.excess_cpu_time = (self.excess_cpu_time + used)
+            .saturating_sub(self.cpus.and_then(share).unwrap_or(Duration::MAX));
         self.cpu_times = members.iter().map(|member| (member.pid, member.cpu_time)).collect();
-        self.last_look = Instant::now();
-        !self.debt.is_zero()
+        self.last_sample = Instant::now();
+        !self.excess_cpu_time.is_zero()
     }
 }

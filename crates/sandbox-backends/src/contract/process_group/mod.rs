@@ -1,4 +1,5 @@
-//! A child that leads a session, whose process group stands for its tree.
+//! Implements [`Process`] for a child that leads a new session. Its process group is treated as its
+//! process tree.
 
 mod limits;
 
@@ -18,9 +19,10 @@ use sandbox_policy::Guarantee;
 use crate::sys::session;
 use crate::sys::thread::{self, lock};
 use crate::{Error, Exit, Guarantees, Launch, Observer, Process, Signal};
-use limits::Meter;
+use limits::UsageSampler;
 
-/// Reads a group's id, and kills that group when its input ends: when this process has died.
+/// A shell script that reads a process group ID, and kills that group at end of file, which means
+/// that this process has died.
 const WATCHDOG: &str = r#"read -r group || exit; read -r rest; kill -s KILL -- "-$group""#;
 
 pub(super) fn state_guarantees(guarantees: &mut Guarantees) {
@@ -30,18 +32,20 @@ pub(super) fn state_guarantees(guarantees: &mut Guarantees) {
 }
 
 pub(super) struct Group {
-    /// Until it is reaped, its id names no other process and no other group.
+    /// The session leader. Until it is reaped, its ID cannot be reused for another process or
+    /// group.
     leader: Mutex<Option<Pid>>,
-    /// Hangs up once the leader has ended.
+    /// This channel disconnects when the leader has ended.
     ended: Mutex<Receiver<()>>,
     watchdog: Mutex<Watchdog>,
-    meter: Mutex<Option<Meter>>,
-    /// Stopped by the meter, for having used its share of CPU time.
+    sampler: Mutex<Option<UsageSampler>>,
+    /// Whether the sampler has stopped the group for exceeding its CPU limit.
     is_paused: AtomicBool,
-    /// Stopped by the caller, whom the meter must not overrule.
+    /// Whether the caller has stopped the group. The sampler must then not continue it.
     is_suspended: AtomicBool,
-    /// A session's leader is never stopped for reading its terminal, so it cannot ask for the keys.
-    wants_keys: AtomicBool,
+    /// Whether `wait` still has to request keyboard input for the command. A session leader never
+    /// gets `SIGTTIN` for reading its terminal, so it cannot request input that way.
+    wants_input: AtomicBool,
     observer: Observer,
 }
 
@@ -61,14 +65,14 @@ impl Watchdog {
         Ok(Self { shell, input })
     }
 
-    fn dismiss(&mut self) {
+    fn stop(&mut self) {
         drop(self.shell.kill().and_then(|()| self.shell.wait()));
     }
 }
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
-        self.dismiss();
+        self.stop();
     }
 }
 
@@ -86,25 +90,26 @@ pub(super) fn start(mut command: Command, launch: &Launch<'_>) -> Result<Group, 
         leader: Mutex::new(Some(leader)),
         ended: Mutex::new(ended),
         watchdog: Mutex::new(watchdog),
-        meter: Mutex::new(Meter::new(launch.job.policy(), launch.observer)),
+        sampler: Mutex::new(UsageSampler::new(launch.job.policy(), launch.observer)),
         is_paused: AtomicBool::new(false),
         is_suspended: AtomicBool::new(false),
-        wants_keys: AtomicBool::new(on_demand && launch.streams[0].is_terminal()),
+        wants_input: AtomicBool::new(on_demand && launch.streams[0].is_terminal()),
         observer: launch.observer.clone(),
     };
     let watch = move || {
-        let leaving_it = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-        let _ = retry_on_intr(|| waitid(WaitId::Pid(leader), leaving_it));
+        let without_reaping = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let _ = retry_on_intr(|| waitid(WaitId::Pid(leader), without_reaping));
         drop(running);
     };
-    thread::spawn("sandbox-wait", watch).map_err(|it| Error::setup("mind the command", it))?;
+    thread::spawn("sandbox-wait", watch)
+        .map_err(|it| Error::setup("start a thread to wait for the command", it))?;
     Ok(group)
 }
 
 impl Group {
     fn send(&self, signal: i32, to_group: bool) {
         if let Some(leader) = *lock(&self.leader) {
-            // The lock keeps the leader from being reaped meanwhile.
+            // The lock keeps the leader from being reaped while the signal is sent.
             let id = leader.as_raw_nonzero().get();
             let target = nix::unistd::Pid::from_raw(if to_group { -id } else { id });
             let _ = signal
@@ -113,9 +118,9 @@ impl Group {
         }
     }
 
-    fn measure(&self, meter: &mut Meter) {
+    fn measure(&self, sampler: &mut UsageSampler) {
         let Some(leader) = *lock(&self.leader) else { return };
-        let pause = meter.look(leader.as_raw_nonzero().get());
+        let pause = sampler.sample(leader.as_raw_nonzero().get());
         let was_paused = self.is_paused.swap(pause, Ordering::Relaxed);
         if pause {
             self.send(libc::SIGSTOP, true);
@@ -126,7 +131,7 @@ impl Group {
 
     fn reap(&self) -> io::Result<Exit> {
         self.kill();
-        lock(&self.watchdog).dismiss();
+        lock(&self.watchdog).stop();
         let leader = lock(&self.leader).take().ok_or(io::ErrorKind::NotFound)?;
         let (status, usage) = session::reap(leader)?;
         let (cpu_time, peak_memory) = (Some(usage.cpu_time), Some(usage.peak_resident_bytes));
@@ -136,16 +141,17 @@ impl Group {
 
 impl Process for Group {
     fn wait(&self, timeout: Option<Duration>) -> io::Result<Option<Exit>> {
-        if self.wants_keys.swap(false, Ordering::Relaxed) {
+        if self.wants_input.swap(false, Ordering::Relaxed) {
             self.observer.stopped(libc::SIGTTIN);
         }
-        let mut meter = lock(&self.meter);
-        let timeout = timeout.into_iter().chain(meter.as_ref().map(Meter::until_next_look)).min();
+        let mut sampler = lock(&self.sampler);
+        let timeout =
+            timeout.into_iter().chain(sampler.as_ref().map(UsageSampler::until_next_sample)).min();
         let waited = lock(&self.ended).recv_timeout(timeout.unwrap_or(Duration::MAX));
         if waited != Err(RecvTimeoutError::Timeout) {
             return self.reap().map(Some);
         }
-        meter.iter_mut().for_each(|meter| self.measure(meter));
+        sampler.iter_mut().for_each(|sampler| self.measure(sampler));
         Ok(None)
     }
 

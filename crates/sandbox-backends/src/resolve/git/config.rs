@@ -1,4 +1,4 @@
-//! As much of git's config format as it takes to recognise what git writes by itself.
+//! Parses just enough of git's config format to recognise the settings that git writes by itself.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -22,8 +22,8 @@ const HARMLESS: &[(&str, &[&str])] = &[
     ("user", &["name", "email"]),
 ];
 
-/// Section, key and value of each line, in lower case but for the value. `None` for a line that is
-/// not in the plain form which git writes.
+/// Yields the section, key and value of each line, with the section and key in lower case. Yields
+/// `None` for a line that is not in the plain form that git writes.
 fn settings(text: &str) -> impl Iterator<Item = Option<(String, String, &str)>> {
     let mut section = String::new();
     let lines = text.split('\n').map(|line| line.trim_matches([' ', '\t']));
@@ -41,36 +41,37 @@ fn settings(text: &str) -> impl Iterator<Item = Option<(String, String, &str)>> 
     })
 }
 
-pub(crate) fn runs_nothing(text: &[u8]) -> bool {
+pub(crate) fn is_harmless(text: &[u8]) -> bool {
     let harmless = |(section, key, value): (String, String, &str)| {
-        // Quotes and comments would have git read another path than `checkout` does.
+        // With quotes or a comment, git would read a different path than `core_worktree` does.
         !(key == "worktree" && value.contains(['"', '#', ';']))
             && HARMLESS.iter().any(|(known, keys)| *known == section && keys.contains(&&*key))
     };
     str::from_utf8(text).is_ok_and(|text| settings(text).all(|line| line.is_some_and(harmless)))
 }
 
-/// Where the config of this git directory says that it is checked out.
-pub(crate) fn checkout(directory: &Directory) -> Option<PathBuf> {
-    checkout_in(directory, "config".as_ref())
+/// Returns the working tree that `core.worktree` names in this git directory's config.
+pub(crate) fn core_worktree(directory: &Directory) -> Option<PathBuf> {
+    core_worktree_in(directory, "config".as_ref())
 }
 
-pub(crate) fn checkout_in(directory: &Directory, name: &OsStr) -> Option<PathBuf> {
+pub(crate) fn core_worktree_in(directory: &Directory, name: &OsStr) -> Option<PathBuf> {
     let text = String::from_utf8(directory.read(name, 1 << 20)?).ok()?;
-    let is_it = |(section, key, _): &(String, String, &str)| section == "core" && key == "worktree";
-    let (_, _, path) = settings(&text).flatten().filter(is_it).last()?;
+    let is_core_worktree =
+        |(section, key, _): &(String, String, &str)| section == "core" && key == "worktree";
+    let (_, _, path) = settings(&text).flatten().filter(is_core_worktree).last()?;
     Places::default().absolute(&directory.path.join(Path::new(path))).ok()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::runs_nothing;
+    use super::is_harmless;
 
     #[test]
     fn only_plain_settings_are_harmless() {
         let cloned =
             "[core]\n\tbare = false\n\tworktree = ../../../a\n[remote \"origin\"]\n\turl = /x\n";
-        assert!(runs_nothing(cloned.as_bytes()));
+        assert!(is_harmless(cloned.as_bytes()));
         for text in [
             "[core]\n\tfsmonitor = x\n",
             "[CORE]\n\tHooksPath = x\n",
@@ -81,7 +82,7 @@ mod tests {
             "[core]\n\tworktree = \"/\"\n",
             "[remote \"a\"]\n\tuploadpack = x\n",
         ] {
-            assert!(!runs_nothing(text.as_bytes()), "{text}");
+            assert!(!is_harmless(text.as_bytes()), "{text}");
         }
     }
 }

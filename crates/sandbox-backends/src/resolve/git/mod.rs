@@ -1,6 +1,7 @@
-//! Lets git work in a workspace, and keeps a command from deciding what the host's git will run.
+//! Adds the rules that let git work in a workspace, and that keep the command from choosing which
+//! programs git later runs on the host.
 //!
-//! Git itself is never run here: that would obey the very files which are in question.
+//! This module never runs git, because git would obey the very files that are being checked.
 
 pub(crate) mod config;
 pub(crate) mod layout;
@@ -14,12 +15,13 @@ use sandbox_policy::{PathRule, RuleKind};
 
 use crate::sys::directory::Directory;
 
-/// The git directory of one workspace, which need not exist yet.
+/// The git directory of one workspace. The directory need not exist yet.
 pub(crate) struct Repository {
     pub workspace: PathBuf,
-    /// The one that all of its worktrees share.
+    /// The common git directory, which all worktrees of the repository share.
     pub directory: PathBuf,
-    /// The parts that were there at launch. They are protected, so they are not the command's work.
+    /// The control files that existed at launch. They are protected, so the command did not write
+    /// them.
     pub known: BTreeSet<PathBuf>,
 }
 
@@ -27,33 +29,34 @@ pub(crate) struct Repository {
 pub(super) fn add_rules(workspaces: &[PathBuf], rules: &mut Vec<PathRule>) -> Vec<Repository> {
     let mut repositories = Vec::new();
     for workspace in workspaces {
-        // The preset's own rules are the patterns, so that these yield to the same grants.
-        let pattern = |path: &Path| rules.iter().find(|it| it.preset && it.path == path).cloned();
+        // New rules are copies of the preset's rules, so that the same grants override them.
+        let template = |path: &Path| rules.iter().find(|it| it.preset && it.path == path).cloned();
         let dot_git = workspace.join(".git");
-        let (Some(grant), Some(guard)) = (pattern(workspace), pattern(&dot_git.join("hooks")))
+        let (Some(grant), Some(guard)) = (template(workspace), template(&dot_git.join("hooks")))
         else {
             continue;
         };
-        let mut add = |pattern: &PathRule, path: &Path| {
-            rules.push(pattern.clone());
+        let mut add = |template: &PathRule, path: &Path| {
+            rules.push(template.clone());
             rules.last_mut().into_iter().for_each(|rule| rule.path = path.into());
         };
 
         let mut directory = dot_git.clone();
         if dot_git.symlink_metadata().is_ok_and(|found| found.is_file()) {
             add(&guard, &dot_git);
-            let Some(outside) = pointed_at(workspace) else { continue };
+            let Some(outside) = linked_git_directory(workspace) else { continue };
             add(&grant, &outside);
             ["hooks", "config"].iter().for_each(|name| add(&guard, &outside.join(name)));
             directory = outside;
         }
         let mut known = BTreeSet::new();
         if grant.kind == RuleKind::Write {
-            layout::visit(&directory, |parent, name| parent.child(name), &mut |part| {
-                add(&guard, &part.path());
-                known.insert(part.path());
-                // Its pointer could be aimed at a git directory of the command's making.
-                if let Some(checkout) = part.submodule_checkout() {
+            layout::visit(&directory, |parent, name| parent.child(name), &mut |file| {
+                add(&guard, &file.path());
+                known.insert(file.path());
+                // The command could point the submodule's `.git` file at a git directory that it
+                // created.
+                if let Some(checkout) = file.submodule_checkout() {
                     add(&guard, &checkout.join(".git"));
                 }
             });
@@ -63,9 +66,10 @@ pub(super) fn add_rules(workspaces: &[PathBuf], rules: &mut Vec<PathRule>) -> Ve
     repositories
 }
 
-/// The shared git directory that the workspace's `.git` file leads to, if that links back. An
-/// earlier run may have written the file, so only what lies outside the workspace counts.
-fn pointed_at(workspace: &Path) -> Option<PathBuf> {
+/// Returns the common git directory that the workspace's `.git` file points to, if that directory
+/// points back at the workspace. An earlier run may have written the file, so only a directory
+/// outside the workspace is trusted.
+fn linked_git_directory(workspace: &Path) -> Option<PathBuf> {
     let resolve = |directory: &Path, name: &str, prefix: &str| {
         let text = Directory::open(directory).ok()?.read(name, 4096)?;
         let path = text.strip_prefix(prefix.as_bytes())?.trim_ascii();
@@ -75,7 +79,7 @@ fn pointed_at(workspace: &Path) -> Option<PathBuf> {
     let directory = if resolve(&own, "gitdir", "") == Some(workspace.join(".git")) {
         own.parent().filter(|it| it.ends_with("worktrees"))?.parent()?
     } else {
-        let checkout = config::checkout(&Directory::open(&own).ok()?)?.canonicalize().ok()?;
+        let checkout = config::core_worktree(&Directory::open(&own).ok()?)?.canonicalize().ok()?;
         (checkout == workspace).then_some(&own)?
     };
     let is_git = directory.join("HEAD").is_file() && directory.join("objects").is_dir();
