@@ -11,7 +11,7 @@ mod landlock;
 #[cfg(all(target_os = "linux", feature = "namespaces"))]
 mod namespaces;
 pub(crate) mod registry;
-// Its tests run on any Unix, against stand-ins for `sandbox-exec`.
+// Its tests run on any Unix, against fake `sandbox-exec` programs.
 #[cfg(all(feature = "seatbelt", any(target_os = "macos", all(unix, test))))]
 #[cfg_attr(not(target_os = "macos"), allow(dead_code, reason = "only its tests use it here"))]
 pub(crate) mod seatbelt;
@@ -21,15 +21,15 @@ use sandbox_policy::Effective;
 use crate::Backend;
 use crate::contract::Capabilities;
 
-/// What a backend's module gives the registry.
+/// The entry that a backend's module provides to the registry.
 pub(crate) struct Driver {
     pub capabilities: Capabilities,
-    /// Makes the backend for one run. The first backend that a run tries is made before the job is
-    /// resolved, so it can begin work that needs only the policy.
+    /// Creates the backend for one run. The first backend that a run tries is created before the
+    /// job is resolved, so it can begin work that needs only the policy.
     pub new: fn(&Effective, &RunResources) -> Box<dyn Backend>,
 }
 
-/// What the backends that one run tries share. It must outlive the command.
+/// The resources shared by all the backends that one run tries. They must outlive the command.
 #[derive(Default)]
 pub(crate) struct RunResources {
     #[cfg(target_os = "linux")]
@@ -37,7 +37,7 @@ pub(crate) struct RunResources {
 }
 
 impl RunResources {
-    /// Removes such resources of other runs whose caller was killed.
+    /// Removes the resources left by other runs whose calling process was killed.
     pub fn sweep_stale(&self) {
         #[cfg(target_os = "linux")]
         self.cgroups.sweep_stale();

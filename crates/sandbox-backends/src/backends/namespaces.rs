@@ -1,4 +1,4 @@
-//! The `namespaces` backend: the init makes its own namespaces and its own mounts.
+//! The `namespaces` backend, in which the init creates its own namespaces and mounts.
 
 use std::sync::Mutex;
 
@@ -29,8 +29,8 @@ struct Namespaces {
     early: Mutex<Option<EarlyInit>>,
 }
 
-/// An init that makes its namespaces, and the mounts that most jobs have, on another CPU while the
-/// job is being resolved. It knows of no command yet, so dropping it leaves no trace.
+/// An init that creates its namespaces, and the mounts that most jobs need, on another CPU while
+/// the job is being resolved. It has no command yet, so dropping it has no side effects.
 struct EarlyInit {
     own_network: bool,
     init: Result<Init, Error>,

@@ -1,7 +1,7 @@
 //! The built-in backends, by name and alias.
 //!
-//! A backend's name is also a value of the policy's `backend` key, so its spellings are read from
-//! the policy format. Everything else asks this module, and then looks at capabilities.
+//! A backend's name is also a value of the policy's `backend` key, so its aliases come from the
+//! policy format. All other code looks a backend up here, and then tests its capabilities.
 
 use sandbox_policy::internal::{BACKEND_NAMES, parse_backend};
 
@@ -10,9 +10,9 @@ use crate::{Error, ErrorKind};
 
 pub(crate) struct Registration {
     pub name: &'static str,
-    /// How it works, in a few words.
+    /// A short description of how the backend works.
     pub mechanism: &'static str,
-    /// Its driver, or why this build has none.
+    /// The backend's driver, or the reason why this build has none.
     driver: Result<&'static Driver, &'static str>,
 }
 
@@ -41,7 +41,7 @@ pub(crate) static BACKENDS: [Registration; BACKEND_NAMES.len()] = [
     register!("host", super::host::DRIVER, "host", (all(), ""), "No confinement: only the environment, the limits and the clean-up"),
 ];
 
-/// What `auto` tries, in order, as far as this build has them.
+/// The backends that `auto` tries, in order. Any that this build lacks is skipped.
 const AUTOMATIC: [&str; 4] = ["namespaces", "landlock", "bubblewrap", "seatbelt"];
 
 impl Registration {
@@ -54,7 +54,7 @@ impl Registration {
     }
 }
 
-/// The backend that has this name or alias, in any case, or `None` for `auto`.
+/// Returns the backend with this name or alias, ignoring case, or `None` for `auto`.
 pub(crate) fn find(text: &str) -> Result<Option<&'static Registration>, Error> {
     let Some(name) = parse_backend(text)? else { return Ok(None) };
     let unregistered = || Error::new(ErrorKind::Unavailable, format!("no backend is named {name}"));

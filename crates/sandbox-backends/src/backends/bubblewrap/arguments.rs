@@ -1,4 +1,4 @@
-//! A tree of mounts as bwrap's options. They reach it in a file, so no rule shows in `ps`.
+//! Renders a mount plan as bwrap's arguments. They are passed in a memfd, so `ps` shows no rule.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -14,10 +14,10 @@ use crate::model::hints::shell_quote;
 use crate::resolve::mount_plan::{Entry, Mount, MountKind, MountPlan};
 use crate::{Error, ErrorKind};
 
-/// bwrap takes 9000 words. A few are on its command line.
-const MOST_WORDS: usize = 8980;
+/// bwrap accepts 9000 arguments, and a few of those are on its command line.
+const MAX_ARGUMENTS: usize = 8980;
 
-/// The init's own, for the managed network and for mending a mount. The command drops them.
+/// The init needs these to set up the managed network and restore mounts. The command drops them.
 const CAPABILITIES: [&str; 10] = [
     "CAP_SETUID",
     "CAP_SETGID",
@@ -31,29 +31,29 @@ const CAPABILITIES: [&str; 10] = [
     "CAP_KILL",
 ];
 
-/// What `--dev` makes in `/dev`.
-const MADE_BY_DEV: [&str; 13] = [
+/// The entries that `--dev` creates in `/dev`.
+const DEV_ENTRIES: [&str; 13] = [
     "null", "zero", "full", "random", "urandom", "tty", "pts", "ptmx", "fd", "stdin", "stdout",
     "stderr", "core",
 ];
 
-enum Word {
+enum Argument {
     Text(OsString),
-    /// The number of a descriptor from which this can be read.
+    /// Contents that are written to a memfd, whose file descriptor number becomes the argument.
     Contents(String),
 }
 
-/// One option with its values in each line.
-pub(super) struct Arguments(Vec<Vec<Word>>);
+/// bwrap's arguments, grouped into lines that each hold an option and its values.
+pub(super) struct Arguments(Vec<Vec<Argument>>);
 
 macro_rules! option {
-    ($arguments:expr, $($word:expr),+) => {
-        $arguments.0.push(vec![$(Word::Text(AsRef::<OsStr>::as_ref(&$word).into())),+])
+    ($arguments:expr, $($argument:expr),+) => {
+        $arguments.0.push(vec![$(Argument::Text(AsRef::<OsStr>::as_ref(&$argument).into())),+])
     };
 }
 
 impl Arguments {
-    /// `size` bounds each private directory.
+    /// `size` limits the size of each private tmpfs.
     pub fn new(plan: &MountPlan, own_network: bool, size: Option<u64>) -> Result<Self, Error> {
         let mut all = Self(Vec::new());
         option!(all, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts");
@@ -64,20 +64,20 @@ impl Arguments {
         CAPABILITIES.iter().for_each(|capability| option!(all, "--cap-add", capability));
 
         let own_dev = plan.mounts.values().any(|mount| mount.kind == MountKind::Devpts);
-        let is_made = |path: &Path| {
+        let is_dev_entry = |path: &Path| {
             let name = path.strip_prefix("/dev").ok().and_then(Path::to_str);
-            own_dev && name.is_some_and(|name| MADE_BY_DEV.contains(&name))
+            own_dev && name.is_some_and(|name| DEV_ENTRIES.contains(&name))
         };
         let is_dev = |path: &Path| own_dev && path == Path::new("/dev");
         for (target, mount) in &plan.mounts {
-            if !is_made(target) && !is_dev(target) {
+            if !is_dev_entry(target) && !is_dev(target) {
                 all.mount(target, mount, size);
             }
             if own_dev && target.parent().is_none() {
                 option!(all, "--dev", "/dev");
             }
             // bwrap makes each mount point itself.
-            let is_wanted = |path: &Path| !is_made(path) && !plan.mounts.contains_key(path);
+            let is_wanted = |path: &Path| !is_dev_entry(path) && !plan.mounts.contains_key(path);
             for (path, entry) in mount.entries.iter().filter(|(path, _)| is_wanted(path)) {
                 match entry {
                     Entry::Symlink(text) => option!(all, "--symlink", text, path),
@@ -93,7 +93,7 @@ impl Arguments {
         if own_dev {
             option!(all, "--remount-ro", "/dev");
         }
-        all.within_limit()
+        all.check_count()
     }
 
     fn mount(&mut self, target: &Path, mount: &Mount, size: Option<u64>) {
@@ -105,7 +105,8 @@ impl Arguments {
                     false => "--ro-bind",
                 };
                 option!(self, bind, source, target);
-                // Deepest first, since each hides what is beneath it. The init pins the links.
+                // The deepest is mounted first, because each mount hides what is beneath it. The
+                // init pins the symlinks.
                 let mut directories =
                     mount.pins.iter().rev().filter(|(_, is_dir)| **is_dir).peekable();
                 if directories.peek().is_some() {
@@ -124,46 +125,53 @@ impl Arguments {
             MountKind::Mask if mount.is_dir => {
                 option!(self, "--perms", "0000", "--tmpfs", target, "--remount-ro", target);
             }
-            // Nothing can open a device on a mount that forbids them.
+            // A device cannot be opened on a `nodev` mount.
             MountKind::Mask => option!(self, "--ro-bind", "/dev/null", target),
             MountKind::Text(text) => {
                 option!(self, "--perms", "0644");
-                let option = Word::Text("--ro-bind-data".into());
-                self.0.push(vec![option, Word::Contents(text.clone()), Word::Text(target.into())]);
+                let option = Argument::Text("--ro-bind-data".into());
+                self.0.push(vec![
+                    option,
+                    Argument::Contents(text.clone()),
+                    Argument::Text(target.into()),
+                ]);
             }
             MountKind::Proc => option!(self, "--proc", target),
         }
     }
 
-    fn within_limit(self) -> Result<Self, Error> {
-        let words: usize = self.0.iter().map(Vec::len).sum();
-        if words <= MOST_WORDS {
+    fn check_count(self) -> Result<Self, Error> {
+        let count: usize = self.0.iter().map(Vec::len).sum();
+        if count <= MAX_ARGUMENTS {
             return Ok(self);
         }
         let message = format!(
-            "the policy's mounts take {words} arguments, and bwrap accepts about 9000; deny whole \
+            "the policy's mounts take {count} arguments, and bwrap accepts about 9000; deny whole \
              directories in place of their files, or use the `namespaces` backend"
         );
         Err(Error::new(ErrorKind::Unenforceable, message))
     }
 
-    /// As `explain` prints them.
+    /// Returns the lines that `explain` prints.
     pub fn lines(&self) -> impl Iterator<Item = String> {
-        let shown = |word: &Word| match word {
-            Word::Text(text) => shell_quote(text),
-            Word::Contents(_) => "FD".into(),
+        let display = |argument: &Argument| match argument {
+            Argument::Text(text) => shell_quote(text),
+            Argument::Contents(_) => "FD".into(),
         };
-        let words = move |line: &Vec<Word>| line.iter().map(shown).collect::<Vec<_>>().join(" ");
-        self.0.iter().map(move |line| format!("  {}", words(line)))
+        let join =
+            move |line: &Vec<Argument>| line.iter().map(display).collect::<Vec<_>>().join(" ");
+        self.0.iter().map(move |line| format!("  {}", join(line)))
     }
 
-    /// Puts them in a file, and gives the words that make bwrap read it.
-    pub fn pass(&self, passed: &mut Descriptors) -> io::Result<Vec<OsString>> {
+    /// Writes the arguments to a memfd, and returns the arguments that make bwrap read it.
+    pub fn write_to_memfd(&self, passed: &mut Descriptors) -> io::Result<Vec<OsString>> {
         let mut bytes = Vec::new();
-        for word in self.0.iter().flatten() {
-            match word {
-                Word::Text(text) => bytes.extend(text.as_bytes()),
-                Word::Contents(text) => bytes.extend(passed.add_file(text.as_bytes())?.as_bytes()),
+        for argument in self.0.iter().flatten() {
+            match argument {
+                Argument::Text(text) => bytes.extend(text.as_bytes()),
+                Argument::Contents(text) => {
+                    bytes.extend(passed.add_file(text.as_bytes())?.as_bytes())
+                }
             }
             bytes.push(0);
         }
@@ -171,12 +179,12 @@ impl Arguments {
     }
 }
 
-/// The descriptors that bwrap inherits.
+/// The file descriptors that bwrap inherits.
 #[derive(Default)]
 pub(super) struct Descriptors(Vec<OwnedFd>);
 
 impl Descriptors {
-    /// Gives its number, which is never that of a standard stream.
+    /// Adds a file descriptor and returns its number, which is never that of a standard stream.
     pub fn add(&mut self, fd: impl Into<OwnedFd>) -> io::Result<OsString> {
         let mut fd = fd.into();
         if fd.as_raw_fd() < 3 {

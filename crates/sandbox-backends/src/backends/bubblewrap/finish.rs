@@ -1,4 +1,4 @@
-//! What bwrap leaves undone of a tree of mounts, and the check that it mounted what was meant.
+//! Finishes the parts of a mount plan that bwrap cannot do, and verifies what bwrap mounted.
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
@@ -16,32 +16,34 @@ use crate::linux::mounts;
 use crate::resolve::mount_plan::{MountKind, MountPlan};
 use crate::{Error, ErrorKind};
 
-/// For the init, before anything else. It sends the root out for [`check_mounts`].
+/// Returns the init's first script. It sends back a file descriptor of `/` for [`check_mounts`].
 pub(super) fn script(plan: &MountPlan, identity: &Identity) -> Script {
     let mut script = Script::new();
     script.step("keep what the host mounts later out of the sandbox");
-    // Where the init is given no capability, Landlock still governs such mounts.
+    // If the init has no capability for this, Landlock still restricts such mounts.
     script
         .mount_setattr(At::path("/"), MountAttrFlags::empty(), MountPropagationFlags::PRIVATE)
         .tolerate(&[EPERM, EACCES]);
 
-    // bwrap cannot make a mount read-only and leave its devices usable. Root owns their nodes.
+    // bwrap cannot make a mount read-only and leave its devices usable. That matters for root,
+    // which owns the device nodes.
     let is_root = !matches!(identity, Identity::Caller { user: 1.., .. });
     for (target, mount) in &plan.mounts {
-        let seal = match &mount.kind {
+        let needs_read_only = match &mount.kind {
             MountKind::Device { .. } => is_root,
             MountKind::Bind { source, writable } => !writable && source.starts_with("/dev"),
             _ => false,
         };
-        if seal {
+        if needs_read_only {
             script.step(format!("make {} read-only", printable(target)));
             script.unavailable_if_forbidden();
             let read_only = MountAttrFlags::MOUNT_ATTR_RDONLY;
             script.mount_setattr(At::path(target), read_only, MountPropagationFlags::empty());
         }
-        // bwrap would follow them. One that is mounted on itself still leads where it did.
+        // bwrap would follow these symlinks. A symlink that is bind-mounted on itself keeps its
+        // target.
         for (link, _) in mount.pins.iter().filter(|(_, is_dir)| !**is_dir) {
-            script.step(format!("pin the link {}", printable(link)));
+            script.step(format!("pin the symlink {}", printable(link)));
             script.unavailable_if_forbidden();
             mounts::cover(&mut script, link, link);
         }
@@ -54,17 +56,19 @@ pub(super) fn script(plan: &MountPlan, identity: &Identity) -> Script {
     script
 }
 
-/// bwrap follows links, and another sandbox may have swapped one in since the job was resolved.
+/// Checks each mount against the plan. bwrap follows symlinks, and another sandbox may have
+/// replaced a path with one since the job was resolved.
 pub(super) fn check_mounts(init: &Init, plan: &MountPlan) -> Result<(), Error> {
     let root = init.take(Tag::Root);
     let root = root.ok_or_else(|| Error::new(ErrorKind::Setup, "the init sent no root"))?;
     let identity = |it: &Statx| (it.stx_dev_major, it.stx_dev_minor, it.stx_ino);
     for (target, mount) in &plan.mounts {
         let as_planned = || {
-            let found = inspect(root.as_fd(), target, ResolveFlags::IN_ROOT)?;
+            let found = statx_without_symlinks(root.as_fd(), target, ResolveFlags::IN_ROOT)?;
             let is_source = match &mount.kind {
                 MountKind::Bind { source, .. } => {
-                    identity(&inspect(CWD, source, ResolveFlags::empty())?) == identity(&found)
+                    identity(&statx_without_symlinks(CWD, source, ResolveFlags::empty())?)
+                        == identity(&found)
                 }
                 _ => true,
             };
@@ -79,13 +83,19 @@ pub(super) fn check_mounts(init: &Init, plan: &MountPlan) -> Result<(), Error> {
     Ok(())
 }
 
-fn inspect(directory: BorrowedFd<'_>, path: &Path, how: ResolveFlags) -> Option<Statx> {
-    let (flags, how) = (OFlags::PATH | OFlags::CLOEXEC, how | ResolveFlags::NO_SYMLINKS);
-    let opened = openat2(directory, path, flags, Mode::empty(), how).ok()?;
+fn statx_without_symlinks(
+    directory: BorrowedFd<'_>,
+    path: &Path,
+    resolve_flags: ResolveFlags,
+) -> Option<Statx> {
+    let (flags, resolve_flags) =
+        (OFlags::PATH | OFlags::CLOEXEC, resolve_flags | ResolveFlags::NO_SYMLINKS);
+    let opened = openat2(directory, path, flags, Mode::empty(), resolve_flags).ok()?;
     statx(opened, "", AtFlags::EMPTY_PATH, StatxFlags::INO).ok()
 }
 
-/// Each is a file system of its own, whose contents count as memory.
+/// Sends back a file descriptor for each private directory. Each is a separate tmpfs, whose
+/// contents count towards the memory limit.
 pub(super) fn send_private_directories(script: &mut Script, plan: &MountPlan) {
     script.step("send the private directories out, to be counted as memory");
     for (target, _) in plan.mounts.iter().filter(|(_, mount)| mount.kind == MountKind::Private) {

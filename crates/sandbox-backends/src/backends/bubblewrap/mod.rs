@@ -1,5 +1,5 @@
-//! The `bubblewrap` backend: the system's `bwrap` makes the namespaces and the mounts, and runs the
-//! init as their first process.
+//! The `bubblewrap` backend. The system's `bwrap` creates the namespaces and mounts, and runs the
+//! init as PID 1.
 
 mod arguments;
 mod finish;
@@ -54,16 +54,16 @@ impl NamespaceMaker for Bubblewrap {
     fn start(&self, job: &Job, plan: &MountPlan, identity: &Identity) -> Result<Init, Error> {
         let bwrap = Bwrap::find(job)?;
         let (mut init, pipes) = spawn(&bwrap, &arguments(&bwrap, job, plan)?)?;
-        let Pipes { information, go_on, messages } = pipes;
-        let mapped = first_pid(information).and_then(|pid| {
+        let Pipes { info, userns_block, stderr } = pipes;
+        let mapped = read_child_pid(info).and_then(|pid| {
             init.set_pid(pid);
             identity.map_all_from_outside(&init)
         });
-        drop(go_on);
-        // Only an init that runs can answer, so whatever fails before that is bwrap's set-up.
+        drop(userns_block);
+        // Only a running init can reply, so any earlier failure comes from bwrap's set-up.
         if let Err(error) = mapped.and_then(|()| init.run(Script::new())) {
             drop(init);
-            return Err(failure(&bwrap, messages, &error));
+            return Err(failure(&bwrap, stderr, &error));
         }
         init.run(finish::script(plan, identity)).map_err(Self::explain)?;
         finish::check_mounts(&init, plan)?;
@@ -81,63 +81,58 @@ impl NamespaceMaker for Bubblewrap {
         if error.kind() != ErrorKind::Unavailable {
             return error;
         }
-        let cure = "this step takes a capability inside the sandbox, which an AppArmor profile for \
+        let remedy = "this step takes a capability inside the sandbox, which an AppArmor profile for \
                     bwrap can withhold; the `namespaces` backend does not go through bwrap";
-        Error::new(error.kind(), format!("{error}; {cure}"))
+        Error::new(error.kind(), format!("{error}; {remedy}"))
     }
 }
 
 fn arguments(bwrap: &Bwrap, job: &Job, plan: &MountPlan) -> Result<Arguments, Error> {
-    // The limit counts these directories in any case. A size also makes a write that is too large fail.
-    let size = job.policy().memory().filter(|_| bwrap.can_size_directories());
+    // The memory limit counts these directories anyway. A tmpfs size also makes an oversized write
+    // fail.
+    let size = job.policy().memory().filter(|_| bwrap.supports_size());
     Arguments::new(plan, has_own_network(job), size)
 }
 
 struct Pipes {
-    /// Where bwrap says which process the init is to be.
-    information: PipeReader,
-    /// bwrap waits for its end before it sets anything up.
-    go_on: UnixStream,
-    /// Its standard error, which is not the command's.
-    messages: PipeReader,
+    /// The `--info-fd` pipe, on which bwrap reports the init's PID.
+    info: PipeReader,
+    /// The `--userns-block-fd` socket. bwrap sets nothing up until this is closed.
+    userns_block: UnixStream,
+    /// bwrap's standard error, which is separate from the command's.
+    stderr: PipeReader,
 }
 
 fn spawn(bwrap: &Bwrap, arguments: &Arguments) -> Result<(Init, Pipes), Error> {
     let prepare = || {
         let mut passed = Descriptors::default();
-        let (socket, theirs) = UnixStream::pair()?;
-        let (information, information_end) = io::pipe()?;
-        let (go_on, waiting_end) = UnixStream::pair()?;
-        let (messages, messages_end) = io::pipe()?;
-        let mut words = arguments.pass(&mut passed)?;
-        words.extend(["--info-fd".into(), passed.add(information_end)?]);
+        let (socket, init_end) = UnixStream::pair()?;
+        let (info, info_end) = io::pipe()?;
+        let (userns_block, userns_block_end) = UnixStream::pair()?;
+        let (stderr, stderr_end) = io::pipe()?;
+        let mut argv = arguments.write_to_memfd(&mut passed)?;
+        argv.extend(["--info-fd".into(), passed.add(info_end)?]);
         // If this process died and took the only reader, bwrap would fail at its write and leave
         // its child waiting for ever.
-        passed.add(information.try_clone()?)?;
-        words.extend(["--userns-block-fd".into(), passed.add(waiting_end)?]);
+        passed.add(info.try_clone()?)?;
+        argv.extend(["--userns-block-fd".into(), passed.add(userns_block_end)?]);
         let mut image = OsString::from("/proc/self/fd/");
         image.push(passed.add(init::image()?)?);
-        words.extend(["--".into(), image, passed.add(theirs)?]);
-        io::Result::Ok((
-            socket,
-            words,
-            passed,
-            messages_end,
-            Pipes { information, go_on, messages },
-        ))
+        argv.extend(["--".into(), image, passed.add(init_end)?]);
+        io::Result::Ok((socket, argv, passed, stderr_end, Pipes { info, userns_block, stderr }))
     };
-    let (socket, words, passed, output, pipes) =
+    let (socket, argv, passed, output, pipes) =
         prepare().map_err(|error| Error::setup("prepare bwrap's descriptors", error))?;
     let passed: Vec<_> = passed.iter().map(AsRawFd::as_raw_fd).collect();
-    let init = Init::spawn_via_helper(bwrap.path(), &words, &passed, output.as_fd(), socket)?;
+    let init = Init::spawn_via_helper(bwrap.path(), &argv, &passed, output.as_fd(), socket)?;
     Ok((init, pipes))
 }
 
 /// Reads `"child-pid": N` from the JSON that bwrap writes once it has made the namespaces.
-fn first_pid(information: PipeReader) -> Result<i32, Error> {
+fn read_child_pid(info: PipeReader) -> Result<i32, Error> {
     let mut text = Vec::new();
-    // To its very end, or bwrap would write the rest to a closed pipe.
-    let mut reader = BufReader::new(information.take(4096));
+    // The whole object is read, or bwrap would write the rest to a closed pipe.
+    let mut reader = BufReader::new(info.take(4096));
     let read = reader.read_until(b'}', &mut text).and_then(|_| reader.read_until(b'\n', &mut text));
     let text = read.map(|_| String::from_utf8_lossy(&text)).unwrap_or_default();
     let number = text.split_once("\"child-pid\":").and_then(|it| it.1.split([',', '\n']).next());
@@ -145,15 +140,16 @@ fn first_pid(information: PipeReader) -> Result<i32, Error> {
     pid.ok_or_else(|| Error::new(ErrorKind::Unavailable, "it made no namespaces"))
 }
 
-/// Says why bwrap, which has ended, did not start the init. Its words only decorate the error.
-fn failure(bwrap: &Bwrap, messages: PipeReader, error: &Error) -> Error {
-    if let Err(unfit) = bwrap.check_version() {
-        return unfit;
+/// Explains why bwrap exited without starting the init. Its standard error only adds detail to the
+/// message.
+fn failure(bwrap: &Bwrap, stderr: PipeReader, error: &Error) -> Error {
+    if let Err(version_error) = bwrap.check_version() {
+        return version_error;
     }
-    let mut said = Vec::new();
-    drop(messages.take(4096).read_to_end(&mut said));
-    let said = String::from_utf8_lossy(&said);
-    let cause = said.lines().next().map_or(error.to_string(), |line| {
+    let mut output = Vec::new();
+    drop(stderr.take(4096).read_to_end(&mut output));
+    let output = String::from_utf8_lossy(&output);
+    let cause = output.lines().next().map_or(error.to_string(), |line| {
         printable(line.trim_start_matches("bwrap: ").split(". ").next().unwrap_or(line))
     });
     let message = format!("{} cannot set the sandbox up: {cause}", printable(bwrap.path()));

@@ -1,4 +1,4 @@
-//! Finds a `bwrap` that no sandboxed command could have put there, and asks its version.
+//! Finds a `bwrap` that no sandboxed command could have written, and checks its version.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,37 +10,36 @@ use crate::{Error, ErrorKind, Job};
 
 type Version = (u32, u32);
 
-/// The first with `--perms`.
-const OLDEST: Version = (0, 5);
-/// The first with `--size`.
-const WITH_SIZES: Version = (0, 7);
+/// The first version that has `--perms`.
+const MIN_VERSION: Version = (0, 5);
+/// The first version that has `--size`.
+const MIN_VERSION_FOR_SIZE: Version = (0, 7);
 
 pub(super) struct Bwrap(PathBuf);
 
 impl Bwrap {
-    /// Looks on this process's `PATH`, never on the command's.
+    /// Searches this process's `PATH`, never the command's.
     pub fn find(job: &Job) -> Result<Self, Error> {
         let directories = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
         let absolute = std::env::split_paths(&directories).filter(|it| it.is_absolute());
         let absolute = std::env::join_paths(absolute).ok().filter(|it| !it.is_empty());
-        let mut passed_over = String::new();
+        let mut skipped = String::new();
         for path in which::which_in_global("bwrap", absolute).into_iter().flatten() {
             let directory = path.parent().unwrap_or(&path);
             let (Ok(directory), Ok(real)) = (directory.canonicalize(), path.canonicalize()) else {
                 continue;
             };
-            let why = if could_be_planted(job, &directory) || could_be_planted(job, &real) {
+            let why = if is_sandbox_writable(job, &directory) || is_sandbox_writable(job, &real) {
                 "a sandboxed command could have put it there"
             } else if real.metadata().is_ok_and(|it| it.mode() & libc::S_ISUID != 0) {
                 "it is setuid"
             } else {
                 return Ok(Self(real));
             };
-            passed_over = format!(" ({} is passed over, since {why})", printable(&path));
+            skipped = format!(" ({} is passed over, since {why})", printable(&path));
         }
-        let message = format!(
-            "the program bwrap is not on PATH{passed_over}; install the package bubblewrap"
-        );
+        let message =
+            format!("the program bwrap is not on PATH{skipped}; install the package bubblewrap");
         Err(Error::new(ErrorKind::Unavailable, message))
     }
 
@@ -48,18 +47,18 @@ impl Bwrap {
         &self.0
     }
 
-    pub fn can_size_directories(&self) -> bool {
-        self.version() >= Some(WITH_SIZES)
+    pub fn supports_size(&self) -> bool {
+        self.version() >= Some(MIN_VERSION_FOR_SIZE)
     }
 
-    /// Asking takes a process, so a launch asks only after it has failed.
+    /// This spawns a process, so a launch calls it only after a failure.
     pub fn check_version(&self) -> Result<(), Error> {
         let found = match self.version() {
-            Some(version) if version >= OLDEST => return Ok(()),
+            Some(version) if version >= MIN_VERSION => return Ok(()),
             Some((major, minor)) => format!("is version {major}.{minor}"),
             None => "does not answer `--version` as bubblewrap does".into(),
         };
-        let (path, (major, minor)) = (printable(&self.0), OLDEST);
+        let (path, (major, minor)) = (printable(&self.0), MIN_VERSION);
         let message = format!("{path} {found}; install bubblewrap {major}.{minor} or later");
         Err(Error::new(ErrorKind::Unavailable, message))
     }
@@ -67,7 +66,7 @@ impl Bwrap {
     fn version(&self) -> Option<Version> {
         let mut command = Command::new(&self.0);
         command.arg("--version").env_clear().stdin(Stdio::null()).stderr(Stdio::null());
-        // Not `output`, which fails in a host that reaps every child itself.
+        // `Command::output` would fail in a calling program that reaps every child itself.
         let mut child = command.stdout(Stdio::piped()).spawn().ok()?;
         let text = child.stdout.take().map(std::io::read_to_string);
         drop(child.wait());
@@ -77,12 +76,13 @@ impl Bwrap {
     }
 }
 
-/// A policy that makes all of `/` writable leaves no directory better than another.
-fn could_be_planted(job: &Job, path: &Path) -> bool {
-    let holds = |directory: &Path| directory.parent().is_some() && path.starts_with(directory);
+/// Returns whether a sandboxed command could have written `path`. A rule that makes all of `/`
+/// writable is ignored, because no directory is then safer than another.
+fn is_sandbox_writable(job: &Job, path: &Path) -> bool {
+    let contains = |directory: &Path| directory.parent().is_some() && path.starts_with(directory);
     let decision = job.rules().decide(path);
     let mounted = job.bind_mounts.iter().flat_map(|mount| &mount.regions);
-    job.workspace().is_some_and(holds)
-        || (decision.access == Access::Write && decision.rule.is_some_and(|it| holds(&it.path)))
-        || mounted.filter(|it| it.access == Access::Write).any(|it| holds(&it.path))
+    job.workspace().is_some_and(contains)
+        || (decision.access == Access::Write && decision.rule.is_some_and(|it| contains(&it.path)))
+        || mounted.filter(|it| it.access == Access::Write).any(|it| contains(&it.path))
 }

@@ -1,4 +1,4 @@
-//! Finds an engine's socket as its own CLI does, and asks who answers there.
+//! Finds an engine's socket as its own CLI does, and identifies the engine that listens there.
 
 use std::ffi::OsString;
 use std::fmt;
@@ -13,17 +13,17 @@ use sandbox_policy::printable;
 
 use crate::{Error, ErrorKind};
 
-/// Socket activation starts the engine at the first request.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// This is long because socket activation starts the engine on the first request.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Brand {
+pub(super) enum EngineKind {
     Docker,
     Podman,
 }
 
-impl Brand {
+impl EngineKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Docker => "docker",
@@ -31,7 +31,7 @@ impl Brand {
         }
     }
 
-    fn cure(self) -> &'static str {
+    fn remedy(self) -> &'static str {
         match self {
             Self::Docker => "start Docker, or name its socket in DOCKER_HOST",
             Self::Podman => {
@@ -58,26 +58,26 @@ impl fmt::Display for Endpoint {
     }
 }
 
-/// What an engine says of itself before any real work.
-pub(super) struct Greeting {
-    pub brand: Brand,
-    /// The newest version of the API that it speaks.
+/// What a ping reveals about an engine.
+pub(super) struct PingResponse {
+    pub kind: EngineKind,
+    /// The newest API version that the engine supports.
     pub version: (usize, usize),
-    /// Who listens on its socket, where the system tells.
+    /// The UID of the process that listens on the socket, if the system reports it.
     pub owner: Option<u32>,
 }
 
 type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
-/// The first of the places to look where an engine of this brand answers.
-pub(super) fn find(brand: Brand) -> Result<(Endpoint, Greeting), Error> {
+/// Returns the first candidate endpoint at which an engine of this kind responds.
+pub(super) fn find(kind: EngineKind) -> Result<(Endpoint, PingResponse), Error> {
     let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty());
     let mut failures = Vec::new();
-    for endpoint in candidates(brand, &variable, rustix::process::geteuid().as_raw())? {
-        failures.push(match greet(&endpoint) {
-            Ok(greeting) if greeting.brand == brand => return Ok((endpoint, greeting)),
-            Ok(Greeting { brand: other, .. }) => format!(
-                "the engine at {endpoint} is {other:?}, not {brand:?} (`--backend {}` uses it)",
+    for endpoint in candidates(kind, &variable, rustix::process::geteuid().as_raw())? {
+        failures.push(match identify(&endpoint) {
+            Ok(response) if response.kind == kind => return Ok((endpoint, response)),
+            Ok(PingResponse { kind: other, .. }) => format!(
+                "the engine at {endpoint} is {other:?}, not {kind:?} (`--backend {}` uses it)",
                 other.name()
             ),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => format!(
@@ -87,17 +87,21 @@ pub(super) fn find(brand: Brand) -> Result<(Endpoint, Greeting), Error> {
             Err(error) => format!("no engine answers at {endpoint}: {error}"),
         });
     }
-    Err(unavailable(format!("{}; {}", failures.join("; "), brand.cure())))
+    Err(unavailable(format!("{}; {}", failures.join("; "), kind.remedy())))
 }
 
-/// An address that the user names is the only one tried.
-fn candidates(brand: Brand, variable: Variables<'_>, user: u32) -> Result<Vec<Endpoint>, Error> {
+/// Lists the endpoints to try. If the user has configured an address, it is the only one.
+fn candidates(
+    kind: EngineKind,
+    variable: Variables<'_>,
+    user: u32,
+) -> Result<Vec<Endpoint>, Error> {
     let named = |name: &str| variable(name).map(|it| parse(name, &it.to_string_lossy(), variable));
-    let below = |name: &str, path: &str| variable(name).map(|it| Path::new(&it).join(path));
+    let path_under = |name: &str, path: &str| variable(name).map(|it| Path::new(&it).join(path));
     let runtime =
         variable("XDG_RUNTIME_DIR").map_or(format!("/run/user/{user}").into(), PathBuf::from);
-    let (paths, shared) = match brand {
-        Brand::Docker => {
+    let (paths, shared) = match kind {
+        EngineKind::Docker => {
             if let Some(endpoint) = named("DOCKER_HOST") {
                 return Ok(vec![endpoint?]);
             }
@@ -105,16 +109,16 @@ fn candidates(brand: Brand, variable: Variables<'_>, user: u32) -> Result<Vec<En
                 return Ok(vec![endpoint]);
             }
             let rootless = (user != 0).then(|| runtime.join("docker.sock"));
-            let desktop = below("HOME", ".docker/run/docker.sock");
+            let desktop = path_under("HOME", ".docker/run/docker.sock");
             let desktop = desktop.filter(|_| cfg!(target_os = "macos"));
             ([Some("/var/run/docker.sock".into()), rootless, desktop], None)
         }
-        Brand::Podman => {
+        EngineKind::Podman => {
             if let Some(endpoint) = named("CONTAINER_HOST") {
                 return Ok(vec![endpoint?]);
             }
             let own = if user == 0 { Path::new("/run") } else { &runtime };
-            let machine = below("TMPDIR", "podman/podman-machine-default-api.sock");
+            let machine = path_under("TMPDIR", "podman/podman-machine-default-api.sock");
             let machine = machine.filter(|_| cfg!(target_os = "macos"));
             // Tools that know only Docker are pointed at Podman this way.
             let shared = named("DOCKER_HOST").and_then(Result::ok);
@@ -179,13 +183,13 @@ fn needs_tunnel(source: &str) -> Error {
     ))
 }
 
-/// The headers of a ping tell brand and version. bollard shows none, and `/version` takes Podman
-/// longer than starting a container.
-fn greet(endpoint: &Endpoint) -> io::Result<Greeting> {
+/// Pings the engine, whose response headers give its kind and version. bollard does not expose the
+/// headers, and Podman takes longer to answer `/version` than to start a container.
+fn identify(endpoint: &Endpoint) -> io::Result<PingResponse> {
     match endpoint {
         Endpoint::Unix(path) => {
             let socket = UnixStream::connect(path)?;
-            socket.set_read_timeout(Some(PATIENCE))?;
+            socket.set_read_timeout(Some(READ_TIMEOUT))?;
             #[cfg(target_os = "linux")]
             let owner = Some(crate::sys::socket::peer_credentials(&socket)?.uid());
             #[cfg(not(target_os = "linux"))]
@@ -198,15 +202,15 @@ fn greet(endpoint: &Endpoint) -> io::Result<Greeting> {
                 socket = socket.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
             }
             let socket = socket?;
-            socket.set_read_timeout(Some(PATIENCE))?;
+            socket.set_read_timeout(Some(READ_TIMEOUT))?;
             ping(socket, None)
         }
     }
 }
 
-fn ping(mut socket: impl Read + Write, owner: Option<u32>) -> io::Result<Greeting> {
+fn ping(mut socket: impl Read + Write, owner: Option<u32>) -> io::Result<PingResponse> {
     socket.write_all(b"GET /_ping HTTP/1.1\r\nHost: engine\r\nConnection: close\r\n\r\n")?;
-    let (mut brand, mut version) = (Brand::Docker, None);
+    let (mut kind, mut version) = (EngineKind::Docker, None);
     for line in BufReader::new(socket.take(16 << 10)).lines() {
         let line = line?.to_ascii_lowercase();
         match line.split_once(':') {
@@ -215,13 +219,13 @@ fn ping(mut socket: impl Read + Write, owner: Option<u32>) -> io::Result<Greetin
                 version =
                     parts.and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()));
             }
-            Some(("libpod-api-version", _)) => brand = Brand::Podman,
+            Some(("libpod-api-version", _)) => kind = EngineKind::Podman,
             None if line.is_empty() => break,
             _ => {}
         }
     }
     let version = version.ok_or_else(|| io::Error::other("its answer is not an engine's"))?;
-    Ok(Greeting { brand, version, owner })
+    Ok(PingResponse { kind, version, owner })
 }
 
 pub(super) fn unavailable(message: String) -> Error {
@@ -232,9 +236,9 @@ pub(super) fn unavailable(message: String) -> Error {
 mod tests {
     use super::*;
 
-    fn looks_at(brand: Brand, user: u32, variables: &[(&str, &str)]) -> String {
+    fn candidate_list(kind: EngineKind, user: u32, variables: &[(&str, &str)]) -> String {
         let variable = |name: &str| variables.iter().find(|it| it.0 == name).map(|it| it.1.into());
-        match candidates(brand, &variable, user) {
+        match candidates(kind, &variable, user) {
             Ok(found) => found.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),
             Err(error) => error.to_string(),
         }
@@ -242,19 +246,19 @@ mod tests {
 
     #[test]
     fn each_engine_is_sought_where_its_cli_would_look() {
-        use Brand::{Docker, Podman};
+        use EngineKind::{Docker, Podman};
         let both = [("DOCKER_HOST", "tcp://d"), ("CONTAINER_HOST", "unix:///p")];
         let runtime = [("XDG_RUNTIME_DIR", "/r")];
-        assert_eq!(looks_at(Docker, 0, &[]), "unix:///var/run/docker.sock");
+        assert_eq!(candidate_list(Docker, 0, &[]), "unix:///var/run/docker.sock");
         assert_eq!(
-            looks_at(Docker, 7, &runtime),
+            candidate_list(Docker, 7, &runtime),
             "unix:///var/run/docker.sock unix:///r/docker.sock"
         );
-        assert_eq!(looks_at(Docker, 7, &both), "tcp://d:2375");
-        assert_eq!(looks_at(Podman, 0, &runtime), "unix:///run/podman/podman.sock");
-        assert_eq!(looks_at(Podman, 7, &both), "unix:///p");
+        assert_eq!(candidate_list(Docker, 7, &both), "tcp://d:2375");
+        assert_eq!(candidate_list(Podman, 0, &runtime), "unix:///run/podman/podman.sock");
+        assert_eq!(candidate_list(Podman, 7, &both), "unix:///p");
         assert_eq!(
-            looks_at(Podman, 7, &both[..1]),
+            candidate_list(Podman, 7, &both[..1]),
             "unix:///run/user/7/podman/podman.sock tcp://d:2375"
         );
     }
@@ -263,10 +267,11 @@ mod tests {
     fn an_address_that_wants_encryption_is_never_used_in_the_clear() {
         for address in ["tcp://d:2376", "ssh://d", "https://d"] {
             let variables = [("DOCKER_HOST", address), ("DOCKER_TLS_VERIFY", "1")];
-            assert!(looks_at(Brand::Docker, 0, &variables).contains("needs TLS or SSH"));
+            assert!(candidate_list(EngineKind::Docker, 0, &variables).contains("needs TLS or SSH"));
         }
         assert!(
-            looks_at(Brand::Docker, 0, &[("DOCKER_HOST", "/a")]).contains("write unix:///PATH")
+            candidate_list(EngineKind::Docker, 0, &[("DOCKER_HOST", "/a")])
+                .contains("write unix:///PATH")
         );
     }
 
@@ -279,8 +284,8 @@ mod tests {
         fs::write(meta.join("meta.json"), context).unwrap();
         fs::write(directory.path().join("config.json"), r#"{"currentContext":"mine"}"#).unwrap();
         let config = ("DOCKER_CONFIG", directory.path().to_str().unwrap());
-        assert_eq!(looks_at(Brand::Docker, 0, &[config]), "unix:///mine");
-        let other = looks_at(Brand::Docker, 0, &[config, ("DOCKER_CONTEXT", "other")]);
+        assert_eq!(candidate_list(EngineKind::Docker, 0, &[config]), "unix:///mine");
+        let other = candidate_list(EngineKind::Docker, 0, &[config, ("DOCKER_CONTEXT", "other")]);
         assert!(other.contains("`other` does not exist"), "{other}");
     }
 }

@@ -1,4 +1,4 @@
-//! An engine: what it can do, and calls to it from plain blocking code.
+//! A container engine's features, and blocking wrappers around its asynchronous API.
 
 use std::fmt::Display;
 use std::io;
@@ -9,81 +9,88 @@ use bollard::models::{SystemInfo, SystemInfoCgroupVersionEnum};
 use bollard::{BollardRequest, ClientVersion, Docker};
 use sandbox_policy::{Guarantee, printable};
 
-use super::endpoint::{self, Brand, Endpoint, unavailable};
+use super::endpoint::{self, Endpoint, EngineKind, unavailable};
 use crate::sys::thread;
 use crate::{Error, ErrorKind};
 
-/// Docker 20.10 and Podman 4. An older engine would silently ignore some settings.
+/// The API version of Docker 20.10 and Podman 4. An older engine would silently ignore some
+/// settings.
 const OLDEST_API: (usize, usize) = (1, 41);
-/// The newest whose answers bollard's types describe.
+/// The newest API version whose responses bollard's types describe.
 const NEWEST_API: (usize, usize) = (1, 52);
 const SECONDS_PER_CALL: u64 = 120;
 
-/// How much an engine's containers share with this process.
+/// Where the engine's containers run, which decides what they share with this process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Reach {
-    /// The kernel, and so files, sockets and descriptors.
+pub(super) enum Location {
+    /// They share this kernel, and so its files, sockets and file descriptors.
     #[cfg(target_os = "linux")]
-    Kernel,
-    /// Files, from within a virtual machine.
-    Files,
-    Nothing,
+    SameKernel,
+    /// They run in a virtual machine, and share only files.
+    VirtualMachine,
+    /// They run on another machine, and share nothing.
+    Remote,
 }
 
 #[derive(Clone)]
 pub(super) struct Engine {
-    pub brand: Brand,
+    pub kind: EngineKind,
     pub endpoint: Endpoint,
-    pub reach: Reach,
-    /// Root in its containers is the user who runs it.
+    pub location: Location,
+    /// Root in its containers is mapped to the user who runs the engine.
     pub rootless: bool,
-    /// The limits that it would ignore.
-    pub lacks: Vec<Guarantee>,
+    /// The limits that the engine would ignore.
+    pub unsupported_limits: Vec<Guarantee>,
     pub limits_swap: bool,
     api: Docker,
 }
 
-pub(super) type Answer<T> = Result<T, ApiError>;
+pub(super) type ApiResult<T> = Result<T, ApiError>;
 
-/// A call that is under way.
-pub(super) struct Pending<T>(io::Result<JoinHandle<Answer<T>>>);
+/// An API call that is in progress.
+pub(super) struct Pending<T>(io::Result<JoinHandle<ApiResult<T>>>);
 
 impl<T> Pending<T> {
-    pub fn wait(self) -> Answer<T> {
-        self.0?.join().unwrap_or_else(|_| Err(io::Error::other("its answer made no sense").into()))
+    pub fn wait(self) -> ApiResult<T> {
+        self.0?.join().unwrap_or_else(|_| {
+            Err(io::Error::other("its response could not be understood").into())
+        })
     }
 }
 
 impl Engine {
-    pub fn find(brand: Brand) -> Result<Self, Error> {
-        let (endpoint, greeting) = endpoint::find(brand)?;
-        if greeting.version < OLDEST_API {
+    pub fn find(kind: EngineKind) -> Result<Self, Error> {
+        let (endpoint, response) = endpoint::find(kind)?;
+        if response.version < OLDEST_API {
             return Err(unavailable(format!(
                 "the engine at {endpoint} is too old; it takes Docker 20.10 or Podman 4"
             )));
         }
-        let api = client(&endpoint, greeting.version.min(NEWEST_API))
+        let api = client(&endpoint, response.version.min(NEWEST_API))
             .map_err(|error| unavailable(format!("cannot use {endpoint}: {}", cause(&error))))?;
-        let reach = match endpoint {
+        let location = match endpoint {
             #[cfg(target_os = "linux")]
-            Endpoint::Unix(_) => Reach::Kernel,
+            Endpoint::Unix(_) => Location::SameKernel,
             #[cfg(not(target_os = "linux"))]
-            Endpoint::Unix(_) => Reach::Files,
-            Endpoint::Tcp(_) => Reach::Nothing,
+            Endpoint::Unix(_) => Location::VirtualMachine,
+            Endpoint::Tcp(_) => Location::Remote,
         };
-        // Podman 4 does not say so in the terms of Docker's API.
-        let rootless = brand == Brand::Podman && greeting.owner.is_some_and(|owner| owner != 0);
-        let lacks = Vec::new();
-        let mut engine = Self { brand, endpoint, reach, rootless, lacks, limits_swap: true, api };
-        // Podman is slow to describe itself. Root's can set limits, and each is checked once it is set.
-        if (brand, greeting.owner) != (Brand::Podman, Some(0)) {
+        // Podman 4 does not report that it is rootless through Docker's API.
+        let rootless = kind == EngineKind::Podman && response.owner.is_some_and(|owner| owner != 0);
+        let unsupported_limits = Vec::new();
+        let mut engine =
+            Self { kind, endpoint, location, rootless, unsupported_limits, limits_swap: true, api };
+        // Podman's `/info` is slow. A rootful Podman can set limits, and each is verified after it
+        // is set.
+        if (kind, response.owner) != (EngineKind::Podman, Some(0)) {
             let info = engine.call(|api| async move { api.info().await });
-            engine.learn(&info.map_err(|error| engine.failed("ask what it can do", &error))?)?;
+            engine
+                .apply_info(&info.map_err(|error| engine.failed("ask what it can do", &error))?)?;
         }
         Ok(engine)
     }
 
-    fn learn(&mut self, info: &SystemInfo) -> Result<(), Error> {
+    fn apply_info(&mut self, info: &SystemInfo) -> Result<(), Error> {
         if info.os_type.as_deref() != Some("linux") {
             let endpoint = &self.endpoint;
             return Err(unavailable(format!("the engine at {endpoint} runs no Linux containers")));
@@ -97,31 +104,32 @@ impl Engine {
             (Guarantee::Pids, info.pids_limit),
         ];
         // Podman reports controllers as if cgroup v2 had none, and fails a start that lacks one.
-        let denies = |has: Option<bool>| has != Some(true) && self.brand == Brand::Docker;
-        self.lacks =
+        let denies = |has: Option<bool>| has != Some(true) && self.kind == EngineKind::Docker;
+        self.unsupported_limits =
             limits.iter().filter(|it| !has_cgroups || denies(it.1)).map(|it| it.0).collect();
         self.limits_swap = !denies(info.swap_limit);
 
-        // A socket here may lead to a virtual machine, or be forwarded from anywhere.
+        // A local socket may lead to a virtual machine, or be forwarded from another machine.
         #[cfg(target_os = "linux")]
-        if self.reach == Reach::Kernel {
+        if self.location == Location::SameKernel {
             let system = rustix::system::uname();
             let is = |theirs: &Option<String>, ours: &std::ffi::CStr| {
                 theirs.as_deref() == ours.to_str().ok()
             };
             if info.operating_system.as_deref() == Some("Docker Desktop") {
-                self.reach = Reach::Files;
+                self.location = Location::VirtualMachine;
             } else if !is(&info.kernel_version, system.release())
                 || !is(&info.name, system.nodename())
             {
-                self.reach = Reach::Nothing;
+                self.location = Location::Remote;
             }
         }
         Ok(())
     }
 
-    /// Each call has a thread and a runtime of its own, since the caller's thread may be in one already.
-    pub fn begin<T: Send + 'static, F: Future<Output = Answer<T>>>(
+    /// Starts an API call. Each has its own thread and tokio runtime, because the calling thread
+    /// may already be inside a runtime.
+    pub fn begin<T: Send + 'static, F: Future<Output = ApiResult<T>>>(
         &self,
         call: impl FnOnce(Docker) -> F + Send + 'static,
     ) -> Pending<T> {
@@ -131,10 +139,10 @@ impl Engine {
         }))
     }
 
-    pub fn call<T: Send + 'static, F: Future<Output = Answer<T>>>(
+    pub fn call<T: Send + 'static, F: Future<Output = ApiResult<T>>>(
         &self,
         call: impl FnOnce(Docker) -> F + Send + 'static,
-    ) -> Answer<T> {
+    ) -> ApiResult<T> {
         self.begin(call).wait()
     }
 
@@ -147,7 +155,7 @@ impl Engine {
     }
 }
 
-fn client(endpoint: &Endpoint, (major, minor): (usize, usize)) -> Answer<Docker> {
+fn client(endpoint: &Endpoint, (major, minor): (usize, usize)) -> ApiResult<Docker> {
     let version = ClientVersion { major_version: major, minor_version: minor };
     let api = match endpoint {
         Endpoint::Unix(path) => {
@@ -173,7 +181,7 @@ pub(super) fn has_status(error: &ApiError, status: u16) -> bool {
     matches!(error, ApiError::DockerResponseServerError { status_code, .. } if *status_code == status)
 }
 
-/// The engine's own words, or the innermost reason why it had none.
+/// Returns the engine's error message, or else the innermost cause of the error.
 pub(super) fn cause(error: &ApiError) -> String {
     match error {
         ApiError::DockerResponseServerError { message, .. }

@@ -1,4 +1,4 @@
-//! The image: finding it, pulling it, and the variables that it gives the command.
+//! Finds or pulls the container image, and merges its environment variables with the job's.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
@@ -16,18 +16,19 @@ use crate::sys::signals;
 use crate::{Error, ErrorKind, Job, Launch, Observer};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-const BETWEEN_LINES: Duration = Duration::from_secs(1);
-const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+const SIGNAL_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(super) struct Image {
-    /// Unlike a name, it cannot come to mean another image before the container is made.
+    /// Unlike a name, an ID cannot come to refer to another image before the container is created.
     pub id: String,
     variables: Vec<String>,
 }
 
 impl Image {
-    /// The image's variables under the job's, though over those that are merely inherited.
+    /// Merges the environments. The job's variables override the image's, except for those that the
+    /// job only inherited from the caller.
     pub fn environment(&self, job: &Job, backend: &str) -> BTreeMap<OsString, OsString> {
         let mut variables = job.environment(backend);
         let inherited = |name: &OsStr| {
@@ -49,7 +50,8 @@ impl Image {
     }
 }
 
-/// The policy's image. Its name goes into a URL's path, so it holds nothing that would change one.
+/// Returns the policy's image name. It becomes part of a URL path, so characters that would change
+/// the path are rejected.
 pub(super) fn name(job: &Job) -> Result<&str, Error> {
     let name = job.policy().image().ok_or_else(|| {
         Error::policy("no image is named; give one with --image, or as container.image in a policy")
@@ -67,8 +69,8 @@ pub(super) fn name(job: &Job) -> Result<&str, Error> {
     Ok(name)
 }
 
-/// `None` if it has yet to be pulled, and may be.
-pub(super) fn at_hand(engine: &Engine, job: &Job) -> Result<Option<Image>, Error> {
+/// Returns `None` if the image is absent and the policy allows pulling it.
+pub(super) fn find_local(engine: &Engine, job: &Job) -> Result<Option<Image>, Error> {
     let name = name(job)?;
     let owned = name.to_owned();
     match engine.call(|api| async move { api.inspect_image(&owned).await }) {
@@ -86,38 +88,39 @@ pub(super) fn at_hand(engine: &Engine, job: &Job) -> Result<Option<Image>, Error
     }
 }
 
-pub(super) fn obtain(engine: &Engine, launch: &Launch<'_>) -> Result<Image, Error> {
+pub(super) fn find_or_pull(engine: &Engine, launch: &Launch<'_>) -> Result<Image, Error> {
     let job = launch.job();
-    if let Some(image) = at_hand(engine, job)? {
+    if let Some(image) = find_local(engine, job)? {
         return Ok(image);
     }
     let name = name(job)?;
     let failed = |why: String| {
-        let brand = engine.brand.name();
+        let kind = engine.kind.name();
         let message = format!(
             "the engine has no image {name}, and cannot pull it: {why}; check the name, or fetch it \
-             with `{brand} pull`, which can log in"
+             with `{kind} pull`, which can log in"
         );
         Error::new(ErrorKind::Setup, message)
     };
     if !pull(engine, name, launch).map_err(|error| failed(cause(&error)))? {
         return Err(Error::new(ErrorKind::Setup, format!("interrupted while pulling {name}")));
     }
-    at_hand(engine, job)?.ok_or_else(|| failed("the pull ended early".into()))
+    find_local(engine, job)?.ok_or_else(|| failed("the pull ended early".into()))
 }
 
-/// False if a signal to a foreground run cut it short.
-fn pull(engine: &Engine, name: &str, launch: &Launch<'_>) -> super::engine::Answer<bool> {
+/// Returns false if a signal interrupted the pull of a foreground run.
+fn pull(engine: &Engine, name: &str, launch: &Launch<'_>) -> super::engine::ApiResult<bool> {
     let foreground = launch.foreground;
     let observer = (!foreground || io::stderr().is_terminal()).then(|| launch.observer.clone());
-    let mut progress = Progress { name: name.into(), observer, layers: HashMap::new(), said: None };
-    progress.say("");
+    let mut progress =
+        Progress { name: name.into(), observer, layers: HashMap::new(), last_report: None };
+    progress.report("");
     let options = CreateImageOptions { from_image: Some(with_tag(name)), ..Default::default() };
     engine.call(move |api| async move {
-        let mut news = std::pin::pin!(api.create_image(Some(options), None, None));
+        let mut events = std::pin::pin!(api.create_image(Some(options), None, None));
         while !(foreground && signals::is_interrupted()) {
-            match tokio::time::timeout(BETWEEN_LOOKS, news.next()).await {
-                Ok(Some(item)) => progress.hear(item?),
+            match tokio::time::timeout(SIGNAL_POLL_INTERVAL, events.next()).await {
+                Ok(Some(item)) => progress.update(item?),
                 Ok(None) => return Ok(true),
                 Err(_) => {}
             }
@@ -126,7 +129,7 @@ fn pull(engine: &Engine, name: &str, launch: &Launch<'_>) -> super::engine::Answ
     })
 }
 
-/// Without a tag, an engine pulls every one.
+/// Adds `:latest` if there is no tag, because the engine would otherwise pull every tag.
 fn with_tag(name: &str) -> String {
     let last = name.rsplit('/').next().unwrap_or(name);
     if last.contains(':') { name.into() } else { format!("{name}:latest") }
@@ -135,15 +138,15 @@ fn with_tag(name: &str) -> String {
 struct Progress {
     name: String,
     observer: Option<Observer>,
-    /// Bytes received and in all, for each layer.
+    /// The received and total bytes of each layer.
     layers: HashMap<String, (i64, i64)>,
-    said: Option<Instant>,
+    last_report: Option<Instant>,
 }
 
 impl Progress {
-    fn hear(&mut self, news: CreateImageInfo) {
-        let bytes = news.progress_detail.and_then(|detail| detail.current.zip(detail.total));
-        match (news.id, news.status.as_deref(), bytes) {
+    fn update(&mut self, event: CreateImageInfo) {
+        let bytes = event.progress_detail.and_then(|detail| detail.current.zip(detail.total));
+        match (event.id, event.status.as_deref(), bytes) {
             (Some(layer), Some("Downloading"), Some(bytes)) => {
                 self.layers.insert(layer, bytes);
             }
@@ -153,17 +156,17 @@ impl Progress {
             }
             _ => return,
         }
-        if self.said.is_none_or(|said| said.elapsed() >= BETWEEN_LINES) {
+        if self.last_report.is_none_or(|last_report| last_report.elapsed() >= PROGRESS_INTERVAL) {
             let sum = |pick: fn(&(i64, i64)) -> i64| {
                 self.layers.values().map(|bytes| pick(bytes) as f64).sum::<f64>()
                     / f64::from(1 << 20)
             };
-            self.say(&format!(": {:.1} of {:.1} MiB", sum(|it| it.0), sum(|it| it.1)));
-            self.said = Some(Instant::now());
+            self.report(&format!(": {:.1} of {:.1} MiB", sum(|it| it.0), sum(|it| it.1)));
+            self.last_report = Some(Instant::now());
         }
     }
 
-    fn say(&self, detail: &str) {
+    fn report(&self, detail: &str) {
         if let Some(observer) = &self.observer {
             observer.tell_user(&format!("pulling {}{detail}", self.name));
         }

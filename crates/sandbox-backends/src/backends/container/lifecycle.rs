@@ -1,4 +1,4 @@
-//! A container that is removed when this is dropped, and the sweeping of those whose caller was killed.
+//! Creates and removes containers, including those left by a calling process that was killed.
 
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
@@ -16,23 +16,24 @@ use futures_util::StreamExt;
 use rustix::process::{Pid, geteuid, test_kill_process};
 use sandbox_policy::Guarantee;
 
-use super::endpoint::Brand;
-use super::engine::{Answer, Engine, Pending, has_status};
+use super::endpoint::EngineKind;
+use super::engine::{ApiResult, Engine, Pending, has_status};
 use super::settings::Settings;
 use crate::{Error, ErrorKind, Observer};
 
-/// Its value is `PID@SCOPE`. Later releases read it, so its form stays.
+/// The label's value is `PID@SCOPE`. Later releases read it, so the format must not change.
 const OWNER_LABEL: &str = "sandbox-runner.owner";
-/// After this long, a container that is not running is a leftover, whoever made it.
+/// A container that is this old and not running counts as stale, whoever created it.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
-const TIME_TO_STOP: Duration = Duration::from_secs(10);
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Container {
     pub engine: Engine,
-    /// Chosen here, so that it can be removed even if the answer to its creation is lost.
+    /// The name is chosen here, so that the container can be removed even if the response to its
+    /// creation is lost.
     pub name: String,
-    asked: HostConfig,
-    /// It needs no killing.
+    requested: HostConfig,
+    /// Whether the container is already stopping, and so need not be killed.
     stopping: AtomicBool,
     sweep: Option<Pending<()>>,
     observer: Option<Observer>,
@@ -54,7 +55,7 @@ impl Container {
         let container = Self {
             engine: engine.clone(),
             name,
-            asked: host,
+            requested: host,
             stopping: AtomicBool::new(false),
             sweep,
             observer: observer.cloned(),
@@ -65,7 +66,8 @@ impl Container {
         Ok(container)
     }
 
-    /// An engine drops a limit that its kernel lacks, with at most a warning.
+    /// Checks that the limits were applied. An engine drops a limit that its kernel lacks, with at
+    /// most a warning.
     pub fn check_limits(&self) -> Result<(), Error> {
         let found =
             self.inspect().map_err(|error| self.engine.failed("inspect the container", &error))?;
@@ -77,7 +79,7 @@ impl Container {
             ]
         };
         let kept = limits(&found.host_config.unwrap_or_default());
-        match limits(&self.asked).into_iter().find(|it| it.1 > Some(0) && !kept.contains(it)) {
+        match limits(&self.requested).into_iter().find(|it| it.1 > Some(0) && !kept.contains(it)) {
             Some((limit, _)) => Err(Error::new(
                 ErrorKind::Unenforceable,
                 format!(
@@ -93,19 +95,19 @@ impl Container {
         self.engine.begin(|api| async move { api.start_container(&name, None).await })
     }
 
-    /// Says that the container will be stopping by itself when this is dropped.
+    /// Records that the container will be stopping by itself when this is dropped.
     pub fn expect_stop(&self) {
         self.stopping.store(true, Ordering::Relaxed);
     }
 
-    pub fn inspect(&self) -> Answer<ContainerInspectResponse> {
+    pub fn inspect(&self) -> ApiResult<ContainerInspectResponse> {
         let name = self.name.clone();
         self.engine.call(|api| async move { api.inspect_container(&name, None).await })
     }
 
-    /// Whether the engine saw the kernel kill for memory, once the container has stopped.
+    /// Returns whether the engine saw an OOM kill. Call it after the container has stopped.
     pub fn ran_out_of_memory(&self) -> bool {
-        self.asked.memory.is_some()
+        self.requested.memory.is_some()
             && self.inspect().is_ok_and(|it| it.state.and_then(|it| it.oom_killed) == Some(true))
     }
 }
@@ -113,11 +115,12 @@ impl Container {
 impl Drop for Container {
     fn drop(&mut self) {
         let name = self.name.clone();
-        // If Docker kills a container that has just exited, it can go on listing it until its restart.
-        let wait = *self.stopping.get_mut() && self.engine.brand == Brand::Docker;
+        // If Docker kills a container that has just exited, it can go on listing it until its
+        // restart.
+        let wait = *self.stopping.get_mut() && self.engine.kind == EngineKind::Docker;
         let removed = self.engine.call(move |api| async move {
             if wait {
-                drop(tokio::time::timeout(TIME_TO_STOP, stopped(&api, &name)).await);
+                drop(tokio::time::timeout(STOP_TIMEOUT, wait_until_stopped(&api, &name)).await);
             }
             remove(&api, &name).await
         });
@@ -130,14 +133,14 @@ impl Drop for Container {
     }
 }
 
-/// Waits until the container has stopped, and gives its status.
-pub(super) async fn stopped(api: &Docker, name: &str) -> Answer<i64> {
+/// Waits until the container has stopped, and returns its exit status.
+pub(super) async fn wait_until_stopped(api: &Docker, name: &str) -> ApiResult<i64> {
     use bollard::errors::Error::{DockerContainerWaitError, RequestTimeoutError};
     loop {
         return match std::pin::pin!(api.wait_container(name, None)).next().await {
             Some(Ok(answer)) => Ok(answer.status_code),
             Some(Err(DockerContainerWaitError { code, .. })) => Ok(code),
-            // Podman sends not even its headers before the end.
+            // Podman sends no response headers until the container stops.
             Some(Err(RequestTimeoutError)) => continue,
             Some(Err(error)) => Err(error),
             None => Err(std::io::Error::other("the engine hung up").into()),
@@ -145,14 +148,14 @@ pub(super) async fn stopped(api: &Docker, name: &str) -> Answer<i64> {
     }
 }
 
-/// Takes the image's anonymous volumes with it.
-async fn remove(api: &Docker, name: &str) -> Answer<()> {
+/// Removes the container and its anonymous volumes.
+async fn remove(api: &Docker, name: &str) -> ApiResult<()> {
     let options = RemoveContainerOptions { force: true, v: true, link: false };
     let mut attempts = 3;
     loop {
         match api.remove_container(name, Some(options.clone())).await {
             Err(error) if has_status(&error, 404) => return Ok(()),
-            // An engine can trip over a container that stops by itself at the same moment.
+            // Removal can fail if the container stops by itself at the same moment.
             Err(error) if attempts > 1 && (has_status(&error, 409) || has_status(&error, 500)) => {
                 attempts -= 1;
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -162,14 +165,14 @@ async fn remove(api: &Docker, name: &str) -> Answer<()> {
     }
 }
 
-async fn sweep(api: Docker, scope: String) -> Answer<()> {
+async fn sweep(api: Docker, scope: String) -> ApiResult<()> {
     let filters = Some(HashMap::from([("label".into(), vec![OWNER_LABEL.into()])]));
     let options = ListContainersOptions { all: true, filters, ..Default::default() };
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let is_gone = |process| test_kill_process(process) == Err(rustix::io::Errno::SRCH);
     for container in api.list_containers(Some(options)).await? {
         if let Some(id) =
-            container.id.as_ref().filter(|_| is_leftover(&container, &scope, now, is_gone))
+            container.id.as_ref().filter(|_| is_stale(&container, &scope, now, is_gone))
         {
             drop(remove(&api, id).await);
         }
@@ -177,7 +180,7 @@ async fn sweep(api: Docker, scope: String) -> Answer<()> {
     Ok(())
 }
 
-fn is_leftover(
+fn is_stale(
     container: &ContainerSummary,
     scope: &str,
     now: Duration,
@@ -186,8 +189,8 @@ fn is_leftover(
     use ContainerSummaryStateEnum::{CREATED, DEAD, EXITED};
     let owner =
         container.labels.as_ref().and_then(|labels| labels.get(OWNER_LABEL)?.split_once('@'));
-    let Some((process, theirs)) = owner else { return false };
-    if theirs == scope {
+    let Some((process, owner_scope)) = owner else { return false };
+    if owner_scope == scope {
         return process
             .parse()
             .ok()
@@ -200,8 +203,8 @@ fn is_leftover(
         && created.is_some_and(|created| now.saturating_sub(created) > ABANDONED_AFTER)
 }
 
-/// Where this process's id names this process: an engine can serve many machines and pid namespaces.
-/// Where that cannot be told, it matches no other run's.
+/// Identifies the machine, PID namespace and user for which this process's PID is valid, because
+/// one engine can serve many. If they are unknown, the result is random and matches no other run.
 fn scope() -> String {
     let identity = if cfg!(target_os = "linux") {
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
@@ -242,7 +245,7 @@ mod tests {
                 ..Default::default()
             };
             let is_gone = |process: Pid| process.as_raw_nonzero().get() == 7;
-            let found = is_leftover(&container, "here", Duration::from_secs(10_000), is_gone);
+            let found = is_stale(&container, "here", Duration::from_secs(10_000), is_gone);
             assert_eq!(found, swept, "{owner} {state} {created}");
         }
     }

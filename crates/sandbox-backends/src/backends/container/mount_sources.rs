@@ -1,4 +1,5 @@
-//! Makes on the host what a layout needs of its own: masks, empty directories and small files.
+//! Creates the host files that a mount plan needs as sources: masks, empty directories and
+//! generated files.
 
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -12,7 +13,7 @@ use crate::resolve::rebase;
 use crate::workspace::TemporaryDirectory;
 use crate::{Error, Observer};
 
-/// An engine takes milliseconds for each.
+/// An engine takes milliseconds for each mount.
 const MAX_MOUNTS: usize = 1000;
 
 /// A path for the engine to mount.
@@ -23,13 +24,13 @@ pub(super) struct Bind {
     pub writable: bool,
 }
 
-/// It must outlive the container.
+/// The sources of a container's bind mounts. They must outlive the container.
 pub(super) struct MountSources {
     pub directory: TemporaryDirectory,
-    /// Parents first.
+    /// The bind mounts, parents first.
     pub binds: Vec<Bind>,
-    /// Each with its text at launch.
-    loose_links: Vec<(PathBuf, Option<PathBuf>)>,
+    /// The protected symlinks that cannot be pinned, each with its target at launch.
+    unpinned_symlinks: Vec<(PathBuf, Option<PathBuf>)>,
 }
 
 impl MountSources {
@@ -42,21 +43,21 @@ impl MountSources {
             )));
         }
         let directory = TemporaryDirectory::new()?;
-        let binds = fill(directory.path(), plan).map_err(|error| {
+        let binds = create_sources(directory.path(), plan).map_err(|error| {
             Error::setup(format!("write in {}", printable(directory.path())), error)
         })?;
-        let loose_links =
+        let unpinned_symlinks =
             super::mounts::unpinned_symlinks(plan).map(|it| (it.clone(), it.read_link().ok()));
-        Ok(Self { directory, binds, loose_links: loose_links.collect() })
+        Ok(Self { directory, binds, unpinned_symlinks: unpinned_symlinks.collect() })
     }
 
-    /// Once the tree is gone.
-    pub fn announce_changed_links(&self, observer: &Observer) {
+    /// Warns of each protected symlink that has changed. Call it after the process tree has exited.
+    pub fn warn_of_changed_symlinks(&self, observer: &Observer) {
         for (link, _) in
-            self.loose_links.iter().filter(|(link, text)| link.read_link().ok() != *text)
+            self.unpinned_symlinks.iter().filter(|(link, text)| link.read_link().ok() != *text)
         {
             observer.notice(format!(
-                "the link {} led to something protected, and was replaced during the run; look at it \
+                "the symlink {} led to something protected, and was replaced during the run; look at it \
                  before anything uses it",
                 printable(link)
             ));
@@ -65,7 +66,7 @@ impl MountSources {
 }
 
 /// Makes the source of each mount that is not the host's in `directory`, and lists all bind mounts.
-fn fill(directory: &Path, plan: &MountPlan) -> io::Result<Vec<Bind>> {
+fn create_sources(directory: &Path, plan: &MountPlan) -> io::Result<Vec<Bind>> {
     let mut binds = Vec::new();
     for (index, (target, mount)) in plan.mounts.iter().enumerate() {
         let own = directory.join(index.to_string());
@@ -74,11 +75,11 @@ fn fill(directory: &Path, plan: &MountPlan) -> io::Result<Vec<Bind>> {
             MountKind::Device { source } => (source.clone(), true),
             // The engine makes these.
             MountKind::Private | MountKind::Proc | MountKind::Devpts => continue,
-            MountKind::Empty => (make_with_entries(&own, target, mount).map(|()| own)?, false),
-            MountKind::Mask => (make(&own, mount.is_dir, 0).map(|()| own)?, false),
+            MountKind::Empty => (create_with_entries(&own, target, mount).map(|()| own)?, false),
+            MountKind::Mask => (create_with_mode(&own, mount.is_dir, 0).map(|()| own)?, false),
             MountKind::Text(text) => {
                 fs::write(&own, text)?;
-                (make(&own, false, 0o644).map(|()| own)?, false)
+                (create_with_mode(&own, false, 0o644).map(|()| own)?, false)
             }
         };
         binds.push(Bind { source, target: target.clone(), writable });
@@ -86,19 +87,19 @@ fn fill(directory: &Path, plan: &MountPlan) -> io::Result<Vec<Bind>> {
     Ok(binds)
 }
 
-fn make_with_entries(source: &Path, target: &Path, mount: &Mount) -> io::Result<()> {
-    make(source, true, 0o755)?;
+fn create_with_entries(source: &Path, target: &Path, mount: &Mount) -> io::Result<()> {
+    create_with_mode(source, true, 0o755)?;
     mount.entries.iter().try_for_each(|(path, entry)| {
         let path = rebase(path, target, source);
         match entry {
             Entry::Symlink(text) => symlink(text, path),
-            _ => make(&path, *entry == Entry::Directory, 0o755),
+            _ => create_with_mode(&path, *entry == Entry::Directory, 0o755),
         }
     })
 }
 
-/// Makes it if it is not there, and gives it this mode whatever the umask.
-pub(super) fn make(path: &Path, is_dir: bool, mode: u32) -> io::Result<()> {
+/// Creates the file or directory if it is missing, and sets `mode` regardless of the umask.
+pub(super) fn create_with_mode(path: &Path, is_dir: bool, mode: u32) -> io::Result<()> {
     match if is_dir { fs::create_dir(path) } else { File::create_new(path).map(drop) } {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => fs::set_permissions(path, Permissions::from_mode(mode)),

@@ -5,19 +5,19 @@ use std::path::{Path, PathBuf};
 use crate::resolve::mount_plan::{MountKind, MountPlan};
 use crate::resolve::rebase;
 
-/// The mounts in words, for `explain`.
+/// Describes the mounts for `explain`.
 pub(super) fn steps(plan: &MountPlan) -> impl Iterator<Item = String> {
     plan.mounts.iter().map(|(target, mount)| mount.kind.describe(target))
 }
 
-/// The host's protected symlinks that the command could replace. An engine cannot pin them, since it
-/// follows a symlink instead of mounting on it.
+/// The host's protected symlinks that the command could replace. An engine cannot pin them, since
+/// it follows a symlink instead of mounting on it.
 pub(super) fn unpinned_symlinks(plan: &MountPlan) -> impl Iterator<Item = PathBuf> {
     let pins = plan.mounts.values().flat_map(|mount| &mount.pins);
     pins.filter(|(_, is_dir)| !**is_dir).filter_map(|(path, _)| plan.covered_path(path))
 }
 
-/// Each writable bind mount that has pinned directories: its target, its source, and those.
+/// Returns the target, source and pinned directories of each writable bind mount that has any.
 fn pinned_directories(plan: &MountPlan) -> impl Iterator<Item = (&Path, &Path, Vec<&Path>)> {
     plan.mounts.iter().filter_map(|(target, mount)| {
         let MountKind::Bind { source, .. } = &mount.kind else { return None };
@@ -39,8 +39,9 @@ pub(super) fn with_pins_in_place(plan: &MountPlan) -> MountPlan {
     pinned
 }
 
-/// Mounts them in a second, read-only copy of the writable directory, which hides the same paths.
-/// The kernel refuses to rename a directory that is a mount point in any copy, and files move freely.
+/// Mounts the pinned directories in a second, read-only bind mount of the writable directory, with
+/// the same paths masked. The kernel refuses to rename a directory that is a mount point in any
+/// copy, while files can still be renamed across it in the writable one.
 #[cfg(target_os = "linux")]
 pub(super) fn with_pins_in_a_copy(plan: &MountPlan) -> MountPlan {
     let mut pinned = plan.clone();

@@ -1,4 +1,4 @@
-//! The `host` backend on Linux: no confinement, but the init still minds the tree.
+//! The `host` backend on Linux. It confines nothing, but the init still manages the process tree.
 
 use std::sync::Arc;
 
@@ -44,7 +44,7 @@ impl Backend for Host {
 
     fn guarantees(&self, job: &Job) -> Result<Guarantees, Error> {
         let mut guarantees = unconfined();
-        let gap = "an unconfined command can kill the init that would end its tree";
+        let gap = "an unconfined command can kill the init that would kill its process tree";
         guarantees.approximate(Guarantee::TreeKill, gap);
         self.limits(job).state(&mut guarantees);
         Ok(guarantees)

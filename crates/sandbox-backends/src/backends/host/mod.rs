@@ -1,4 +1,4 @@
-//! The `host` backend: the environment, the limits and the clean-up, with no confinement.
+//! The `host` backend, which applies the environment, limits and clean-up, with no confinement.
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "other.rs")]
@@ -18,7 +18,7 @@ pub(super) const DRIVER: Driver = Driver {
     new: |_, resources| Box::new(platform::Host::new(resources)),
 };
 
-/// States all that confinement would give as missing.
+/// Returns guarantees in which everything that needs confinement is marked as missing.
 fn unconfined() -> Guarantees {
     let mut guarantees = Guarantees::default();
     for guarantee in Guarantees::OF_CONFINEMENT.into_iter().chain([Guarantee::Mounts]) {

@@ -1,4 +1,4 @@
-//! Whose rights the command has, and giving the supervisor's thread no more than those.
+//! The command's user and group, and dropping the supervisor thread's privileges to match them.
 
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -18,7 +18,8 @@ use crate::{Error, ErrorKind, Job};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Credentials {
-    /// Root without capabilities could not write in another user's checkout, so it becomes that user.
+    /// Root without capabilities could not write in another user's checkout, so it becomes that
+    /// user.
     pub owner: Option<Owner>,
 }
 
@@ -50,8 +51,8 @@ impl Credentials {
         }
     }
 
-    /// Gives the command a new temporary directory, and lets it through the one above.
-    pub fn hand_over(self, directory: &Path) -> io::Result<()> {
+    /// Chowns a new temporary directory to the command's user, and makes its parent searchable.
+    pub fn chown_to_command(self, directory: &Path) -> io::Result<()> {
         let (Some(Owner { user, group }), Some(parent)) = (self.owner, directory.parent()) else {
             return Ok(());
         };
@@ -59,15 +60,15 @@ impl Credentials {
         std::os::unix::fs::chown(directory, Some(user), Some(group))
     }
 
-    /// Leaves the calling thread, and those that it starts, with the command's rights for good.
-    pub fn assume_in_thread(self) -> io::Result<()> {
+    /// Permanently drops the calling thread, and any that it starts, to the command's credentials.
+    pub fn apply_to_thread(self) -> io::Result<()> {
         if let Some(Owner { user, group }) = self.owner {
             let (user, group) = (Uid::from_raw(user), Gid::from_raw(group));
-            // The kernel clears this for the whole process when any thread changes its ids.
+            // The kernel clears the whole process's dumpable flag when any thread changes its IDs.
             let dumpable = dumpable_behavior()?;
             set_thread_groups(&[])?;
             set_thread_res_gid(group, group, group)?;
-            // While its saved id is root's, that user cannot trace the thread.
+            // While the saved UID is root's, the command's user cannot trace the thread.
             set_thread_res_uid(user, user, Uid::ROOT)?;
             let _ = set_dumpable_behavior(dumpable);
         }

@@ -1,4 +1,4 @@
-//! What this backend needs of a host, and what it can promise there.
+//! The host requirements of this backend, and the guarantees that it provides.
 
 use std::path::Path;
 
@@ -9,25 +9,25 @@ use crate::sys::seccomp;
 use crate::{Error, ErrorKind, Guarantees, Job, Level};
 
 pub(super) fn check_host() -> Result<(), Error> {
-    let own_id = std::process::id().to_string();
-    let tracing = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
-    let lack = if landlock::abi() == 0 && seccomp::refuses_listeners() {
+    let own_pid = std::process::id().to_string();
+    let ptrace_scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
+    let problem = if landlock::abi() == 0 && seccomp::refuses_listeners() {
         "it is inside a sandbox that has a seccomp supervisor, and a process can have only one \
          above it"
     } else if landlock::abi() == 0 {
         "the kernel has no Landlock: it needs Linux 5.15, with `landlock` in its `lsm=` list"
-    } else if !Path::new("/proc/self").read_link().is_ok_and(|it| it == Path::new(&own_id)) {
+    } else if !Path::new("/proc/self").read_link().is_ok_and(|it| it == Path::new(&own_pid)) {
         "/proc is absent, or belongs to another pid namespace; mount one for this"
     } else if !Path::new("/proc/thread-self/children").exists() {
-        "the kernel lists no process's children, so the tree could not be ended; it needs \
+        "/proc does not list child processes, so the process tree cannot be killed; it needs \
          CONFIG_PROC_CHILDREN"
-    } else if tracing.is_ok_and(|scope| !matches!(scope.trim(), "0" | "1")) {
+    } else if ptrace_scope.is_ok_and(|scope| !matches!(scope.trim(), "0" | "1")) {
         "Yama keeps the supervisor from reading the command's arguments; \
          `sysctl kernel.yama.ptrace_scope=1` allows that"
     } else {
         return Ok(());
     };
-    Err(Error::new(ErrorKind::Unavailable, lack))
+    Err(Error::new(ErrorKind::Unavailable, problem))
 }
 
 pub(super) fn state(job: &Job) -> Guarantees {
@@ -69,7 +69,8 @@ pub(super) fn state(job: &Job) -> Guarantees {
     guarantees
 }
 
-/// Landlock can have no rule for such a directory, so a new program in it cannot be executed.
+/// Finds a writable directory that contains a hidden path. Landlock cannot have a rule for such a
+/// directory, so a program created in it cannot be executed.
 fn writable_directory_with_hidden_path(job: &Job) -> Option<&Path> {
     let hidden = job.regions.iter().filter(|region| region.access == Access::None);
     let is_writable = |path: &&Path| job.enforced_access(path) == Access::Write;

@@ -1,4 +1,4 @@
-//! System V objects: the command has keys of its own, and can use only the ids that it was given.
+//! System V IPC. The command has a private key space, and can use only the IDs of its own objects.
 
 use std::collections::HashMap;
 
@@ -13,10 +13,10 @@ const MAX_OBJECTS: usize = 4096;
 
 #[derive(Clone, Copy)]
 enum Operation {
-    /// With the place of its flags.
+    /// The value is the index of the flags argument.
     Get(usize),
     Use,
-    /// With the place of its command.
+    /// The value is the index of the command argument.
     Control(usize),
 }
 
@@ -34,27 +34,27 @@ const CALLS: &[(c_long, Ipc, Operation)] = &[
     (libc::SYS_msgctl, Ipc::Queue, Operation::Control(1)),
 ];
 
-pub(super) fn watch(filter: &mut Filter) {
+pub(super) fn add_filter_rules(filter: &mut Filter) {
     for (number, ..) in CALLS {
         filter.rule(*number).otherwise = Action::Notify;
     }
-    // POSIX queues are the host's, by name, on a file system that Landlock does not govern.
+    // POSIX message queues share the host's names, on a filesystem that Landlock does not cover.
     for number in [libc::SYS_mq_open, libc::SYS_mq_unlink] {
         filter.rule(number).otherwise = Action::Errno(libc::ENOSYS);
     }
 }
 
-/// The run's objects by id. Dropping this removes them.
+/// The run's IPC objects, by ID. They are removed when this is dropped.
 #[derive(Default)]
-pub(super) struct Objects(HashMap<(Ipc, i32), Object>);
+pub(super) struct IpcObjects(HashMap<(Ipc, i32), Object>);
 
 struct Object {
     key: i32,
-    /// Shared memory can still be attached after its removal, for as long as anyone has it.
+    /// A removed shared memory segment can still be attached while any process has it attached.
     removed: bool,
 }
 
-impl Objects {
+impl IpcObjects {
     pub fn handle(&mut self, call: &Call) -> Option<Outcome> {
         let (_, kind, operation) = *CALLS.iter().find(|it| it.0 == call.number)?;
         let id = call.args[0] as i32;
@@ -62,7 +62,7 @@ impl Objects {
             Operation::Get(flags) => self.get(kind, id, call.args[1], call.args[flags] as i32),
             _ if !self.0.contains_key(&(kind, id)) => Err(Errno::INVAL),
             Operation::Use => Ok(Reply::Continue),
-            // Bit 8 asks for the newer layout of a structure.
+            // Bit 8 is `IPC_64`, which selects the newer structure layout.
             Operation::Control(command) => {
                 self.control(kind, id, call.args[command] as i32 & !0x100)
             }
@@ -84,20 +84,20 @@ impl Objects {
         if self.0.len() >= MAX_OBJECTS {
             return Err(Errno::NOSPC);
         }
-        // Other users of the host get no rights to it.
+        // The group and other users of the host get no permissions on the object.
         let id = kind.create(size, flags & !0o077)?;
         self.0.insert((kind, id), Object { key, removed: false });
         Ok(Reply::Value(id.into()))
     }
 
     fn control(&mut self, kind: Ipc, id: i32, command: i32) -> Outcome {
-        // These take a place in the host's table where the others take an id.
-        let by_place: &[i32] = match kind {
+        // The `*_STAT` and `*_STAT_ANY` commands take an index into the host's table, not an ID.
+        let by_index: &[i32] = match kind {
             Ipc::Memory => &[13, 15],
             Ipc::Semaphores => &[18, 20],
             Ipc::Queue => &[11, 13],
         };
-        if by_place.contains(&command) {
+        if by_index.contains(&command) {
             return Err(Errno::INVAL);
         }
         if command != IPC_RMID {
@@ -113,7 +113,7 @@ impl Objects {
     }
 }
 
-impl Drop for Objects {
+impl Drop for IpcObjects {
     fn drop(&mut self) {
         for ((kind, id), _) in self.0.iter().filter(|(_, object)| !object.removed) {
             let _ = kind.remove(*id);

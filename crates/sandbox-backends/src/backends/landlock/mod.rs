@@ -1,7 +1,7 @@
 //! The `landlock` backend, for hosts that forbid namespaces.
 //!
-//! Landlock grants only what is safe without help, and a supervisor makes the remaining calls for
-//! the command. `docs/landlock.md` has the design.
+//! Landlock rules grant only the access that is safe without supervision. A seccomp supervisor
+//! performs the remaining system calls for the command. `docs/landlock.md` describes the design.
 
 mod access_tree;
 mod credentials;
@@ -42,9 +42,9 @@ use sockets::{EgressRouter, Sockets};
 
 const NAME: &str = "landlock";
 
-/// The answer to a call, or the error that it fails with.
+/// The reply to a system call, or the errno that it fails with.
 type Outcome = Result<Reply, Errno>;
-const DONE: Outcome = Ok(Reply::Value(0));
+const SUCCESS: Outcome = Ok(Reply::Value(0));
 
 pub(super) const DRIVER: Driver = Driver {
     capabilities: Capabilities {
@@ -80,16 +80,16 @@ impl Backend for Landlock {
 
     fn probe(&self, job: &Job) -> Result<(), Error> {
         let init = Init::spawn()?;
-        InitProcess::dry_run(&init, &self.dry_run_script(job, tree_of(&init)?)?)
+        InitProcess::dry_run(&init, &self.dry_run_script(job, process_tree_of(&init)?)?)
     }
 
     fn launch(&self, launch: &Launch<'_>) -> Result<Box<dyn Process>, Error> {
         let job = launch.job();
-        // First, so that it finishes its exec while the script is written.
+        // The init is spawned first, so that it finishes its exec while the script is built.
         let init = Arc::new(Init::spawn()?);
-        let (tree, credentials) = (tree_of(&init)?, Credentials::of(job)?);
+        let (tree, credentials) = (process_tree_of(&init)?, Credentials::of(job)?);
         let mut monitors = Monitors::default();
-        let outside = EgressRouter::new(launch, &mut monitors)?;
+        let egress_router = EgressRouter::new(launch, &mut monitors)?;
         let private =
             job.private_directories().next().map(|_| TemporaryDirectory::new()).transpose()?;
         let terminal = launch.terminal.map(|terminal| &*terminal.path);
@@ -100,9 +100,11 @@ impl Backend for Landlock {
         ));
 
         let mut variables = job.environment(NAME);
-        outside.iter().for_each(|outside| outside.set_variables(&mut variables, job));
+        egress_router
+            .iter()
+            .for_each(|egress_router| egress_router.set_variables(&mut variables, job));
         if let Some(private) = private {
-            furnish(&private, &access_tree, credentials, &mut variables)
+            prepare_private_tmp(&private, &access_tree, credentials, &mut variables)
                 .map_err(|error| Error::setup("make the private temporary directory", error))?;
             monitors.watchers.push(Box::new(private));
         }
@@ -115,8 +117,8 @@ impl Backend for Landlock {
             credentials: Some(credentials),
             tree,
             files: Files::new(job, access_tree, tree, init.clone(), replaced),
-            sockets: Sockets::new(job, tree, outside),
-            objects: ipc::Objects::default(),
+            sockets: Sockets::new(job, tree, egress_router),
+            ipc_objects: ipc::IpcObjects::default(),
         }));
         self.limits(job).add_monitors(&mut monitors, &init, launch.observer)?;
         audit::add_monitors(&mut monitors, launch, view);
@@ -124,7 +126,7 @@ impl Backend for Landlock {
     }
 }
 
-/// It is only kept, until the tree and its supervisor are gone.
+/// This watcher only keeps the directory until the process tree and its supervisor have exited.
 impl Watcher for TemporaryDirectory {}
 
 impl Landlock {
@@ -140,29 +142,30 @@ impl Landlock {
     }
 }
 
-fn tree_of(init: &Init) -> Result<ProcessTree, Error> {
-    let unknown = || Error::setup("learn the id of the init", Errno::SRCH);
+fn process_tree_of(init: &Init) -> Result<ProcessTree, Error> {
+    let unknown = || Error::setup("get the PID of the init", Errno::SRCH);
     Ok(ProcessTree { init: init.pid().ok_or_else(unknown)? })
 }
 
-/// Makes what stands in for `/tmp`. Programs that honour `TMPDIR` get there with no detour.
-fn furnish(
+/// Creates the private replacement for `/tmp`. Programs that honour `TMPDIR` use it directly,
+/// without redirection by the supervisor.
+fn prepare_private_tmp(
     private: &TemporaryDirectory,
     access_tree: &AccessTree,
     credentials: Credentials,
     variables: &mut BTreeMap<OsString, OsString>,
 ) -> io::Result<()> {
-    if let Some((directory, _)) = access_tree.moved(Path::new("/tmp")) {
+    if let Some((directory, _)) = access_tree.redirected_path(Path::new("/tmp")) {
         rustix::fs::mkdir(&directory, rustix::fs::Mode::RWXU)?;
-        credentials.hand_over(&directory)?;
+        credentials.chown_to_command(&directory)?;
         if !variables.contains_key(OsStr::new("TMPDIR")) {
             variables.insert("TMPDIR".into(), directory.into());
         }
     }
-    credentials.hand_over(private.path())
+    credentials.chown_to_command(private.path())
 }
 
-/// What the script and the filter of one launch are made from.
+/// The inputs from which one launch's script and seccomp filter are built.
 struct Sandbox<'a> {
     job: &'a Job,
     access_tree: &'a AccessTree,
@@ -195,7 +198,7 @@ impl Sandbox<'_> {
             after_fork: &|script| {
                 // As the command's user, the init can signal and trace it with no capability.
                 crate::linux::identity::switch_user(script, run_as);
-                // Changing ids resets this.
+                // Changing the UID or GID resets the dumpable flag.
                 script.set_not_dumpable();
             },
         }))
@@ -205,11 +208,11 @@ impl Sandbox<'_> {
         let shares_terminal = matches!(purpose, Purpose::Launch(launch)
             if launch.terminal.is_none() && launch.streams.iter().any(IsTerminal::is_terminal));
         let mut filter = Filter::baseline();
-        dispatcher::watch(&mut filter);
-        files::watch(&mut filter, self.access_tree.kernel_lists_all());
-        sockets::watch(&mut filter, self.job);
-        processes::watch(&mut filter, self.tree, landlock::abi(), shares_terminal);
-        ipc::watch(&mut filter);
+        dispatcher::add_filter_rules(&mut filter);
+        files::add_filter_rules(&mut filter, self.access_tree.kernel_lists_all());
+        sockets::add_filter_rules(&mut filter, self.job);
+        processes::add_filter_rules(&mut filter, self.tree, landlock::abi(), shares_terminal);
+        ipc::add_filter_rules(&mut filter);
         filter
     }
 }

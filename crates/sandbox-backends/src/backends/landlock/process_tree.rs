@@ -1,21 +1,21 @@
-//! What `/proc` says of the sandbox's processes.
+//! Queries `/proc` about the sandbox's process tree.
 
 use rustix::io::Errno;
 
 use crate::sys::proc_status::Status;
 
-/// No real tree is deeper. Ids that are reused during a walk could make it go round.
+/// No real tree is deeper. The bound is needed because PID reuse during a walk can cause a loop.
 const MAX_DEPTH: usize = 32_768;
 
-/// The processes beneath the init. It is a subreaper, so none can leave.
+/// The descendants of the init. The init is a subreaper, so no process can leave the tree.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ProcessTree {
     pub init: i32,
 }
 
 impl ProcessTree {
-    /// Whether a process or thread is the sandbox's. The init is not.
-    pub fn holds(self, id: i32) -> bool {
+    /// Returns whether a process or thread is in the sandbox. The init itself does not count.
+    pub fn contains(self, id: i32) -> bool {
         let (mut current, mut at_start) = (id, true);
         for _ in 0..MAX_DEPTH {
             match Status::of(current).and_then(|status| status.number("PPid:")) {
@@ -24,7 +24,7 @@ impl ProcessTree {
                 Ok(parent) => (current, at_start) = (parent, false),
                 Err(_) if at_start => return false,
                 // An ancestor has just ended, and its children have a new parent.
-                Err(Errno::NOENT | Errno::SRCH) if !self.is_parent(current, id) => {
+                Err(Errno::NOENT | Errno::SRCH) if !self.is_ancestor(current, id) => {
                     (current, at_start) = (id, true);
                 }
                 Err(_) => return false,
@@ -33,13 +33,13 @@ impl ProcessTree {
         false
     }
 
-    /// Its processes, parents first.
+    /// Returns the PIDs in the tree, parents first.
     pub fn members(self) -> Vec<i32> {
         crate::sys::process_tree::members(self.init)
     }
 
-    /// Whether `ancestor` is still named on the way up from `id`, though it cannot be read.
-    fn is_parent(self, ancestor: i32, id: i32) -> bool {
+    /// Returns whether `ancestor`, whose status cannot be read, is still an ancestor of `id`.
+    fn is_ancestor(self, ancestor: i32, id: i32) -> bool {
         let parent = |id: &i32| Status::of(*id).and_then(|status| status.number("PPid:")).ok();
         std::iter::successors(Some(id), parent).take(MAX_DEPTH).any(|it| it == ancestor)
     }

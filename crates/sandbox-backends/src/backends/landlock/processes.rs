@@ -1,6 +1,6 @@
-//! Keeps the command from acting on a process that is not the sandbox's, its init above all.
+//! Stops the command from acting on processes outside the sandbox, and especially on its init.
 //!
-//! Landlock itself refuses all that takes the right to trace, and from ABI 6 signals too.
+//! Landlock itself denies everything that needs ptrace access and, from ABI 6, signals too.
 
 use std::os::fd::AsFd;
 
@@ -9,14 +9,14 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, getpgid, pidfd_open};
 
 use super::process_tree::ProcessTree;
-use super::{DONE, Outcome};
+use super::{Outcome, SUCCESS};
 use crate::linux::landlock::ABI_SCOPES;
 use crate::linux::seccomp::{Action, Call, Filter, Reply, Test};
 use crate::sys::pidfd::send_signal;
 use crate::sys::proc_status::Status;
 
-/// Each tunes the process or thread that its first argument names, or with 0 the caller.
-const TUNING: &[c_long] = &[
+/// These calls adjust the process or thread in their first argument, where 0 means the caller.
+const SCHEDULING_AND_LIMIT_CALLS: &[c_long] = &[
     libc::SYS_prlimit64,
     libc::SYS_sched_setaffinity,
     libc::SYS_sched_setscheduler,
@@ -24,10 +24,11 @@ const TUNING: &[c_long] = &[
     libc::SYS_sched_setattr,
 ];
 
-/// Each takes a kind of target, then its id. With the kind that is one process; the next is a group.
-const PRIORITIES: [(c_long, u32); 2] = [(libc::SYS_setpriority, 0), (libc::SYS_ioprio_set, 1)];
+/// These calls take a target type and then an ID. Each is listed with the type that means one
+/// process; the next value means a process group.
+const PRIORITY_CALLS: [(c_long, u32); 2] = [(libc::SYS_setpriority, 0), (libc::SYS_ioprio_set, 1)];
 
-/// Each signals the process or thread that its first argument names, or a thread of that process.
+/// These calls signal the process or thread in their first argument, or a thread of that process.
 const DIRECTED_SIGNALS: &[c_long] =
     &[libc::SYS_tkill, libc::SYS_tgkill, libc::SYS_rt_sigqueueinfo, libc::SYS_rt_tgsigqueueinfo];
 
@@ -36,19 +37,24 @@ const F_SETOWN_EX: u32 = 15;
 const FIOSETOWN: u32 = 0x8901;
 const SIOCSPGRP: u32 = 0x8902;
 
-/// `shares_terminal` says that a stream of the command's is a terminal of the host's.
-pub(super) fn watch(filter: &mut Filter, tree: ProcessTree, abi: u32, shares_terminal: bool) {
+/// `shares_terminal` is true if one of the command's standard streams is a host terminal.
+pub(super) fn add_filter_rules(
+    filter: &mut Filter,
+    tree: ProcessTree,
+    abi: u32,
+    shares_terminal: bool,
+) {
     let refuse = Action::Errno(EPERM);
-    for number in TUNING {
+    for number in SCHEDULING_AND_LIMIT_CALLS {
         filter.when(*number, [Test::equals(0, 0)], Action::Allow).otherwise = Action::Notify;
     }
-    for (number, process) in PRIORITIES {
+    for (number, process) in PRIORITY_CALLS {
         for own in [process, process + 1] {
             filter.when(number, [Test::equals(0, own), Test::equals(1, 0)], Action::Allow);
         }
         filter.when(number, [Test::equals(0, process)], Action::Notify).otherwise = refuse;
     }
-    // So a process group of the sandbox's holds nothing else.
+    // No process may join the init's group, so the sandbox's groups contain only its own processes.
     filter.when(libc::SYS_setpgid, [Test::equals(1, tree.init as u32)], refuse);
     if abi >= ABI_SCOPES {
         return;
@@ -58,14 +64,15 @@ pub(super) fn watch(filter: &mut Filter, tree: ProcessTree, abi: u32, shares_ter
     for number in DIRECTED_SIGNALS.iter().chain(&[libc::SYS_pidfd_send_signal]) {
         filter.rule(*number).otherwise = Action::Notify;
     }
-    // The owner of a descriptor is signalled when it becomes ready.
+    // The owner of a file descriptor (`F_SETOWN`) is signalled when it becomes ready.
     let command = |command: u32| Test::equals(1, command);
     filter.when(libc::SYS_fcntl, [command(libc::F_SETOWN as u32)], Action::Notify);
     filter.when(libc::SYS_fcntl, [command(F_SETOWN_EX)], refuse);
     for request in [FIOSETOWN, SIOCSPGRP] {
         filter.when(libc::SYS_ioctl, [command(request)], refuse);
     }
-    // A terminal makes its foreground group the owner. That can be the init's, which blocks the rest.
+    // A terminal makes its foreground process group the owner. That can be the init's group, and
+    // the init blocks all signals but these two.
     for signal in [libc::SIGKILL, libc::SIGSTOP] {
         filter.when(libc::SYS_fcntl, [command(F_SETSIG), Test::equals(2, signal as u32)], refuse);
     }
@@ -78,18 +85,24 @@ pub(super) fn watch(filter: &mut Filter, tree: ProcessTree, abi: u32, shares_ter
 
 pub(super) fn handle(call: &Call, tree: ProcessTree) -> Option<Outcome> {
     let [first, second, third, ..] = call.args.map(|it| it as i32);
-    // The id is in a register, so the kernel will see the one that was checked.
-    let if_own = |id: i32| if tree.holds(id) { Ok(Reply::Continue) } else { Err(Errno::SRCH) };
+    // The ID is passed in a register, so it cannot change after this check.
+    let continue_if_inside =
+        |id: i32| if tree.contains(id) { Ok(Reply::Continue) } else { Err(Errno::SRCH) };
     Some(match call.number {
         libc::SYS_kill => kill(call, tree, first, second),
-        libc::SYS_pidfd_send_signal => kill_by_descriptor(call, tree),
+        libc::SYS_pidfd_send_signal => kill_by_pidfd(call, tree),
         libc::SYS_fcntl if second == libc::F_SETOWN => match third {
             0 => Ok(Reply::Continue),
             group @ ..0 if group_of(call.thread) == group.checked_neg() => Ok(Reply::Continue),
-            owner => if_own(owner.saturating_abs()),
+            owner => continue_if_inside(owner.saturating_abs()),
         },
-        number if TUNING.contains(&number) || DIRECTED_SIGNALS.contains(&number) => if_own(first),
-        number if PRIORITIES.iter().any(|it| it.0 == number) => if_own(second),
+        number
+            if SCHEDULING_AND_LIMIT_CALLS.contains(&number)
+                || DIRECTED_SIGNALS.contains(&number) =>
+        {
+            continue_if_inside(first)
+        }
+        number if PRIORITY_CALLS.iter().any(|it| it.0 == number) => continue_if_inside(second),
         _ => return None,
     })
 }
@@ -97,36 +110,44 @@ pub(super) fn handle(call: &Call, tree: ProcessTree) -> Option<Outcome> {
 fn kill(call: &Call, tree: ProcessTree, target: i32, signal: i32) -> Outcome {
     let own = Status::of(call.thread)?.number("Tgid:")?;
     let group = target.checked_neg().filter(|group| *group > 1);
-    // Neither of these can pass to another process while the caller waits.
+    // The caller's PID and process group ID cannot be reused while it waits in this call.
     if target == own || target == 0 || group.is_some() && group == group_of(own) {
         return Ok(Reply::Continue);
     }
     if target > 0 {
-        return send(tree, Status::of(target).or(Err(Errno::SRCH))?.number("Tgid:")?, signal);
+        return signal_if_inside(
+            tree,
+            Status::of(target).or(Err(Errno::SRCH))?.number("Tgid:")?,
+            signal,
+        );
     }
-    let is_meant = |id: &i32| if target == -1 { *id != own } else { group_of(*id) == group };
-    let members = tree.members().into_iter().filter(is_meant);
-    members.map(|id| send(tree, id, signal)).reduce(Result::or).unwrap_or(Err(Errno::SRCH))
+    let is_target = |id: &i32| if target == -1 { *id != own } else { group_of(*id) == group };
+    let members = tree.members().into_iter().filter(is_target);
+    members
+        .map(|id| signal_if_inside(tree, id, signal))
+        .reduce(Result::or)
+        .unwrap_or(Err(Errno::SRCH))
 }
 
-/// Another thread can put another process behind the descriptor, so the call cannot continue.
-fn kill_by_descriptor(call: &Call, tree: ProcessTree) -> Outcome {
+/// Emulates `pidfd_send_signal`. The call cannot continue, because another thread could replace the
+/// file descriptor after the check.
+fn kill_by_pidfd(call: &Call, tree: ProcessTree) -> Outcome {
     let [fd, signal, _, flags, ..] = call.args.map(|it| it as i32);
     if flags != 0 {
         return Err(Errno::INVAL);
     }
-    let about = Status::read(&format!("/proc/{}/fdinfo/{fd}", call.thread));
-    send(tree, about.and_then(|it| it.number("Pid:")).or(Err(Errno::BADF))?, signal)
+    let fdinfo = Status::read(&format!("/proc/{}/fdinfo/{fd}", call.thread));
+    signal_if_inside(tree, fdinfo.and_then(|it| it.number("Pid:")).or(Err(Errno::BADF))?, signal)
 }
 
-/// The pidfd comes first: if the id passes to another process after that, nothing is signalled.
-fn send(tree: ProcessTree, process: i32, signal: i32) -> Outcome {
+/// Opens the pidfd before the check, so that no other process is signalled if the PID is reused.
+fn signal_if_inside(tree: ProcessTree, process: i32, signal: i32) -> Outcome {
     let id = Pid::from_raw(process.max(0)).ok_or(Errno::SRCH)?;
     let pidfd = pidfd_open(id, PidfdFlags::empty())?;
-    if !tree.holds(process) {
+    if !tree.contains(process) {
         return Err(Errno::SRCH);
     }
-    send_signal(pidfd.as_fd(), signal).and(DONE)
+    send_signal(pidfd.as_fd(), signal).and(SUCCESS)
 }
 
 fn group_of(id: i32) -> Option<i32> {

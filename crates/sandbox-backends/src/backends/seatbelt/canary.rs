@@ -1,6 +1,7 @@
-//! Proof, before each launch, that `sandbox-exec` takes this very profile and that it confines.
+//! Runs a test command before each launch, to prove that `sandbox-exec` accepts and enforces this
+//! exact profile.
 //!
-//! It also tells a profile that does not compile from a command that fails.
+//! It also distinguishes a profile that does not compile from a command that fails.
 
 use std::ffi::OsString;
 use std::fs;
@@ -12,7 +13,7 @@ use sandbox_policy::{Access, printable};
 use crate::resolve::Region;
 use crate::{Error, ErrorKind};
 
-/// A parameter that was cut short or taken for syntax would not match it.
+/// A parameter that was truncated or parsed as syntax would not match this name.
 const DIRECTORY: &str = r#"canary =("x") ; \"#;
 
 const SCRIPT: &str = r#"for name in shown hidden; do read -r line < "$1/$name" && echo "$line"; done
@@ -30,7 +31,7 @@ impl Canary {
         Ok(Self(directory))
     }
 
-    /// To be added to the policy's: a grant, and a carve-out of it.
+    /// Returns the regions to add to the policy's: a readable directory, and a hidden file in it.
     pub fn regions(&self) -> [Region; 2] {
         [
             Region { path: self.0.clone(), access: Access::Read, is_dir: true },
@@ -40,8 +41,8 @@ impl Canary {
 
     pub fn check(&self, program: &Path, arguments: &[OsString]) -> Result<(), Error> {
         let unavailable = |what: String| {
-            let way_out = "a container backend can confine the command instead";
-            Error::new(ErrorKind::Unavailable, format!("{} {what}; {way_out}", printable(program)))
+            let remedy = "a container backend can confine the command instead";
+            Error::new(ErrorKind::Unavailable, format!("{} {what}; {remedy}", printable(program)))
         };
         let mut command = Command::new(program);
         command.args(arguments).args(["/bin/sh", "-c", SCRIPT, "sh"]).arg(&self.0);
@@ -54,9 +55,9 @@ impl Canary {
         Err(unavailable(if output.stdout.ends_with(b"ended\n") {
             "ran a test command and did not hold it to the profile".into()
         } else {
-            let said = String::from_utf8_lossy(&output.stderr);
-            let said = printable(said.lines().next().unwrap_or("it gave no reason"));
-            format!("did not run a test command, as happens inside another sandbox ({said})")
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            let stderr = printable(stderr.lines().next().unwrap_or("it gave no reason"));
+            format!("did not run a test command, as happens inside another sandbox ({stderr})")
         }))
     }
 }

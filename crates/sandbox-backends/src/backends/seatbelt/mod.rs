@@ -1,6 +1,6 @@
 //! The `seatbelt` backend: macOS's `sandbox-exec`, with a profile that denies by default.
 //!
-//! It has not been run on a Mac. Its tests run on any Unix, against stand-ins for `sandbox-exec`.
+//! It has not been run on a Mac. Its tests run on any Unix, against fake `sandbox-exec` programs.
 
 mod canary;
 mod profile;
@@ -28,8 +28,8 @@ use proxy::Proxy;
 
 const NAME: &str = "seatbelt";
 
-/// Links that nearly every path on macOS goes through.
-const SYSTEM_LINKS: [&str; 3] = ["/etc", "/tmp", "/var"];
+/// The symlinks that nearly every path on macOS goes through.
+const SYSTEM_SYMLINKS: [&str; 3] = ["/etc", "/tmp", "/var"];
 
 pub(super) const DRIVER: Driver =
     Driver { capabilities: Capabilities::DEFAULT, new: |_, _| Box::new(Seatbelt::default()) };
@@ -39,7 +39,7 @@ struct Seatbelt {
 }
 
 impl Default for Seatbelt {
-    /// Never looked up on `PATH`. The system keeps this one from being replaced.
+    /// The program is never looked up on `PATH`. macOS protects this path from being replaced.
     fn default() -> Self {
         Self { program: "/usr/bin/sandbox-exec".into() }
     }
@@ -107,11 +107,15 @@ impl Backend for Seatbelt {
         let mut command = Command::new(&self.program);
         command.args(arguments).arg(executable(job)?).args(job.args());
         command.env_clear().envs(variables).current_dir(job.cwd());
-        Ok(Box::new(Confined { process: launch.spawn(command)?, proxy, _directories: directories }))
+        Ok(Box::new(SeatbeltProcess {
+            process: launch.spawn(command)?,
+            proxy,
+            _directories: directories,
+        }))
     }
 }
 
-/// What one run has on the host. `/tmp` cannot be made private, so `TMPDIR` names `temporary`.
+/// The run's directories on the host. `/tmp` cannot be made private, so `TMPDIR` names `temporary`.
 struct Directories {
     temporary: PathBuf,
     canary: Canary,
@@ -151,10 +155,10 @@ fn allowed(
     let writable = regions.iter().filter(|it| it.access == Access::Write).map(|it| &it.path);
     let sockets = Sockets::Only(writable.chain(&job.sockets).cloned().collect());
     let links = job.symlinks.iter().map(|(link, _)| link.as_path());
-    let waypoints = links.chain(SYSTEM_LINKS.map(Path::new)).chain([job.cwd()]);
+    let traversable = links.chain(SYSTEM_SYMLINKS.map(Path::new)).chain([job.cwd()]);
     let loopback = Network::Loopback { connect: ports, listen: job.policy().publish().to_vec() };
     Allowed {
-        waypoints: waypoints.chain(job.home.as_deref()).map(Into::into).collect(),
+        traversable: traversable.chain(job.home.as_deref()).map(Into::into).collect(),
         protected_symlinks: job.protected_symlinks.clone(),
         terminal,
         sockets: if job.promises(Guarantee::UnixSockets) { sockets } else { Sockets::All },
@@ -163,7 +167,8 @@ fn allowed(
     }
 }
 
-/// Found here, since `sandbox-exec` would report a failed exec as an exit status like any other.
+/// Finds the program in advance, because `sandbox-exec` would report a failed exec as an ordinary
+/// exit status.
 fn executable(job: &Job) -> Result<PathBuf, Error> {
     let mut cause = io::ErrorKind::NotFound;
     for candidate in job.exec_candidates(&job.environment(NAME)) {
@@ -180,14 +185,14 @@ fn executable(job: &Job) -> Result<PathBuf, Error> {
     Err(job.exec_error(&cause.into()))
 }
 
-struct Confined {
-    // First, so that the command ends before what it uses goes.
+struct SeatbeltProcess {
+    // This is dropped first, so that the command exits before its proxy and directories go away.
     process: Box<dyn Process>,
     proxy: Option<Proxy>,
     _directories: Directories,
 }
 
-impl Process for Confined {
+impl Process for SeatbeltProcess {
     fn wait(&self, timeout: Option<Duration>) -> io::Result<Option<Exit>> {
         let exit = self.process.wait(timeout)?;
         if let (Some(exit), Some(proxy)) = (&exit, &self.proxy) {

@@ -1,7 +1,7 @@
-//! A Seatbelt profile, as a pure function of what is to be allowed.
+//! Generates a Seatbelt profile, as a pure function of what is allowed.
 //!
-//! No path is ever part of its text: each is a parameter. Of the rules for one operation the last
-//! that matches wins, so regions are listed parents first.
+//! Every path is passed as a parameter, never in the profile's source. The last matching rule for
+//! an operation wins, so regions are listed parents first.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -12,14 +12,14 @@ use sandbox_policy::Access;
 use crate::resolve::Region;
 use crate::{Error, ErrorKind};
 
-/// Parameters are arguments, and a compiled profile has a largest size.
-const MOST_PATHS: usize = 2000;
+/// Parameters are command-line arguments, and a compiled profile has a size limit.
+const MAX_PATHS: usize = 2000;
 
-/// `_IOW('t', 114, char)`, which types into a terminal.
+/// `_IOW('t', 114, char)`, which injects input into a terminal.
 const TIOCSTI: u32 = 0x8001_7472;
 
-/// What it takes to check a certificate.
-const TRUST: &str = r#"(allow mach-lookup (global-name "com.apple.trustd.agent"))"#;
+/// The rule that is needed to verify a TLS certificate.
+const CERTIFICATE_TRUST: &str = r#"(allow mach-lookup (global-name "com.apple.trustd.agent"))"#;
 
 const OPEN_NETWORK: &str = r#"(allow network-outbound (remote ip "*:*"))
 (allow network-bind network-inbound (local ip "*:*"))
@@ -31,14 +31,14 @@ const OPEN_NETWORK: &str = r#"(allow network-outbound (remote ip "*:*"))
   (global-name "com.apple.SystemConfiguration.DNSConfiguration")
   (global-name "com.apple.networkd"))"#;
 
-/// What a profile is to allow. Its paths are absolute, and hold no link but at their end.
+/// What a profile allows. Its paths are absolute, and only their last component may be a symlink.
 #[derive(Default)]
 pub(super) struct Allowed {
-    /// Parents first.
+    /// The regions, parents first.
     pub regions: Vec<Region>,
     /// Paths that may be looked up on the way to something else.
-    pub waypoints: Vec<PathBuf>,
-    /// Links that must stay as they are.
+    pub traversable: Vec<PathBuf>,
+    /// Symlinks that must not be removed or replaced.
     pub protected_symlinks: Vec<PathBuf>,
     pub terminal: Option<PathBuf>,
     pub sockets: Sockets,
@@ -47,7 +47,7 @@ pub(super) struct Allowed {
 
 pub(super) enum Sockets {
     All,
-    /// Those at or beneath these paths.
+    /// Only the sockets at or beneath these paths.
     Only(Vec<PathBuf>),
 }
 
@@ -84,7 +84,7 @@ impl Profile {
         let mut profile = Self::default();
         profile.line(include_str!("base.sb"));
         allowed.regions.iter().for_each(|region| profile.region(region));
-        profile.ways(allowed);
+        profile.ancestor_rules(allowed);
         profile.line(include_str!("devices.sb"));
         if let Some(terminal) = &allowed.terminal {
             profile.rule("allow file-read* file-write-data file-ioctl", "literal", terminal);
@@ -94,24 +94,24 @@ impl Profile {
         profile.network(&allowed.network);
 
         let paths = profile.parameters.len();
-        if paths <= MOST_PATHS {
+        if paths <= MAX_PATHS {
             return Ok(profile);
         }
         let message = format!(
-            "the policy's rules come to {paths} paths, and a profile takes {MOST_PATHS}; deny whole \
+            "the policy's rules come to {paths} paths, and a profile takes {MAX_PATHS}; deny whole \
              directories in place of their files"
         );
         Err(Error::new(ErrorKind::Unenforceable, message))
     }
 
-    /// Each as `NAME=PATH`.
+    /// Returns each parameter as `NAME=PATH`.
     pub fn definitions(&self) -> impl Iterator<Item = OsString> {
         self.parameters.iter().map(|(path, number)| {
             [OsString::from(format!("P{number}=")), path.into()].into_iter().collect()
         })
     }
 
-    /// What `sandbox-exec` takes ahead of the command.
+    /// Returns the arguments for `sandbox-exec` that come before the command.
     pub fn arguments(&self) -> Vec<OsString> {
         let definitions = self.definitions().flat_map(|it| ["-D".into(), it]);
         definitions.chain(["-p".into(), self.text.clone().into(), "--".into()]).collect()
@@ -140,28 +140,30 @@ impl Profile {
         self.rule(&format!("{} file-write*", decide(Access::Write)), "subpath", &region.path);
     }
 
-    /// The directories above what is granted can be passed through. Those above a narrower rule cannot
-    /// be renamed, which would move a file out from under its rule.
-    fn ways(&mut self, allowed: &Allowed) {
+    /// Allows looking up the ancestors of granted paths. Denies renaming the ancestors of a
+    /// narrower rule, which would move a file out from under that rule.
+    fn ancestor_rules(&mut self, allowed: &Allowed) {
         let regions: BTreeMap<_, _> =
             allowed.regions.iter().map(|it| (it.path.as_path(), it.access)).collect();
         let access = |path: &Path| path.ancestors().find_map(|it| regions.get(it).copied());
         let granted = regions.iter().filter(|it| *it.1 != Access::None).map(|it| *it.0);
-        let passed = granted.chain(allowed.waypoints.iter().map(AsRef::as_ref));
-        let passed: BTreeSet<_> = passed.flat_map(Path::ancestors).collect();
-        for path in passed.into_iter().filter(|it| access(it).unwrap_or_default() == Access::None) {
+        let traversed = granted.chain(allowed.traversable.iter().map(AsRef::as_ref));
+        let traversed: BTreeSet<_> = traversed.flat_map(Path::ancestors).collect();
+        for path in
+            traversed.into_iter().filter(|it| access(it).unwrap_or_default() == Access::None)
+        {
             self.rule("allow file-read-metadata", "literal", path);
         }
-        let fixed =
+        let pinned =
             regions.keys().copied().chain(allowed.protected_symlinks.iter().map(AsRef::as_ref));
-        let fixed: BTreeSet<_> = fixed.flat_map(Path::ancestors).collect();
-        for path in fixed.into_iter().filter(|it| access(it) == Some(Access::Write)) {
+        let pinned: BTreeSet<_> = pinned.flat_map(Path::ancestors).collect();
+        for path in pinned.into_iter().filter(|it| access(it) == Some(Access::Write)) {
             self.rule("deny file-write-unlink", "literal", path);
         }
     }
 
     fn sockets(&mut self, sockets: &Sockets) {
-        // Making one takes the right to write its directory as well.
+        // Binding a socket also needs write access to its directory.
         self.line("(allow network-bind network-inbound (local unix-socket))");
         let Sockets::Only(paths) = sockets else {
             return self.line("(allow network-outbound (remote unix-socket))");
@@ -175,7 +177,7 @@ impl Profile {
     fn network(&mut self, network: &Network) {
         let Network::Loopback { connect, listen } = network else {
             self.line(OPEN_NETWORK);
-            return self.line(TRUST);
+            return self.line(CERTIFICATE_TRUST);
         };
         for port in connect.iter().chain(listen) {
             self.line(&format!(r#"(allow network-outbound (remote tcp "localhost:{port}"))"#));
@@ -186,7 +188,7 @@ impl Profile {
             ));
         }
         if !connect.is_empty() {
-            self.line(TRUST);
+            self.line(CERTIFICATE_TRUST);
         }
     }
 }

@@ -1,5 +1,5 @@
-//! The managed network without a network namespace: one port of the host's loopback, which other
-//! processes can reach too, so it asks for the session's credential.
+//! The managed network without a network namespace. The proxy listens on the host's loopback, where
+//! other processes can reach it too, so it requires the session's credential.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -17,13 +17,14 @@ pub(super) struct Proxy {
 }
 
 impl Proxy {
-    /// Gives none for a job whose connections are not filtered.
+    /// Returns `None` if the job's connections are not filtered.
     pub fn start(launch: &Launch<'_>) -> Result<Option<Self>, Error> {
         if !launch.job().needs_proxy() {
             return Ok(None);
         }
         let egress = Egress::new(launch)?;
-        // The proxy's thread inherits this, and so takes none of the host program's signals.
+        // The proxy's thread inherits this signal mask, and so handles none of the calling
+        // program's signals.
         let _blocked = crate::sys::signals::Blocked::all();
         let endpoint = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
             .and_then(|listener| egress.session().serve_proxy(listener))
@@ -31,7 +32,8 @@ impl Proxy {
         Ok(Some(Self { egress, endpoint }))
     }
 
-    /// Its own port, and those of the loopback that a rule names: clients go to them directly.
+    /// Returns the proxy's port and the loopback ports that a rule allows, which clients reach
+    /// directly.
     pub fn ports(&self, job: &Job) -> Vec<u16> {
         let hosts = job.policy().hosts();
         let named = hosts.allowed().iter().filter(|it| it.host().is_some_and(Host::is_localhost));

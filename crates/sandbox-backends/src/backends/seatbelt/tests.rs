@@ -1,4 +1,4 @@
-//! What the profile says, which can be tested without a Mac.
+//! Tests of the generated profile, which need no Mac.
 
 use std::ffi::OsString;
 use std::fs;
@@ -58,7 +58,7 @@ impl Fixture {
     }
 }
 
-/// What the last rule that names `operation` and has a parameter that matches says.
+/// Returns whether the last rule for `operation` whose parameter matches `path` allows it.
 fn decision(profile: &Profile, operation: &str, path: &Path) -> Option<bool> {
     let definitions: Vec<_> = profile.definitions().collect();
     profile.text.lines().rev().find_map(|line| {

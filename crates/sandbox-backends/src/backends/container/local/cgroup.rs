@@ -1,29 +1,30 @@
-//! Reads the container's cgroup, to tell when a limit was reached. The engine sets the limits.
+//! Reads the container's cgroup to detect when a limit was reached. The engine sets the limits.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 
+use rustix::fs::OFlags;
+
 use super::handshake::open_inside;
 use crate::linux::init::{Init, Watcher};
 use crate::sys::kernel_file::field;
 use crate::{Denial, DenialKind, Exit, Job, Observer, Termination};
-use rustix::fs::OFlags;
 
-const PAUSE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-pub(super) struct Counters {
+pub(super) struct CgroupCounters {
     memory_events: Option<File>,
     memory_peak: Option<File>,
-    /// With the limit.
+    /// The `pids.events` file, and the limit.
     pids_events: Option<(File, u32)>,
     observer: Observer,
 }
 
-impl Counters {
+impl CgroupCounters {
     pub fn open(init: &Init, job: &Job, observer: &Observer) -> Self {
-        // Under cgroup v2, then under v1.
+        // The first name is for cgroup v2, and the second for v1.
         let open = |names: [&str; 2]| {
             let path = |name| Path::new("/sys/fs/cgroup").join(name);
             names.into_iter().find_map(|name| open_inside(init, &path(name), OFlags::RDONLY).ok())
@@ -44,11 +45,11 @@ impl Counters {
     }
 }
 
-impl Watcher for Counters {
-    /// The kernel kills one process, and the rest of the tree must follow it.
+impl Watcher for CgroupCounters {
+    /// The OOM killer kills one process, so the rest of the process tree must be killed too.
     fn check(&mut self, _init: &Init) -> Option<Duration> {
         if count(self.memory_events.as_ref()?, "oom_kill")? == 0 {
-            return Some(PAUSE);
+            return Some(POLL_INTERVAL);
         }
         self.observer.end(Termination::OutOfMemory);
         None
@@ -71,7 +72,7 @@ impl Watcher for Counters {
     }
 }
 
-/// The number on the line that starts with `key`.
+/// Returns the number on the line that starts with `key`.
 fn count(file: &File, key: &str) -> Option<u64> {
     field(&read(file)?, key)
 }

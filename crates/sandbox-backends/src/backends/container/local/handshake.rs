@@ -1,4 +1,4 @@
-//! Brings the init into a container, and takes its call.
+//! Mounts the init into a container, and accepts its connection.
 
 use std::fs::{self, File};
 use std::io;
@@ -19,18 +19,19 @@ use crate::backends::container::settings::Settings;
 use crate::linux::init::{self, At, Init, Script, Tag};
 use crate::{Error, ErrorKind};
 
-const INSIDE: &str = "/.sandbox/start";
-/// How long an init may stay silent before the engine is asked whether it still runs.
-const BETWEEN_CHECKS: Duration = Duration::from_millis(500);
+const MOUNT_POINT: &str = "/.sandbox/start";
+/// How long to wait for the init to connect before asking the engine whether it still runs.
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_CHECKS: u32 = 120;
 
-/// A directory with the init and a listening socket. Only the caller and the container can reach it.
-pub(super) struct Rendezvous {
+/// A directory with the init and a listening socket. Only the caller and the container can reach
+/// it.
+pub(super) struct InitSocket {
     directory: PathBuf,
     listener: UnixListener,
 }
 
-impl Rendezvous {
+impl InitSocket {
     pub fn open(private: &Path) -> Result<Self, Error> {
         if rustix::fs::statvfs(private)
             .is_ok_and(|it| it.f_flag.contains(StatVfsMountFlags::NOEXEC))
@@ -43,32 +44,34 @@ impl Rendezvous {
             return Err(Error::new(ErrorKind::Setup, message));
         }
         let directory = private.join("init");
-        let listener = fill(&directory)
+        let listener = populate(&directory)
             .map_err(|error| Error::setup(format!("write in {}", printable(private)), error))?;
         Ok(Self { directory, listener })
     }
 
     pub fn configure(&self, settings: &mut Settings, engine: &Engine) -> Result<(), Error> {
-        settings.container.entrypoint = Some(vec![format!("{INSIDE}/init")]);
-        settings.container.cmd = Some(vec![format!("{INSIDE}/socket")]);
-        // Ours must be the first process, whatever the engine's default.
+        settings.container.entrypoint = Some(vec![format!("{MOUNT_POINT}/init")]);
+        settings.container.cmd = Some(vec![format!("{MOUNT_POINT}/socket")]);
+        // Our init must be PID 1, whatever the engine's default is.
         settings.host.init = Some(false);
         settings.mount(
             engine,
-            &Bind { source: self.directory.clone(), target: INSIDE.into(), writable: false },
+            &Bind { source: self.directory.clone(), target: MOUNT_POINT.into(), writable: false },
         )
     }
 
-    /// Starts the container and takes one connection. The socket is gone before any command runs.
-    pub fn meet(self, container: &Container, user: u32) -> Result<Init, Error> {
+    /// Starts the container and accepts one connection. The socket is unlinked before any command
+    /// runs.
+    pub fn start_and_accept(self, container: &Container, user: u32) -> Result<Init, Error> {
         let started = container.start().wait();
         started.map_err(|error| container.engine.failed("start the container", &error))?;
-        let lost = |error| Error::setup("hear from the container's init", error);
-        let socket = self.accept(container).map_err(lost)?;
+        let receive_error =
+            |error| Error::setup("receive a message from the container's init", error);
+        let socket = self.accept(container).map_err(receive_error)?;
         // The init exits when its socket closes.
         container.expect_stop();
-        fs::remove_file(self.directory.join("socket")).map_err(lost)?;
-        let peer = crate::sys::socket::peer_credentials(&socket).map_err(lost)?;
+        fs::remove_file(self.directory.join("socket")).map_err(receive_error)?;
+        let peer = crate::sys::socket::peer_credentials(&socket).map_err(receive_error)?;
         if peer.uid() != user {
             return Err(Error::new(
                 ErrorKind::Unavailable,
@@ -83,7 +86,7 @@ impl Rendezvous {
     }
 
     fn accept(&self, container: &Container) -> io::Result<UnixStream> {
-        let pause = Timespec::try_from(BETWEEN_CHECKS).map_err(io::Error::other)?;
+        let pause = Timespec::try_from(CHECK_INTERVAL).map_err(io::Error::other)?;
         for _ in 0..MAX_CHECKS {
             if poll(&mut [PollFd::new(&self.listener, PollFlags::IN)], Some(&pause)) == Ok(1) {
                 return Ok(self.listener.accept()?.0);
@@ -101,10 +104,10 @@ impl Rendezvous {
     }
 }
 
-fn fill(directory: &Path) -> io::Result<UnixListener> {
-    mount_sources::make(directory, true, 0o755)?;
+fn populate(directory: &Path) -> io::Result<UnixListener> {
+    mount_sources::create_with_mode(directory, true, 0o755)?;
     fs::write(directory.join("init"), init::PROGRAM)?;
-    mount_sources::make(&directory.join("init"), false, 0o555)?;
+    mount_sources::create_with_mode(&directory.join("init"), false, 0o555)?;
     // A socket's path is at most 107 bytes long, and TMPDIR may be longer.
     let opened = File::open(directory)?;
     let listener = UnixListener::bind(format!("/proc/self/fd/{}/socket", opened.as_raw_fd()))?;
@@ -112,7 +115,8 @@ fn fill(directory: &Path) -> io::Result<UnixListener> {
     Ok(listener)
 }
 
-/// Has the init open `path` and pass it out. The caller itself may be shut out of the container's root.
+/// Makes the init open `path` and send back the file descriptor, because the caller may have no
+/// access to the container's root.
 pub(super) fn open_inside(init: &Init, path: &Path, flags: OFlags) -> Result<File, Error> {
     let mut script = Script::new();
     script.step(format!("open {} in the container", printable(path)));
@@ -121,5 +125,7 @@ pub(super) fn open_inside(init: &Init, path: &Path, flags: OFlags) -> Result<Fil
     script.close(opened);
     init.run(script)?;
     let opened = init.take(Tag::Opened).ok_or(io::ErrorKind::UnexpectedEof);
-    opened.map(File::from).map_err(|kind| Error::setup("hear from the container's init", kind))
+    opened
+        .map(File::from)
+        .map_err(|kind| Error::setup("receive a message from the container's init", kind))
 }

@@ -1,6 +1,6 @@
-//! A container on this kernel. Its entrypoint is the library's init, which connects to a socket bound
-//! in beside it. From there on the command is started and minded as under `namespaces`, and the engine
-//! is needed only to remove the container.
+//! Runs a container on this kernel. Its entrypoint is the library's init, which connects to a
+//! socket that is bind-mounted beside it. The command is then started and supervised as under
+//! `namespaces`, and the engine is needed only to remove the container.
 
 mod cgroup;
 mod handshake;
@@ -26,8 +26,8 @@ use crate::linux::landlock;
 use crate::linux::network::{self, managed};
 use crate::resolve::mount_plan::{MountKind, MountPlan};
 use crate::{Error, Exit, Guarantees, Job, Launch, Observer, Process, Signal, Termination};
-use handshake::Rendezvous;
-use script::Abilities;
+use handshake::InitSocket;
+use script::Features;
 
 pub(super) fn state_guarantees(guarantees: &mut Guarantees, job: &Job) {
     network::state_guarantees(guarantees, job, landlock::abi());
@@ -35,42 +35,42 @@ pub(super) fn state_guarantees(guarantees: &mut Guarantees, job: &Job) {
 
 pub(super) fn steps(engine: &Engine, job: &Job) -> Result<Vec<String>, Error> {
     let plan = mount_plan(job);
-    let variables = job.environment(engine.brand.name());
-    let abilities = Abilities { abi: landlock::abi(), can_inspect: true };
-    let script = script::write(job, &plan, variables, abilities, Purpose::DryRun)?;
+    let variables = job.environment(engine.kind.name());
+    let features = Features { abi: landlock::abi(), can_inspect: true };
+    let script = script::write(job, &plan, variables, features, Purpose::DryRun)?;
     let start = "start the init in it, and check each mount against its source".to_owned();
     Ok(mounts::steps(&plan).chain([start]).chain(script.into_steps()).collect())
 }
 
 pub(super) fn probe(engine: &Engine, job: &Job, image: &Image) -> Result<(), Error> {
-    let ready = Ready::start(engine, job, image, None)?;
-    let variables = image.environment(job, engine.brand.name());
-    let script = script::write(job, &ready.plan, variables, ready.abilities, Purpose::DryRun)?;
-    InitProcess::dry_run(&ready.init, &script)
+    let started = StartedContainer::start(engine, job, image, None)?;
+    let variables = image.environment(job, engine.kind.name());
+    let script = script::write(job, &started.plan, variables, started.features, Purpose::DryRun)?;
+    InitProcess::dry_run(&started.init, &script)
 }
 
 pub(super) fn launch(engine: &Engine, launch: &Launch<'_>) -> Result<Box<dyn Process>, Error> {
     let (job, observer) = (launch.job(), launch.observer);
-    let image = image::obtain(engine, launch)?;
-    let ready = Ready::start(engine, job, &image, Some(launch))?;
+    let image = image::find_or_pull(engine, launch)?;
+    let started = StartedContainer::start(engine, job, &image, Some(launch))?;
     let mut monitors = Monitors::default();
-    monitors.watchers.push(Box::new(mount_checks::Covers::new(
-        &ready.init,
-        ready.covers.clone(),
+    monitors.watchers.push(Box::new(mount_checks::MountWatcher::new(
+        &started.init,
+        started.protective_mounts.clone(),
         observer,
     )?));
-    monitors.watchers.push(Box::new(cgroup::Counters::open(&ready.init, job, observer)));
-    managed::add_monitors(&mut monitors, launch, &ready.init)?;
-    let variables = image.environment(job, engine.brand.name());
+    monitors.watchers.push(Box::new(cgroup::CgroupCounters::open(&started.init, job, observer)));
+    managed::add_monitors(&mut monitors, launch, &started.init)?;
+    let variables = image.environment(job, engine.kind.name());
     let script =
-        script::write(job, &ready.plan, variables, ready.abilities, Purpose::Launch(launch))?;
-    let command = InitProcess::start(ready.init.clone(), &script, launch, monitors)?;
-    Ok(Box::new(Running { command, ready, observer: observer.clone() }))
+        script::write(job, &started.plan, variables, started.features, Purpose::Launch(launch))?;
+    let command = InitProcess::start(started.init.clone(), &script, launch, monitors)?;
+    Ok(Box::new(LocalProcess { command, started, observer: observer.clone() }))
 }
 
 fn mount_plan(job: &Job) -> MountPlan {
     let mut plan = mounts::with_pins_in_a_copy(&job.mounts);
-    mount_checks::cover_submounts(&mut plan);
+    mount_checks::add_read_only_submounts(&mut plan);
     if is_filtered(job) {
         let hosts = format!("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {HOSTNAME}\n");
         plan.put("/etc/hosts", MountKind::Text(hosts), false);
@@ -83,17 +83,17 @@ fn is_filtered(job: &Job) -> bool {
     cfg!(feature = "egress") && job.needs_proxy()
 }
 
-/// A container whose init waits for its script. The fields are in the order in which they must go.
-struct Ready {
+/// A container whose init is waiting for its script. The fields must be dropped in this order.
+struct StartedContainer {
     init: Arc<Init>,
     container: Container,
     sources: MountSources,
     plan: MountPlan,
-    covers: Vec<mount_checks::Cover>,
-    abilities: Abilities,
+    protective_mounts: Vec<mount_checks::ProtectiveMount>,
+    features: Features,
 }
 
-impl Ready {
+impl StartedContainer {
     fn start(
         engine: &Engine,
         job: &Job,
@@ -102,11 +102,11 @@ impl Ready {
     ) -> Result<Self, Error> {
         let plan = mount_plan(job);
         let sources = MountSources::build(&plan)?;
-        let rendezvous = Rendezvous::open(sources.directory.path())?;
+        let init_socket = InitSocket::open(sources.directory.path())?;
         let mut settings = Settings::new(engine, job, image, &plan, &sources.binds)?;
-        rendezvous.configure(&mut settings, engine)?;
+        init_socket.configure(&mut settings, engine)?;
         if let Some(terminal) = launch.and_then(|launch| launch.terminal) {
-            // Where `ttyname` finds it.
+            // The PTY is mounted where `ttyname` can find it.
             let (source, target) = (terminal.path.clone(), "/dev/console".into());
             settings.mount(engine, &Bind { source, target, writable: false })?;
         }
@@ -115,7 +115,7 @@ impl Ready {
             settings.host.network_mode = Some("host".into());
             settings.container.hostname = None;
         } else if is_filtered(job) {
-            // The init has no capability with which to listen for the name service.
+            // The init has no `CAP_NET_BIND_SERVICE` with which to bind the DNS port.
             let any_port = ("net.ipv4.ip_unprivileged_port_start".into(), "0".into());
             settings.host.sysctls = Some(HashMap::from([any_port]));
         }
@@ -123,43 +123,45 @@ impl Ready {
             && job.workspace().is_none()
             && plan.covered_path(job.cwd()).is_none()
         {
-            // The engine makes it, as an empty stand-in for the caller's hidden directory.
-            settings.container.working_dir = Some(settings::text(job.cwd())?);
+            // The engine creates the directory, as an empty replacement for the caller's hidden
+            // one.
+            settings.container.working_dir = Some(settings::path_string(job.cwd())?);
         }
 
         let container = Container::create(engine, settings, launch.map(Launch::observer))?;
-        let init = Arc::new(rendezvous.meet(&container, settings::run_as(job).0)?);
-        let covers = mount_checks::verify(&init, &plan, &sources.binds)?;
-        let abilities = Abilities::of(&init, job)?;
+        let init = Arc::new(init_socket.start_and_accept(&container, settings::run_as(job).0)?);
+        let protective_mounts = mount_checks::verify(&init, &plan, &sources.binds)?;
+        let features = Features::of(&init, job)?;
         if job.policy().memory().is_some()
             || job.policy().cpus().is_some()
             || job.policy().pids().is_some()
         {
             container.check_limits()?;
         }
-        Ok(Self { init, container, sources, plan, covers, abilities })
+        Ok(Self { init, container, sources, plan, protective_mounts, features })
     }
 }
 
-struct Running {
-    // First, so that the tree is gone before its container.
+struct LocalProcess {
+    // This is dropped first, so that the process tree exits before its container is removed.
     command: InitProcess,
-    ready: Ready,
+    started: StartedContainer,
     observer: Observer,
 }
 
-impl Running {
-    /// The kernel may choose the init when it kills for memory.
+impl LocalProcess {
+    /// The OOM killer may choose the init.
     fn init_ran_out_of_memory(&self) -> bool {
-        let (container, name) = (&self.ready.container, self.ready.container.name.clone());
-        self.ready.init.shut_down();
-        let stopped =
-            container.engine.call(|api| async move { lifecycle::stopped(&api, &name).await });
+        let (container, name) = (&self.started.container, self.started.container.name.clone());
+        self.started.init.shut_down();
+        let stopped = container
+            .engine
+            .call(|api| async move { lifecycle::wait_until_stopped(&api, &name).await });
         stopped.is_ok() && container.ran_out_of_memory()
     }
 }
 
-impl Process for Running {
+impl Process for LocalProcess {
     fn wait(&self, timeout: Option<Duration>) -> io::Result<Option<Exit>> {
         let result = match self.command.wait(timeout) {
             Err(_) if self.init_ran_out_of_memory() => {
@@ -172,7 +174,7 @@ impl Process for Running {
             result => result,
         };
         if !matches!(result, Ok(None)) {
-            self.ready.sources.announce_changed_links(&self.observer);
+            self.started.sources.warn_of_changed_symlinks(&self.observer);
         }
         result
     }

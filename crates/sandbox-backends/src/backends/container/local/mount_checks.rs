@@ -1,7 +1,7 @@
-//! Checks what the engine has mounted before the command starts, and that it stays while it runs.
+//! Verifies the engine's mounts before the command starts, and monitors them while it runs.
 //!
-//! An engine takes paths and follows links, so another sandbox in the same workspace could swap one in
-//! between the plan and the mount.
+//! An engine takes paths and follows symlinks, so another sandbox in the same workspace could
+//! replace a path with a symlink between planning and mounting.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -22,10 +22,11 @@ use crate::resolve::mount_plan::{MountKind, MountPlan};
 use crate::sys::mountinfo;
 use crate::{Error, ErrorKind, Observer, Termination};
 
-const PAUSE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Before Docker 25, what is mounted beneath a read-only bind stays writable unless it is named too.
-pub(super) fn cover_submounts(plan: &mut MountPlan) {
+/// Adds a read-only bind mount for each submount of a read-only one. Before Docker 25, submounts
+/// otherwise stay writable.
+pub(super) fn add_read_only_submounts(plan: &mut MountPlan) {
     let table = mountinfo::read_own();
     let points: Vec<_> = mountinfo::parse(&table).map(|it| it.mount_point.into_owned()).collect();
     for (top, mount) in plan.mounts.clone() {
@@ -51,35 +52,42 @@ pub(super) fn cover_submounts(plan: &mut MountPlan) {
     }
 }
 
-/// A mount that takes access away from a path of the host's.
+/// A mount that restricts access to a host path.
 #[derive(Clone)]
-pub(super) struct Cover {
+pub(super) struct ProtectiveMount {
     covered: PathBuf,
     mount: u64,
 }
 
-/// Each bind must show the very file that its source names without any link, and no more of it than asked.
-pub(super) fn verify(init: &Init, plan: &MountPlan, binds: &[Bind]) -> Result<Vec<Cover>, Error> {
-    let mut covers = Vec::new();
+/// Checks that each bind mount shows the file that its source names without following symlinks, and
+/// is read-only if it should be.
+pub(super) fn verify(
+    init: &Init,
+    plan: &MountPlan,
+    binds: &[Bind],
+) -> Result<Vec<ProtectiveMount>, Error> {
+    let mut protective_mounts = Vec::new();
     for bind in binds.iter().filter(|bind| !is_device(&bind.source)) {
         let covered = plan.covered_path(&bind.target);
-        // The image's own links may be followed. One of the host's would lead the mount astray.
+        // The image's own symlinks may be followed. A host symlink would misplace the mount.
         let flags =
             OFlags::PATH | if covered.is_some() { OFlags::NOFOLLOW } else { OFlags::empty() };
         let inside = open_inside(init, &bind.target, flags)?;
-        let mount = mount_of(bind, &inside).map_err(|error| {
+        let mount = verified_mount_id(bind, &inside).map_err(|error| {
             let message = format!(
                 "the engine did not mount {} as asked ({error}); run again if it was being changed",
                 printable(&bind.target)
             );
             Error::new(ErrorKind::Setup, message)
         })?;
-        covers.extend(covered.filter(|_| !bind.writable).map(|covered| Cover { covered, mount }));
+        protective_mounts.extend(
+            covered.filter(|_| !bind.writable).map(|covered| ProtectiveMount { covered, mount }),
+        );
     }
-    Ok(covers)
+    Ok(protective_mounts)
 }
 
-fn mount_of(bind: &Bind, inside: &File) -> io::Result<u64> {
+fn verified_mount_id(bind: &Bind, inside: &File) -> io::Result<u64> {
     let flags = OFlags::PATH | OFlags::CLOEXEC;
     let source =
         rustix::fs::openat2(CWD, &bind.source, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
@@ -98,42 +106,49 @@ fn describe(file: impl AsFd) -> io::Result<Statx> {
     Ok(rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::INO | StatxFlags::MNT_ID)?)
 }
 
-/// Ends the run when the host replaces what a cover was mounted on, which lifts the cover. Nothing in
-/// the container has the right to mount it again.
-pub(super) struct Covers {
-    covers: Vec<Cover>,
+/// Ends the run if the host replaces the mount point of a protective mount, which detaches the
+/// mount. Nothing in the container has the capability to mount it again.
+pub(super) struct MountWatcher {
+    protective_mounts: Vec<ProtectiveMount>,
     table: File,
     observer: Observer,
 }
 
-impl Covers {
-    pub fn new(init: &Init, covers: Vec<Cover>, observer: &Observer) -> Result<Self, Error> {
+impl MountWatcher {
+    pub fn new(
+        init: &Init,
+        protective_mounts: Vec<ProtectiveMount>,
+        observer: &Observer,
+    ) -> Result<Self, Error> {
         let table = open_inside(init, Path::new("/proc/self/mountinfo"), OFlags::RDONLY)?;
-        Ok(Self { covers, table, observer: observer.clone() })
+        Ok(Self { protective_mounts, table, observer: observer.clone() })
     }
 }
 
-impl Watcher for Covers {
+impl Watcher for MountWatcher {
     fn check(&mut self, init: &Init) -> Option<Duration> {
-        self.covers.first()?;
+        self.protective_mounts.first()?;
         let table = mountinfo::read(&self.table).ok()?;
         let mounted: HashSet<u64> = mountinfo::parse(&table).map(|it| it.id).collect();
-        let is_lifted =
-            |it: &&Cover| !mounted.contains(&it.mount) && it.covered.symlink_metadata().is_ok();
-        let Some(lifted) = self.covers.iter().find(is_lifted) else { return Some(PAUSE) };
+        let is_detached = |it: &&ProtectiveMount| {
+            !mounted.contains(&it.mount) && it.covered.symlink_metadata().is_ok()
+        };
+        let Some(detached) = self.protective_mounts.iter().find(is_detached) else {
+            return Some(POLL_INTERVAL);
+        };
         // A container that has stopped has no mounts at all.
         if !mounted.is_empty() && init.is_running() {
             self.observer.end(Termination::Cancelled);
             self.observer.notice(format!(
                 "the run was ended: {} was replaced from outside, which lifted its protection",
-                printable(&lifted.covered)
+                printable(&detached.covered)
             ));
         }
-        self.covers.clear();
+        self.protective_mounts.clear();
         None
     }
 
     fn wake_fd(&self) -> Option<PollFd<'_>> {
-        self.covers.first().map(|_| PollFd::new(&self.table, PollFlags::PRI))
+        self.protective_mounts.first().map(|_| PollFd::new(&self.table, PollFlags::PRI))
     }
 }

@@ -1,4 +1,4 @@
-//! What the init does in a container, where the engine has made the namespaces and the mounts.
+//! The init's script for a container, in which the engine has created the namespaces and mounts.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -15,17 +15,18 @@ use crate::linux::seccomp::Filter;
 use crate::resolve::mount_plan::{Entry, MountKind, MountPlan};
 use crate::{Error, ErrorKind, Job};
 
-/// What only a running container can tell.
+/// The features that can be detected only in a running container.
 #[derive(Clone, Copy)]
-pub(super) struct Abilities {
-    /// Of Landlock, as far as the engine's seccomp profile lets it be used.
+pub(super) struct Features {
+    /// The Landlock ABI version, or 0 if the engine's seccomp profile denies Landlock.
     pub abi: u32,
     /// Whether the caller may read the command's memory. Yama allows that only to an ancestor.
     pub can_inspect: bool,
 }
 
-impl Abilities {
-    /// Before the init has shut itself away, it can be inspected just as the command can.
+impl Features {
+    /// Until the init makes itself non-dumpable, its memory is as accessible as the command's will
+    /// be.
     pub fn of(init: &Init, job: &Job) -> Result<Self, Error> {
         let can_inspect =
             init.pid().is_some_and(|pid| File::open(format!("/proc/{pid}/mem")).is_ok());
@@ -37,7 +38,7 @@ pub(super) fn write(
     job: &Job,
     plan: &MountPlan,
     mut variables: BTreeMap<OsString, OsString>,
-    Abilities { abi, can_inspect }: Abilities,
+    Features { abi, can_inspect }: Features,
     purpose: Purpose<'_>,
 ) -> Result<Script, Error> {
     let mut filter = Filter::baseline();
@@ -70,7 +71,7 @@ fn make_symlinks(script: &mut Script, plan: &MountPlan) {
     for (top, mount) in plan.mounts.iter().filter(|(_, mount)| mount.kind == MountKind::Private) {
         for (path, entry) in &mount.entries {
             let Entry::Symlink(target) = entry else { continue };
-            script.step(format!("make the link {}", printable(path)));
+            script.step(format!("create the symlink {}", printable(path)));
             let parents: Vec<_> = path.ancestors().skip(1).take_while(|it| it != top).collect();
             // A directory that the engine made for a mount point may be root's. The symlink is then
             // missing, but the real path still works.
@@ -83,7 +84,8 @@ fn make_symlinks(script: &mut Script, plan: &MountPlan) {
     }
 }
 
-/// An older engine's seccomp profile refuses Landlock. That matters only where a guarantee rests on it.
+/// Returns the usable Landlock ABI. An older engine's seccomp profile denies Landlock, which is an
+/// error only if a guarantee depends on it.
 fn landlock_abi(init: &Init, job: &Job) -> Result<u32, Error> {
     let abi = landlock::abi();
     let mut script = Script::new();

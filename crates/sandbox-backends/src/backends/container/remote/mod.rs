@@ -1,5 +1,5 @@
-//! A container on another kernel, where the library's init cannot be reached. The engine starts the
-//! command under its own init, and carries its streams and signals.
+//! Runs a container on another kernel, where the library's init cannot be reached. The engine
+//! starts the command under its own init, and relays its standard streams and signals.
 
 mod program;
 mod streams;
@@ -13,7 +13,7 @@ use std::time::Duration;
 use bollard::query_parameters::KillContainerOptions;
 use sandbox_policy::{Guarantee, NetworkMode, printable};
 
-use super::engine::{Answer, Engine, Reach, cause, has_status};
+use super::engine::{ApiResult, Engine, Location, cause, has_status};
 use super::lifecycle::Container;
 use super::mount_sources::MountSources;
 use super::settings::{self, Settings};
@@ -24,7 +24,7 @@ use crate::{
     Error, ErrorKind, Exit, Guarantees, Job, Launch, Observer, Process, Signal, Termination,
 };
 
-/// Linux's, whatever the caller's system.
+/// Linux's signal number, whatever system the caller runs on.
 const SIGKILL: i32 = 9;
 
 pub(super) fn state_guarantees(guarantees: &mut Guarantees, engine: &Engine, job: &Job) {
@@ -40,7 +40,7 @@ pub(super) fn state_guarantees(guarantees: &mut Guarantees, engine: &Engine, job
         let note = "at the limit the kernel kills one process, and not every engine reports that";
         guarantees.approximate(Guarantee::Memory, note);
     }
-    if engine.reach == Reach::Files
+    if engine.location == Location::VirtualMachine
         && job.mounts.mounts.values().any(|mount| matches!(mount.kind, MountKind::Bind { .. }))
     {
         guarantees
@@ -58,14 +58,17 @@ pub(super) fn steps(engine: &Engine, job: &Job) -> Result<Vec<String>, Error> {
     Ok(mounts::steps(&mount_plan(engine, job)?).chain([start]).collect())
 }
 
-/// A remote engine would bind its own machine's files of the same names.
+/// Returns the mounts that this engine can make. One on another machine would bind-mount that
+/// machine's files of the same names.
 fn mount_plan(engine: &Engine, job: &Job) -> Result<MountPlan, Error> {
-    if engine.reach != Reach::Nothing {
-        // A virtual machine's shared directories may not know two copies for the same.
+    if engine.location != Location::Remote {
+        // A virtual machine's shared filesystem may not treat two mounts of a directory as the
+        // same.
         return Ok(mounts::with_pins_in_place(&job.mounts));
     }
     let mut plan = job.mounts.clone();
-    // A preset's conveniences, such as the git identity, are left behind. What was asked for is not.
+    // A preset's optional files, such as the git identity, are dropped. A path that the user asked
+    // for is an error.
     let is_convenience = |source: &std::path::Path| {
         job.rules().decide(source).rule.is_some_and(|rule| rule.preset)
             && job.home.as_ref().is_some_and(|home| source.starts_with(home))
@@ -94,26 +97,26 @@ pub(super) fn launch(engine: &Engine, launch: &Launch<'_>) -> Result<Box<dyn Pro
     let job = launch.job();
     let plan = mount_plan(engine, job)?;
     let sources = MountSources::build(&plan)?;
-    let image = image::obtain(engine, launch)?;
-    let variables = image.environment(job, engine.brand.name());
+    let image = image::find_or_pull(engine, launch)?;
+    let variables = image.environment(job, engine.kind.name());
     let streams = streams::Streams::new(launch)
         .map_err(|it| Error::setup("open the command's streams", it))?;
 
     let mut settings = Settings::new(engine, job, &image, &plan, &sources.binds)?;
-    let words = [job.program()].into_iter().chain(job.args().iter().map(|it| &**it));
+    let argv = [job.program()].into_iter().chain(job.args().iter().map(|it| &**it));
     let assignments =
-        variables.iter().map(|(name, value)| text(&[&**name, value].join(OsStr::new("="))));
+        variables.iter().map(|(name, value)| utf8_string(&[&**name, value].join(OsStr::new("="))));
     let body = &mut settings.container;
-    body.entrypoint = Some(words.map(text).collect::<Result<_, _>>()?);
+    body.entrypoint = Some(argv.map(utf8_string).collect::<Result<_, _>>()?);
     body.cmd = Some(Vec::new());
     body.env = Some(assignments.collect::<Result<_, _>>()?);
-    body.working_dir = Some(settings::text(job.cwd())?);
+    body.working_dir = Some(settings::path_string(job.cwd())?);
     settings.host.console_size = streams.terminal_size();
     body.tty = Some(settings.host.console_size.is_some());
     [body.open_stdin, body.stdin_once, body.attach_stdin] = [Some(true); 3];
     [body.attach_stdout, body.attach_stderr] = [Some(true); 2];
     settings.host.init = Some(true);
-    // An allow list that was waived, as well as a network that is open.
+    // This covers a waived allow-list as well as an open network.
     if job.policy().network_mode() != NetworkMode::Off {
         settings.host.network_mode = Some("bridge".into());
     }
@@ -121,25 +124,32 @@ pub(super) fn launch(engine: &Engine, launch: &Launch<'_>) -> Result<Box<dyn Pro
     let container = Container::create(engine, settings, Some(launch.observer))?;
     container.check_limits()?;
     program::check(&container, job, &variables)?;
-    let (ending, ended) = channel();
+    let (status_sender, status_receiver) = channel();
     let relay = streams
-        .attach(&container, ending)
+        .attach(&container, status_sender)
         .map_err(|it| engine.failed("attach to the container", &it))?;
     container.start().wait().map_err(|error| engine.failed("start the container", &error))?;
     let observer = launch.observer.clone();
-    Ok(Box::new(RemoteProcess { ended: Mutex::new(ended), relay, container, sources, observer }))
+    Ok(Box::new(RemoteProcess {
+        status_receiver: Mutex::new(status_receiver),
+        relay,
+        container,
+        sources,
+        observer,
+    }))
 }
 
-/// It may be a secret, so the error does not show it.
-fn text(word: &OsStr) -> Result<String, Error> {
+/// Converts an argument or environment variable to UTF-8. It may be a secret, so the error omits
+/// it.
+fn utf8_string(string: &OsStr) -> Result<String, Error> {
     let message =
         "an argument or variable is not UTF-8, which only an engine on this machine can pass on";
-    word.to_str().map(Into::into).ok_or_else(|| Error::new(ErrorKind::InvalidArgument, message))
+    string.to_str().map(Into::into).ok_or_else(|| Error::new(ErrorKind::InvalidArgument, message))
 }
 
 struct RemoteProcess {
-    /// Gives the container's status once it has stopped and its output is delivered.
-    ended: Mutex<Receiver<Answer<i64>>>,
+    /// Receives the container's status once it has stopped and its output has been delivered.
+    status_receiver: Mutex<Receiver<ApiResult<i64>>>,
     relay: Arc<streams::Relay>,
     container: Container,
     sources: MountSources,
@@ -147,7 +157,8 @@ struct RemoteProcess {
 }
 
 impl RemoteProcess {
-    /// By name, since the numbers are Linux's. A container that has stopped is no error.
+    /// Sends a signal by name, because the numbers are Linux's. A stopped container is not an
+    /// error.
     fn send(&self, signal: &str) -> super::engine::Pending<()> {
         let (name, options) =
             (self.container.name.clone(), KillContainerOptions { signal: signal.into() });
@@ -168,18 +179,19 @@ impl Process for RemoteProcess {
                 self.container.engine.endpoint
             ))
         };
-        let status = match lock(&self.ended).recv_timeout(timeout.unwrap_or(Duration::MAX)) {
-            Ok(status) => status.map_err(|error| lost(cause(&error)))?,
-            Err(RecvTimeoutError::Timeout) => return Ok(None),
-            Err(RecvTimeoutError::Disconnected) => {
-                return Err(lost("its answer made no sense".into()));
-            }
-        };
-        self.sources.announce_changed_links(&self.observer);
+        let status =
+            match lock(&self.status_receiver).recv_timeout(timeout.unwrap_or(Duration::MAX)) {
+                Ok(status) => status.map_err(|error| lost(cause(&error)))?,
+                Err(RecvTimeoutError::Timeout) => return Ok(None),
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(lost("its response could not be understood".into()));
+                }
+            };
+        self.sources.warn_of_changed_symlinks(&self.observer);
         if self.container.ran_out_of_memory() {
             self.observer.end(Termination::OutOfMemory);
         }
-        // The engine's init gives a signal as a shell does.
+        // The engine's init reports a fatal signal as 128 plus its number, as a shell does.
         Ok(Some(match i32::try_from(status).unwrap_or(128 + SIGKILL) {
             status @ 129..=192 => Exit { signal: Some(status - 128), ..Exit::default() },
             status => Exit { code: Some(status), ..Exit::default() },
@@ -195,7 +207,7 @@ impl Process for RemoteProcess {
             Signal::User1 => "USR1",
             Signal::User2 => "USR2",
             Signal::Continue => "CONT",
-            // Nothing would say that the command had stopped.
+            // The engine would not report that the command had stopped.
             Signal::Suspend => return Err(io::ErrorKind::Unsupported.into()),
         };
         self.send(name).wait().map_err(|error| io::Error::other(cause(&error)))
@@ -206,17 +218,17 @@ impl Process for RemoteProcess {
     }
 
     fn kill(&self) {
-        // If this is lost, the removal kills it.
-        if !self.relay.is_over() {
+        // If this request is lost, removing the container kills it.
+        if !self.relay.is_finished() {
             drop(self.send("KILL"));
             self.container.expect_stop();
         }
-        self.relay.give_up(128 + i64::from(SIGKILL));
+        self.relay.abort(128 + i64::from(SIGKILL));
     }
 }
 
 impl Drop for RemoteProcess {
     fn drop(&mut self) {
-        self.relay.give_up(0);
+        self.relay.abort(0);
     }
 }

@@ -1,4 +1,5 @@
-//! Looks for the program before the start. The engine's init would report a failed exec as an exit code.
+//! Checks that the program exists before the container starts, because the engine's init would
+//! report a failed exec as an ordinary exit code.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -10,7 +11,7 @@ use crate::backends::container::engine::has_status;
 use crate::backends::container::lifecycle::Container;
 use crate::{Error, Job};
 
-/// Bits of a file's mode as Go writes it.
+/// These are bits of Go's `os.FileMode`.
 const DIRECTORY: u32 = 1 << 31;
 const EXECUTABLE: u32 = 0o111;
 
@@ -31,7 +32,7 @@ pub(super) fn check(
                 failure = libc::EACCES
             }
             Err(error) if has_status(&error, 404) => {}
-            // It is there, or the engine will not say and the start will show.
+            // Either it exists, or the engine cannot tell and the start will show.
             _ => return Ok(()),
         }
     }

@@ -1,4 +1,4 @@
-//! Carries a command's streams over the engine's connection.
+//! Relays the command's standard streams over the engine's attach connection.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, PipeReader, PipeWriter, Write};
@@ -17,55 +17,56 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 
 use crate::Launch;
-use crate::backends::container::engine::Answer;
+use crate::backends::container::engine::ApiResult;
 use crate::backends::container::lifecycle::{self, Container};
 use crate::sys::thread::{self, lock};
 
-const BETWEEN_RESIZES: Duration = Duration::from_millis(200);
-/// Unless told otherwise, an engine hangs up at Ctrl-P Ctrl-Q, also in the middle of piped data.
+const RESIZE_POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// By default an engine detaches at Ctrl-P Ctrl-Q, even in the middle of piped data.
 const DETACH_KEYS: &str = "ctrl-^,ctrl-_,ctrl-],ctrl-^,ctrl-_,ctrl-],d,e,t,a,c,h";
 const SIGPIPE: i64 = 13;
 
 pub(super) struct Streams {
     input: Option<File>,
     outputs: [File; 2],
-    /// The private terminal, if the container is to have one of its own behind it.
+    /// The run's PTY, if the container is to have a terminal of its own behind it.
     terminal: Option<File>,
 }
 
-/// The threads that carry the streams. They end when this gives up.
+/// The state shared by the relay threads. They exit once the run has a status.
 pub(super) struct Relay {
-    /// Taken by whoever first knows how the run ended.
-    ending: Mutex<Option<(Sender<Answer<i64>>, PipeWriter)>>,
-    /// Hangs up then.
-    over: PipeReader,
+    /// The first thread that learns how the run ended takes this.
+    status_sender: Mutex<Option<(Sender<ApiResult<i64>>, PipeWriter)>>,
+    /// This pipe reports a hang-up when `status_sender` is taken.
+    finished: PipeReader,
 }
 
 impl Relay {
-    /// Ends the run with this status, unless it has ended. Output on its way is dropped.
-    pub fn give_up(&self, status: i64) {
+    /// Ends the run with this status, unless it has already ended. Undelivered output is dropped.
+    pub fn abort(&self, status: i64) {
         self.end(Ok(status));
     }
 
-    fn end(&self, status: Answer<i64>) {
-        if let Some((ending, _)) = lock(&self.ending).take() {
-            drop(ending.send(status));
+    fn end(&self, status: ApiResult<i64>) {
+        if let Some((status_sender, _)) = lock(&self.status_sender).take() {
+            drop(status_sender.send(status));
         }
     }
 
-    pub fn is_over(&self) -> bool {
-        lock(&self.ending).is_none()
+    pub fn is_finished(&self) -> bool {
+        lock(&self.status_sender).is_none()
     }
 
-    /// Waits for a file that the caller shares, and so cannot be made non-blocking. False once it is over.
-    fn ready(&self, file: &File, flags: PollFlags) -> bool {
-        let mut fds = [PollFd::new(file, flags), PollFd::new(&self.over, PollFlags::IN)];
+    /// Polls a file that is shared with the caller, and so cannot be made non-blocking. Returns
+    /// false once the run has ended.
+    fn wait_until_ready(&self, file: &File, flags: PollFlags) -> bool {
+        let mut fds = [PollFd::new(file, flags), PollFd::new(&self.finished, PollFlags::IN)];
         retry_on_intr(|| poll(&mut fds, None)).is_ok() && fds[1].revents().is_empty()
     }
 
     fn read_into(&self, input: &File, chunks: &mpsc::Sender<Vec<u8>>) {
         let mut buffer = vec![0; 32 << 10];
-        while self.ready(input, PollFlags::IN) {
+        while self.wait_until_ready(input, PollFlags::IN) {
             match rustix::io::read(input, &mut buffer[..]) {
                 Err(Errno::INTR | Errno::AGAIN) => {}
                 Ok(read @ 1..) if chunks.blocking_send(buffer[..read].to_vec()).is_ok() => {}
@@ -76,8 +77,8 @@ impl Relay {
 
     fn write(&self, mut output: &File, bytes: &[u8]) -> io::Result<()> {
         for chunk in bytes.chunks(libc::PIPE_BUF) {
-            // A pipe that has room takes that much without blocking.
-            if self.ready(output, PollFlags::OUT) {
+            // A writable pipe accepts `PIPE_BUF` bytes without blocking.
+            if self.wait_until_ready(output, PollFlags::OUT) {
                 output.write_all(chunk)?;
             }
         }
@@ -91,27 +92,34 @@ impl Streams {
         let terminal = launch.terminal.filter(|it| !it.on_demand && input.is_terminal());
         let terminal = terminal.map(|it| it.device.try_clone()).transpose()?;
         if let Some(terminal) = &terminal {
-            // The container's terminal echoes and edits. This one only passes keys on.
+            // The container's terminal does the echo and line editing, so this one is put in raw
+            // mode.
             let mut modes = tcgetattr(terminal)?;
             modes.make_raw();
             tcsetattr(terminal, OptionalActions::Now, &modes)?;
         }
-        // In a pipeline the keys may be a pager's, and the engine cannot say when the command wants them.
+        // In a pipeline the terminal's input may be meant for a pager, and the engine cannot report
+        // when the command reads.
         let has_input = terminal.is_some() || !input.is_terminal();
         let input = has_input.then(|| input.try_clone()).transpose()?;
         Ok(Self { input, outputs: [output.try_clone()?, errors.try_clone()?], terminal })
     }
 
-    /// Rows and columns, if the container is to have a terminal.
+    /// Returns the rows and columns, if the container is to have a terminal.
     pub fn terminal_size(&self) -> Option<Vec<usize>> {
         let size = tcgetwinsize(self.terminal.as_ref()?);
         Some(size.map_or(vec![0, 0], |size| vec![size.ws_row.into(), size.ws_col.into()]))
     }
 
-    /// Returns once no output can be missed. `ending` hears the status after the last of it.
-    pub fn attach(self, container: &Container, ending: Sender<Answer<i64>>) -> Answer<Arc<Relay>> {
-        let (over, hang_up) = io::pipe()?;
-        let relay = Arc::new(Relay { ending: Mutex::new(Some((ending, hang_up))), over });
+    /// Returns once no output can be missed. `status_sender` gets the status after the last output.
+    pub fn attach(
+        self,
+        container: &Container,
+        status_sender: Sender<ApiResult<i64>>,
+    ) -> ApiResult<Arc<Relay>> {
+        let (finished, hang_up) = io::pipe()?;
+        let relay =
+            Arc::new(Relay { status_sender: Mutex::new(Some((status_sender, hang_up))), finished });
         let (name, shared, (attaching, attached)) =
             (container.name.clone(), relay.clone(), channel());
         let pending = container.engine.begin(move |api| async move {
@@ -125,9 +133,9 @@ impl Streams {
             };
             let connection = api.attach_container(&name, Some(options)).await?;
             let _ = attaching.send(());
-            let carried = self.carry(connection, &api, &name, &shared).await;
-            shared.end(match carried {
-                Ok(()) if !shared.is_over() => lifecycle::stopped(&api, &name).await,
+            let relayed = self.relay_streams(connection, &api, &name, &shared).await;
+            shared.end(match relayed {
+                Ok(()) if !shared.is_finished() => lifecycle::wait_until_stopped(&api, &name).await,
                 other => other.map(|()| 0),
             });
             Ok(())
@@ -138,13 +146,13 @@ impl Streams {
         }
     }
 
-    async fn carry(
+    async fn relay_streams(
         self,
         connection: AttachContainerResults,
         api: &Docker,
         name: &str,
         relay: &Arc<Relay>,
-    ) -> Answer<()> {
+    ) -> ApiResult<()> {
         let AttachContainerResults { mut output, mut input } = connection;
         let (reading, mut chunks) = mpsc::channel::<Vec<u8>>(2);
         let (reader, file) = (relay.clone(), self.input);
@@ -159,7 +167,7 @@ impl Streams {
             tokio::spawn(follow_size(terminal, api.clone(), name.to_owned()));
         }
         let outputs = Arc::new(self.outputs);
-        while !relay.is_over() {
+        while !relay.is_finished() {
             let (index, bytes) = match output.next().await {
                 Some(Ok(LogOutput::StdErr { message })) => (1, message),
                 Some(Ok(other)) => (0, other.into_bytes()),
@@ -170,26 +178,30 @@ impl Streams {
             let written =
                 tokio::task::spawn_blocking(move || writer.write(&outputs[index], &bytes));
             if written.await.map_err(io::Error::other)?.is_err() {
-                // As if the command had written to that closed pipe itself.
-                relay.give_up(128 + SIGPIPE);
+                // The run ends as if the command had written to the closed pipe itself.
+                relay.abort(128 + SIGPIPE);
             }
         }
         Ok(())
     }
 }
 
-/// The private terminal has no session here to be signalled, so its size is looked at.
+/// Polls the PTY's window size, because the PTY has no session here to receive `SIGWINCH`.
 async fn follow_size(terminal: File, api: Docker, name: String) {
     let mut known = None;
     while let Ok(size) = tcgetwinsize(&terminal) {
         let (h, w) = (size.ws_row.into(), size.ws_col.into());
-        // It fails until the container has started.
+        // Resizing fails until the container has started.
         if known != Some((h, w))
             && api.resize_container_tty(&name, ResizeContainerTTYOptions { h, w }).await.is_ok()
         {
             known = Some((h, w));
         }
-        tokio::time::sleep(if known.is_some() { BETWEEN_RESIZES } else { BETWEEN_RESIZES / 10 })
-            .await;
+        tokio::time::sleep(if known.is_some() {
+            RESIZE_POLL_INTERVAL
+        } else {
+            RESIZE_POLL_INTERVAL / 10
+        })
+        .await;
     }
 }

@@ -1,4 +1,4 @@
-//! What the command may do at each path, and how much of that Landlock can be told.
+//! The access that the command has at each path, and how much of it Landlock rules can express.
 
 mod rules;
 
@@ -15,50 +15,50 @@ use crate::linux::audit::SupervisorRules;
 use crate::resolve::Region;
 use crate::resolve::mount_plan::DEVICES;
 
-/// Looked into by every program and never run from. A rule for each of its entries, to leave out
-/// its secrets, would cost more than all the rest of the start.
-const SETTINGS: &str = "/etc";
+/// Every program reads from this directory, and none is executed from it. Excluding its secrets
+/// with a rule for every other entry would cost more than the rest of start-up.
+const ETC: &str = "/etc";
 
-/// Opened at the start of every program, so it has a rule even where [`SETTINGS`] has none.
+/// Every program opens this file when it starts, so it has a rule even if [`ETC`] has none.
 const LOADER_CACHE: &str = "/etc/ld.so.cache";
 
-/// The paths that matter, as a tree of names.
+/// One path component in the tree of the paths that the job mentions.
 #[derive(Debug, Default)]
 struct Node {
     access: Access,
     is_file: bool,
-    is_link: bool,
-    /// For a link on the way to a grant, such as `/lib`: the absolute path that it names.
+    is_symlink: bool,
+    /// The absolute target of a symlink, such as `/lib`, that leads to a granted path.
     target: Option<PathBuf>,
     is_device: bool,
-    /// It is a region, a guarded link, or a directory above one.
+    /// The path is a region, a protected symlink, or an ancestor of one.
     pinned: bool,
-    /// Something beneath it is hidden.
-    hides: bool,
-    /// So is a directory, whose listing is to be kept back too.
-    hides_directory: bool,
+    /// A path beneath this node is hidden.
+    has_hidden_path: bool,
+    /// A directory beneath this node is hidden, so listing that directory must be denied too.
+    has_hidden_directory: bool,
     children: BTreeMap<OsString, Node>,
 }
 
-/// What holds at one path.
+/// The command's rights at one path.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct PathRights {
     pub access: Access,
-    /// It must not be removed, renamed or replaced.
+    /// The path must not be removed, renamed or replaced.
     pub pinned: bool,
-    /// The command may know that it exists.
-    pub shown: bool,
-    /// Landlock has a rule that lets it be read.
+    /// The command may learn that the path exists.
+    pub is_discoverable: bool,
+    /// A Landlock rule lets the command read the path without the supervisor.
     pub kernel_reads: bool,
-    /// A device that Landlock has a rule for.
+    /// The path is a device that has a Landlock rule.
     pub is_device: bool,
 }
 
 #[derive(Debug)]
 pub(super) struct AccessTree {
     root: Node,
-    /// Each temporary directory of the host's, with the run's own that stands in for it.
-    stand_ins: Vec<(&'static Path, PathBuf)>,
+    /// Each of the host's temporary directories, with the private directory that replaces it.
+    private_directories: Vec<(&'static Path, PathBuf)>,
     /// The device and inode of [`LOADER_CACHE`], if it needs a rule of its own.
     loader_cache: Option<(u64, u64)>,
 }
@@ -67,19 +67,19 @@ impl AccessTree {
     /// `private` is the directory that holds the run's temporary directories.
     pub fn plan(job: &Job, private: Option<&Path>, terminal: Option<&Path>) -> Self {
         let mut access_tree =
-            Self { root: Node::default(), stand_ins: Vec::new(), loader_cache: None };
-        for region in job.regions.iter().filter(|region| !kernel_keeps_secret(job, region)) {
+            Self { root: Node::default(), private_directories: Vec::new(), loader_cache: None };
+        for region in job.regions.iter().filter(|region| !is_denied_by_permissions(job, region)) {
             access_tree.add(region);
         }
-        // Which processes are the sandbox's own is known only when one is asked for.
-        access_tree.visit(Path::new("/proc"), |node| node.hides = true);
+        // Whether a `/proc/PID` belongs to the sandbox can be decided only when it is accessed.
+        access_tree.visit(Path::new("/proc"), |node| node.has_hidden_path = true);
         for link in &job.protected_symlinks {
-            access_tree.visit(link, |node| node.pinned = true).is_link = true;
+            access_tree.visit(link, |node| node.pinned = true).is_symlink = true;
         }
-        for (link, text) in &job.symlinks {
+        for (link, target) in &job.symlinks {
             let node = access_tree.visit(link, |_| {});
-            (node.is_link, node.target) =
-                (true, link.parent().map(|directory| directory.join(text)));
+            (node.is_symlink, node.target) =
+                (true, link.parent().map(|directory| directory.join(target)));
         }
         for directory in job.home.as_deref().into_iter().chain([job.cwd()]) {
             if job.access(directory) == Access::None {
@@ -91,11 +91,11 @@ impl AccessTree {
         }
         if let Some(private) = private {
             access_tree.add(&Region { path: private.into(), access: Access::Write, is_dir: true });
-            let stand_in = |directory: &'static Path| {
+            let replacement = |directory: &'static Path| {
                 let name = directory.to_string_lossy()[1..].replace('/', "-");
                 (directory, private.join(name))
             };
-            access_tree.stand_ins = job.private_directories().map(stand_in).collect();
+            access_tree.private_directories = job.private_directories().map(replacement).collect();
         }
         let rights = access_tree.at(Path::new(LOADER_CACHE));
         if rights.access != Access::None && !rights.kernel_reads {
@@ -104,14 +104,14 @@ impl AccessTree {
         access_tree
     }
 
-    /// `path` is absolute, and holds no link and no `..`.
+    /// Returns the rights at `path`, which must be absolute and contain no symlink and no `..`.
     pub fn at(&self, path: &Path) -> PathRights {
         let (mut node, mut directory) = (&self.root, PathBuf::from("/"));
         let (mut within_visible, mut within_split) = (false, false);
         let mut exact = true;
         for name in path.iter().skip(1) {
             within_visible |= node.access != Access::None;
-            within_split |= node.access != Access::None && node.hides;
+            within_split |= node.access != Access::None && node.has_hidden_path;
             let Some(child) = node.children.get(name).or_else(|| node.alias(&directory, name))
             else {
                 exact = false;
@@ -124,64 +124,65 @@ impl AccessTree {
         PathRights {
             access: node.access,
             pinned: exact && node.pinned,
-            // Its links, such as `/dev/fd`, have no rules.
-            shown: visible || exact || within_visible || path.starts_with("/dev"),
+            // The symlinks in `/dev`, such as `/dev/fd`, have no rules.
+            is_discoverable: visible || exact || within_visible || path.starts_with("/dev"),
             // A rule for a file is lost when the host replaces the file.
-            kernel_reads: visible && !within_split && !node.hides && !node.is_file,
+            kernel_reads: visible && !within_split && !node.has_hidden_path && !node.is_file,
             is_device: exact && node.is_device,
         }
     }
 
-    /// Whether the text of an absolute path leads to something visible. Only the links that the
-    /// job knows of are followed.
-    pub fn plainly_shows(&self, path: &Path) -> bool {
+    /// Returns whether an absolute path is visible, without accessing the filesystem. Only the
+    /// symlinks that the job lists are followed.
+    pub fn is_lexically_visible(&self, path: &Path) -> bool {
         let is_visible = |(node, _): (&Node, _)| node.access != Access::None;
-        !path.starts_with("/proc") && self.root.by_text(path, true).is_some_and(is_visible)
+        !path.starts_with("/proc") && self.root.lookup_lexically(path, true).is_some_and(is_visible)
     }
 
-    /// Whether it leads to a directory on the way to something visible, such as the home.
-    pub fn is_plainly_on_the_way(&self, path: &Path) -> bool {
-        matches!(self.root.by_text(path, true), Some((node, 0)) if !node.children.is_empty())
+    /// Returns whether `path` is an ancestor of something visible, as the home directory may be.
+    pub fn is_lexical_ancestor(&self, path: &Path) -> bool {
+        matches!(self.root.lookup_lexically(path, true), Some((node, 0)) if !node.children.is_empty())
     }
 
     /// Whether `path` is the loader's cache, and still the file that Landlock has a rule for.
-    pub fn is_ruled_loader_cache(&self, path: &Path) -> bool {
+    pub fn is_allowed_loader_cache(&self, path: &Path) -> bool {
         path.as_os_str() == LOADER_CACHE
             && self.loader_cache.is_some()
             && self.loader_cache == file_identity(path)
     }
 
-    /// Where `path` really is if it lies in a private directory, and that directory.
-    pub fn moved(&self, path: &Path) -> Option<(PathBuf, &Path)> {
-        self.stand_ins.iter().find_map(|(directory, stand_in)| {
+    /// If `path` is redirected to a private directory, returns its real path and that directory.
+    pub fn redirected_path(&self, path: &Path) -> Option<(PathBuf, &Path)> {
+        self.private_directories.iter().find_map(|(directory, replacement)| {
             let rest = path.strip_prefix(directory).ok()?;
             let Some(first) = rest.iter().next() else {
-                return Some((stand_in.clone(), &**stand_in));
+                return Some((replacement.clone(), &**replacement));
             };
             let node =
                 directory.iter().skip(1).try_fold(&self.root, |it, name| it.children.get(name));
             let is_hosts = node.is_some_and(|node| node.children.contains_key(first));
-            (!is_hosts).then(|| (stand_in.join(rest), &**stand_in))
+            (!is_hosts).then(|| (replacement.join(rest), &**replacement))
         })
     }
 
-    /// Whether `path` is the real one of something in a private directory.
+    /// Returns whether `path` is the real path of something in a private directory.
     pub fn is_private(&self, path: &Path) -> bool {
-        self.stand_ins.iter().any(|(_, stand_in)| path.starts_with(stand_in))
+        self.private_directories.iter().any(|(_, replacement)| path.starts_with(replacement))
     }
 
-    /// The temporary directory that `path` is the stand-in of.
-    pub fn stood_for(&self, path: &Path) -> Option<&'static Path> {
-        self.stand_ins
+    /// Returns the host's temporary directory that the private directory `path` replaces.
+    pub fn replaced_directory(&self, path: &Path) -> Option<&'static Path> {
+        self.private_directories
             .iter()
-            .find(|(_, stand_in)| stand_in == path)
+            .find(|(_, replacement)| replacement == path)
             .map(|(directory, _)| *directory)
     }
 
-    /// Whether Landlock lets every visible directory be listed, so that walks need no supervisor.
+    /// Returns whether Landlock allows listing every visible directory, in which case directory
+    /// traversal needs no supervisor.
     pub fn kernel_lists_all(&self) -> bool {
         fn lists(node: &Node) -> bool {
-            (node.access == Access::None || !node.hides_directory)
+            (node.access == Access::None || !node.has_hidden_directory)
                 && node.children.values().all(lists)
         }
         lists(&self.root)
@@ -190,16 +191,17 @@ impl AccessTree {
     fn add(&mut self, region: &Region) {
         let Region { path, access, is_dir } = region;
         let is_hidden = *access == Access::None;
-        let hides_directory = is_hidden && *is_dir && !path.starts_with(SETTINGS);
+        let has_hidden_directory = is_hidden && *is_dir && !path.starts_with(ETC);
         let node = self.visit(path, |node| {
             node.pinned = true;
-            node.hides |= is_hidden;
-            node.hides_directory |= hides_directory;
+            node.has_hidden_path |= is_hidden;
+            node.has_hidden_directory |= has_hidden_directory;
         });
         (node.access, node.is_file) = (*access, !is_dir);
     }
 
-    /// Calls `mark` for each node from the root to `path`, and gives the last.
+    /// Calls `mark` on each node from the root to `path`, creating any that is missing, and returns
+    /// the last.
     fn visit(&mut self, path: &Path, mark: impl Fn(&mut Node)) -> &mut Node {
         let mut node = &mut self.root;
         mark(node);
@@ -221,18 +223,18 @@ impl SupervisorRules for AccessTree {
     }
 
     fn conceals(&self, path: &Path) -> bool {
-        !self.at(path).shown
+        !self.at(path).is_discoverable
     }
 
     fn private(&self, path: &Path) -> Option<PathBuf> {
-        self.moved(path).map(|(moved, _)| moved)
+        self.redirected_path(path).map(|(redirected, _)| redirected)
     }
 }
 
 impl Node {
-    /// The last node on the way of `path`, and how many names lie beyond it. `None` if the text
-    /// alone cannot tell.
-    fn by_text(&self, path: &Path, may_follow: bool) -> Option<(&Self, usize)> {
+    /// Returns the deepest node along `path` and the number of components beyond it, or `None` if
+    /// that cannot be decided without accessing the filesystem.
+    fn lookup_lexically(&self, path: &Path, may_follow: bool) -> Option<(&Self, usize)> {
         let (mut node, mut beyond) = (self, 0_usize);
         for name in path.as_os_str().as_bytes().split(|byte| *byte == b'/') {
             match name {
@@ -241,7 +243,8 @@ impl Node {
                 _ if beyond > 0 => beyond += 1,
                 _ => match node.children.get(OsStr::from_bytes(name)) {
                     Some(Self { target: Some(target), .. }) => {
-                        (node, beyond) = may_follow.then(|| self.by_text(target, false))??;
+                        (node, beyond) =
+                            may_follow.then(|| self.lookup_lexically(target, false))??;
                     }
                     Some(child) => node = child,
                     None => beyond = 1,
@@ -251,17 +254,17 @@ impl Node {
         Some((node, beyond))
     }
 
-    /// The child that `name` is another spelling of, on a file system that ignores case or has
-    /// short names. The spelling only says where to look; the file system decides.
+    /// Returns the child for which `name` is an alias on a filesystem that ignores case or has
+    /// short names. The name only selects candidates; their device and inode numbers decide.
     fn alias(&self, directory: &Path, name: &OsStr) -> Option<&Self> {
         if self.access == Access::None || self.children.is_empty() {
             return None;
         }
         let bytes = name.as_encoded_bytes();
-        let is_odd =
+        let may_be_alias =
             !name.is_ascii() || bytes.contains(&b'~') || matches!(bytes, [.., b'.' | b' ']);
         let may_match =
-            |known: &OsStr| is_odd || !known.is_ascii() || known.eq_ignore_ascii_case(name);
+            |known: &OsStr| may_be_alias || !known.is_ascii() || known.eq_ignore_ascii_case(name);
         let mut candidates = self.children.iter().filter(|(known, _)| may_match(known)).peekable();
         candidates.peek()?;
         let identity = |name: &OsStr| {
@@ -277,8 +280,9 @@ fn file_identity(path: &Path) -> Option<(u64, u64)> {
     Some((found.dev(), found.ino()))
 }
 
-/// A secret of the system's that this user cannot get at anyway needs no rule.
-fn kernel_keeps_secret(job: &Job, region: &Region) -> bool {
+/// Returns whether file permissions already deny this user a system secret, which then needs no
+/// rule.
+fn is_denied_by_permissions(job: &Job, region: &Region) -> bool {
     use rustix::fs::{Access as Permission, AtFlags, CWD, accessat};
     let user = rustix::process::geteuid();
     let refused = |permission| {
@@ -286,7 +290,7 @@ fn kernel_keeps_secret(job: &Job, region: &Region) -> bool {
     };
     region.access == Access::None
         && !user.is_root()
-        && region.path.starts_with(SETTINGS)
+        && region.path.starts_with(ETC)
         && job.rules().decide(&region.path).rule.is_some_and(|rule| rule.preset)
         && region.path.parent().is_some_and(|directory| job.access(directory) == Access::Read)
         && refused(Permission::READ_OK)

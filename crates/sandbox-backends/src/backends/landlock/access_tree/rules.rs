@@ -1,7 +1,7 @@
-//! The Landlock rules for a access_tree.
+//! Turns an [`AccessTree`] into Landlock rules.
 //!
-//! A Landlock right covers all that lies beneath its directory. So none is given above a hidden path,
-//! and no right to change a directory is given at all: the supervisor does those things on request.
+//! A Landlock right covers everything beneath its directory, so none is granted above a hidden
+//! path. No right to modify a directory is granted at all: the supervisor performs those calls.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -9,7 +9,7 @@ use std::path::Path;
 use ::landlock::AccessFs;
 use sandbox_policy::Access;
 
-use super::{AccessTree, LOADER_CACHE, Node, SETTINGS};
+use super::{AccessTree, ETC, LOADER_CACHE, Node};
 use crate::Error;
 use crate::linux::landlock::{self, Rights, Ruleset};
 
@@ -29,8 +29,8 @@ impl Node {
         let rights = match self.access {
             _ if self.is_device => landlock::DEVICE,
             Access::None => Rights::EMPTY,
-            _ if self.is_link || self.hides_directory => Rights::EMPTY,
-            _ if self.hides => AccessFs::ReadDir.into(),
+            _ if self.is_symlink || self.has_hidden_directory => Rights::EMPTY,
+            _ if self.has_hidden_path => AccessFs::ReadDir.into(),
             _ => landlock::READ,
         };
         if self.is_device {
@@ -38,8 +38,8 @@ impl Node {
         } else if !inherited.contains(rights) {
             ruleset.allow(path, !self.is_file, rights)?;
         }
-        let is_split = self.access != Access::None && self.hides;
-        if is_split && !path.starts_with(SETTINGS) && !path.starts_with("/proc") {
+        let is_split = self.access != Access::None && self.has_hidden_path;
+        if is_split && !path.starts_with(ETC) && !path.starts_with("/proc") {
             self.allow_programs(path, ruleset)?;
         }
         for (name, child) in &self.children {

@@ -1,4 +1,5 @@
-//! Changes modes, owners, times, lengths and attributes, none of which Landlock fully governs.
+//! Changes a file's mode, owner, timestamps, size, extended attributes and inode flags, none of
+//! which Landlock fully covers.
 
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -9,10 +10,10 @@ use rustix::fs::{
 use rustix::io::Errno;
 use sandbox_policy::Access;
 
-use super::calls::{Change, Named};
-use super::resolve::still_waiting;
-use super::{Files, Found};
-use crate::backends::landlock::{DONE, Outcome};
+use super::calls::{Change, PathArgument};
+use super::resolve::check_pending;
+use super::{Files, Resolved};
+use crate::backends::landlock::{Outcome, SUCCESS};
 use crate::linux::seccomp::Call;
 use crate::sys::proc_status::path_to;
 use crate::sys::{errno, inode};
@@ -20,20 +21,20 @@ use crate::sys::{errno, inode};
 const MAX_ATTRIBUTE: u64 = 1 << 16;
 
 impl Files {
-    pub(super) fn change(&self, call: &Call, named: Named, change: Change) -> Outcome {
-        let (access, file) = match self.find(call, named)? {
-            Found::Entry(entry) if !entry.rights.shown => return Err(Errno::NOENT),
-            Found::Entry(entry) => (entry.rights.access, entry.handle()?),
-            Found::Object(object) => (self.access_to(&object)?, object),
+    pub(super) fn change(&self, call: &Call, argument: PathArgument, change: Change) -> Outcome {
+        let (access, file) = match self.find(call, argument)? {
+            Resolved::Entry(entry) if !entry.rights.is_discoverable => return Err(Errno::NOENT),
+            Resolved::Entry(entry) => (entry.rights.access, entry.open_path()?),
+            Resolved::Object(object) => (self.access_to(&object)?, object),
         };
         if access != Access::Write {
             return Err(Errno::ACCESS);
         }
-        apply(call, &file, change).and(DONE)
+        apply(call, &file, change).and(SUCCESS)
     }
 }
 
-/// Acts on exactly the file that was judged, even if that is a link.
+/// Changes exactly the file that was checked, even if it is a symlink.
 fn apply(call: &Call, file: &OwnedFd, change: Change) -> Result<(), Errno> {
     let path = path_to(file.as_fd());
     let kind = || fstat(file).map(|it| FileType::from_raw_mode(it.st_mode));
@@ -41,9 +42,9 @@ fn apply(call: &Call, file: &OwnedFd, change: Change) -> Result<(), Errno> {
         |flags| rustix::fs::open(&path, flags | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
     let bytes = |address, size| {
         let bytes = call.read_exactly(address, size).map_err(errno)?;
-        still_waiting(call).and(Ok(bytes))
+        check_pending(call).and(Ok(bytes))
     };
-    let text = |address| call.read_c_string(address).map_err(errno);
+    let string = |address| call.read_c_string(address).map_err(errno);
     match change {
         Change::Mode(_) if kind()? == FileType::Symlink => Err(Errno::OPNOTSUPP),
         Change::Mode(mode) => chmod(&path, Mode::from_raw_mode(mode & 0o7777)),
@@ -64,10 +65,10 @@ fn apply(call: &Call, file: &OwnedFd, change: Change) -> Result<(), Errno> {
         },
         Change::SetAttribute { size, .. } if size > MAX_ATTRIBUTE => Err(Errno::TOOBIG),
         Change::SetAttribute { name, value, size, flags } => {
-            let (name, value) = (text(name)?, bytes(value, size as usize)?);
+            let (name, value) = (string(name)?, bytes(value, size as usize)?);
             setxattr(&path, name, &value, XattrFlags::from_bits_retain(flags))
         }
-        Change::RemoveAttribute(name) => removexattr(&path, text(name)?),
+        Change::RemoveAttribute(name) => removexattr(&path, string(name)?),
         Change::Flags(address, size) => match kind()? {
             FileType::RegularFile | FileType::Directory => {
                 inode::set_flags(open(OFlags::RDONLY)?.as_fd(), &bytes(address, size)?)
@@ -77,7 +78,8 @@ fn apply(call: &Call, file: &OwnedFd, change: Change) -> Result<(), Errno> {
     }
 }
 
-/// Each time is its seconds and, with a `unit` in nanoseconds, a count of those.
+/// Parses two timestamps. Each has seconds and, if there is a `unit` (in nanoseconds), a fraction
+/// in that unit.
 fn timestamps(given: Option<&[u8]>, unit: Option<i64>) -> Result<Timestamps, Errno> {
     let words = given.map(|bytes| bytes.as_chunks().0.iter().map(|it| i64::from_ne_bytes(*it)));
     let time = |tv_sec, tv_nsec| Timespec { tv_sec, tv_nsec };
@@ -85,9 +87,9 @@ fn timestamps(given: Option<&[u8]>, unit: Option<i64>) -> Result<Timestamps, Err
         match (&words.into_iter().flatten().collect::<Vec<_>>()[..], unit) {
             ([], _) => (time(0, UTIME_NOW), time(0, UTIME_NOW)),
             (&[accessed, modified], None) => (time(accessed, 0), time(modified, 0)),
-            (&[accessed, its_part, modified, part], Some(unit)) => (
-                time(accessed, its_part.saturating_mul(unit)),
-                time(modified, part.saturating_mul(unit)),
+            (&[accessed, accessed_fraction, modified, modified_fraction], Some(unit)) => (
+                time(accessed, accessed_fraction.saturating_mul(unit)),
+                time(modified, modified_fraction.saturating_mul(unit)),
             ),
             _ => return Err(Errno::INVAL),
         };

@@ -1,14 +1,14 @@
-//! Every system call that names or changes a file, in one form. The filter is made from these
-//! tables too, so a call cannot be reported and then not understood.
+//! Decodes every system call that takes a path or changes a file into a [`Request`]. The seccomp
+//! filter is built from the same tables, so every call that it reports can be decoded.
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, c_long};
 
 use crate::linux::seccomp::{Action, Call, Filter, Test};
 use crate::sys::inode::{Description, SET_EXTENDED_FLAGS, SET_FLAGS};
 
-/// A path in the command's memory, and how to follow it.
+/// A path argument in the command's memory, and how to resolve it.
 #[derive(Clone, Copy, Debug)]
-pub(in super::super) struct Named {
+pub(in super::super) struct PathArgument {
     pub directory: i32,
     /// `None` means the descriptor `directory` itself.
     pub address: Option<u64>,
@@ -19,19 +19,19 @@ pub(in super::super) struct Named {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Request {
     Open { directory: i32, address: u64, flags: i32, mode: u32 },
-    Make(Named, Made),
-    Remove(Named, u32),
-    Rename(Named, Named, u32),
-    Link(Named, Named),
-    Change(Named, Change),
-    Look(Named, Look),
+    Create(PathArgument, NewEntry),
+    Remove(PathArgument, u32),
+    Rename(PathArgument, PathArgument, u32),
+    Link(PathArgument, PathArgument),
+    Change(PathArgument, Change),
+    Lookup(PathArgument, LookupKind),
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Made {
+pub(super) enum NewEntry {
     Directory(u32),
     Node(u32),
-    /// With the address of its text.
+    /// The value is the address of the symlink's target string.
     Link(u64),
 }
 
@@ -39,7 +39,8 @@ pub(super) enum Made {
 pub(super) enum Change {
     Mode(u32),
     Owner(u32, u32),
-    /// The address of two times, and how many nanoseconds their second fields count, if they have any.
+    /// The address of two timestamps, and the unit in nanoseconds of their fractional fields, if
+    /// they have any.
     Times(u64, Option<i64>),
     Length(u64),
     SetAttribute {
@@ -49,23 +50,23 @@ pub(super) enum Change {
         flags: u32,
     },
     RemoveAttribute(u64),
-    /// The address and size of a file system's flags.
+    /// The address and size of the inode flags to set.
     Flags(u64, usize),
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Look {
+pub(super) enum LookupKind {
     Describe(Description, u64),
     Access(u32),
     ReadLink(Buffer),
     Attribute(u64, Buffer),
     Attributes(Buffer),
-    /// `chdir` or `execve`: only the thread itself can make it.
+    /// `chdir` or `execve`, which only the calling thread can perform.
     Enter,
     Watch,
 }
 
-impl Look {
+impl LookupKind {
     pub fn asks_to_write(self) -> bool {
         matches!(self, Self::Access(mode) if mode & libc::W_OK as u32 != 0)
     }
@@ -82,26 +83,26 @@ type Decoder = (c_long, fn([u64; 6]) -> Request);
 const CWD: u64 = AT_FDCWD as u64;
 const NOFOLLOW: u64 = AT_SYMLINK_NOFOLLOW as u64;
 const FCHMODAT2: c_long = 452;
-/// libc lacks it for some targets.
+/// The `libc` crate lacks this constant for some targets.
 const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 
-fn at(directory: u64, address: u64, flags: u64) -> Named {
+fn at(directory: u64, address: u64, flags: u64) -> PathArgument {
     let has = |flag: i32| flags & flag as u64 != 0;
     let (follow, may_be_empty) = (!has(AT_SYMLINK_NOFOLLOW), has(AT_EMPTY_PATH));
-    Named { directory: directory as i32, address: Some(address), follow, may_be_empty }
+    PathArgument { directory: directory as i32, address: Some(address), follow, may_be_empty }
 }
 
-fn path(address: u64) -> Named {
+fn path(address: u64) -> PathArgument {
     at(CWD, address, 0)
 }
 
-/// A name itself, not what a link of that name leads to.
-fn name(directory: u64, address: u64) -> Named {
+/// Returns a path argument whose last component is not followed if it is a symlink.
+fn name(directory: u64, address: u64) -> PathArgument {
     at(directory, address, NOFOLLOW)
 }
 
-fn descriptor(fd: u64) -> Named {
-    Named { directory: fd as i32, address: None, follow: true, may_be_empty: false }
+fn descriptor(fd: u64) -> PathArgument {
+    PathArgument { directory: fd as i32, address: None, follow: true, may_be_empty: false }
 }
 
 fn open(directory: u64, address: u64, flags: u64, mode: u64) -> Request {
@@ -115,32 +116,32 @@ fn times(directory: u64, address: u64, flags: u64, change: Change) -> Request {
     )
 }
 
-fn owner(named: Named, user: u64, group: u64) -> Request {
-    Request::Change(named, Change::Owner(user as u32, group as u32))
+fn owner(argument: PathArgument, user: u64, group: u64) -> Request {
+    Request::Change(argument, Change::Owner(user as u32, group as u32))
 }
 
-fn set_attribute(named: Named, [_, name, value, size, flags, _]: [u64; 6]) -> Request {
-    Request::Change(named, Change::SetAttribute { name, value, size, flags: flags as u32 })
+fn set_attribute(argument: PathArgument, [_, name, value, size, flags, _]: [u64; 6]) -> Request {
+    Request::Change(argument, Change::SetAttribute { name, value, size, flags: flags as u32 })
 }
 
 fn buffer(address: u64, size: u64) -> Buffer {
     Buffer { address, size: size.min(1 << 16) as usize }
 }
 
-/// Reported whatever their arguments.
+/// The filter reports these calls whatever their arguments.
 #[rustfmt::skip]
 const ALWAYS: &[Decoder] = {
-    use Request::{Change as Set, Link, Look as See, Make, Remove, Rename};
+    use Request::{Change as Set, Link, Lookup, Create, Remove, Rename};
     &[
-        (libc::SYS_mkdirat, |a| Make(name(a[0], a[1]), Made::Directory(a[2] as u32))),
-        (libc::SYS_mknodat, |a| Make(name(a[0], a[1]), Made::Node(a[2] as u32))),
-        (libc::SYS_symlinkat, |a| Make(name(a[1], a[2]), Made::Link(a[0]))),
+        (libc::SYS_mkdirat, |a| Create(name(a[0], a[1]), NewEntry::Directory(a[2] as u32))),
+        (libc::SYS_mknodat, |a| Create(name(a[0], a[1]), NewEntry::Node(a[2] as u32))),
+        (libc::SYS_symlinkat, |a| Create(name(a[1], a[2]), NewEntry::Link(a[0]))),
         (libc::SYS_unlinkat, |a| Remove(name(a[0], a[1]), a[2] as u32)),
         (RENAMEAT, |a| Rename(name(a[0], a[1]), name(a[2], a[3]), 0)),
         (libc::SYS_renameat2, |a| Rename(name(a[0], a[1]), name(a[2], a[3]), a[4] as u32)),
         (libc::SYS_linkat, |a| {
             let follow = a[4] & AT_SYMLINK_FOLLOW as u64 != 0;
-            Link(Named { follow, ..at(a[0], a[1], a[4]) }, name(a[2], a[3]))
+            Link(PathArgument { follow, ..at(a[0], a[1], a[4]) }, name(a[2], a[3]))
         }),
         (libc::SYS_fchmod, |a| Set(descriptor(a[0]), Change::Mode(a[1] as u32))),
         (libc::SYS_fchmodat, |a| Set(at(a[0], a[1], 0), Change::Mode(a[2] as u32))),
@@ -155,29 +156,29 @@ const ALWAYS: &[Decoder] = {
         (libc::SYS_removexattr, |a| Set(path(a[0]), Change::RemoveAttribute(a[1]))),
         (libc::SYS_lremovexattr, |a| Set(name(CWD, a[0]), Change::RemoveAttribute(a[1]))),
         (libc::SYS_fremovexattr, |a| Set(descriptor(a[0]), Change::RemoveAttribute(a[1]))),
-        (libc::SYS_getxattr, |a| See(path(a[0]), Look::Attribute(a[1], buffer(a[2], a[3])))),
-        (libc::SYS_lgetxattr, |a| See(name(CWD, a[0]), Look::Attribute(a[1], buffer(a[2], a[3])))),
-        (libc::SYS_listxattr, |a| See(path(a[0]), Look::Attributes(buffer(a[1], a[2])))),
-        (libc::SYS_llistxattr, |a| See(name(CWD, a[0]), Look::Attributes(buffer(a[1], a[2])))),
-        (libc::SYS_statfs, |a| See(path(a[0]), Look::Describe(Description::Statfs, a[1]))),
-        (libc::SYS_chdir, |a| See(path(a[0]), Look::Enter)),
-        (libc::SYS_execve, |a| See(path(a[0]), Look::Enter)),
-        (libc::SYS_inotify_add_watch, |a| See(path(a[1]), Look::Watch)),
+        (libc::SYS_getxattr, |a| Lookup(path(a[0]), LookupKind::Attribute(a[1], buffer(a[2], a[3])))),
+        (libc::SYS_lgetxattr, |a| Lookup(name(CWD, a[0]), LookupKind::Attribute(a[1], buffer(a[2], a[3])))),
+        (libc::SYS_listxattr, |a| Lookup(path(a[0]), LookupKind::Attributes(buffer(a[1], a[2])))),
+        (libc::SYS_llistxattr, |a| Lookup(name(CWD, a[0]), LookupKind::Attributes(buffer(a[1], a[2])))),
+        (libc::SYS_statfs, |a| Lookup(path(a[0]), LookupKind::Describe(Description::Statfs, a[1]))),
+        (libc::SYS_chdir, |a| Lookup(path(a[0]), LookupKind::Enter)),
+        (libc::SYS_execve, |a| Lookup(path(a[0]), LookupKind::Enter)),
+        (libc::SYS_inotify_add_watch, |a| Lookup(path(a[1]), LookupKind::Watch)),
     ]
 };
 
-/// The older forms, which later architectures lack.
+/// The legacy calls, which newer architectures lack.
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
 const LEGACY: &[Decoder] = {
-    use Request::{Change as Set, Link, Look as See, Make, Remove, Rename};
+    use Request::{Change as Set, Link, Lookup, Create, Remove, Rename};
     const CREATE: u64 = (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC) as u64;
     &[
         (libc::SYS_open, |a| open(CWD, a[0], a[1], a[2])),
         (libc::SYS_creat, |a| open(CWD, a[0], CREATE, a[1])),
-        (libc::SYS_mkdir, |a| Make(name(CWD, a[0]), Made::Directory(a[1] as u32))),
-        (libc::SYS_mknod, |a| Make(name(CWD, a[0]), Made::Node(a[1] as u32))),
-        (libc::SYS_symlink, |a| Make(name(CWD, a[1]), Made::Link(a[0]))),
+        (libc::SYS_mkdir, |a| Create(name(CWD, a[0]), NewEntry::Directory(a[1] as u32))),
+        (libc::SYS_mknod, |a| Create(name(CWD, a[0]), NewEntry::Node(a[1] as u32))),
+        (libc::SYS_symlink, |a| Create(name(CWD, a[1]), NewEntry::Link(a[0]))),
         (libc::SYS_unlink, |a| Remove(name(CWD, a[0]), 0)),
         (libc::SYS_rmdir, |a| Remove(name(CWD, a[0]), libc::AT_REMOVEDIR as u32)),
         (libc::SYS_rename, |a| Rename(name(CWD, a[0]), name(CWD, a[1]), 0)),
@@ -188,34 +189,35 @@ const LEGACY: &[Decoder] = {
         (libc::SYS_utime, |a| Set(path(a[0]), Change::Times(a[1], None))),
         (libc::SYS_utimes, |a| Set(path(a[0]), Change::Times(a[1], Some(1000)))),
         (libc::SYS_futimesat, |a| times(a[0], a[1], 0, Change::Times(a[2], Some(1000)))),
-        (libc::SYS_stat, |a| See(path(a[0]), Look::Describe(Description::Stat, a[1]))),
-        (libc::SYS_lstat, |a| See(name(CWD, a[0]), Look::Describe(Description::Stat, a[1]))),
-        (libc::SYS_access, |a| See(path(a[0]), Look::Access(a[1] as u32))),
-        (libc::SYS_readlink, |a| See(name(CWD, a[0]), Look::ReadLink(buffer(a[1], a[2])))),
+        (libc::SYS_stat, |a| Lookup(path(a[0]), LookupKind::Describe(Description::Stat, a[1]))),
+        (libc::SYS_lstat, |a| Lookup(name(CWD, a[0]), LookupKind::Describe(Description::Stat, a[1]))),
+        (libc::SYS_access, |a| Lookup(path(a[0]), LookupKind::Access(a[1] as u32))),
+        (libc::SYS_readlink, |a| Lookup(name(CWD, a[0]), LookupKind::ReadLink(buffer(a[1], a[2])))),
     ]
 };
 #[cfg(not(target_arch = "x86_64"))]
 const LEGACY: &[Decoder] = &[];
 
-/// Reported unless they start from a descriptor, as a walk of a tree does.
+/// The filter reports these calls unless they are relative to a directory file descriptor, as in a
+/// directory traversal.
 #[rustfmt::skip]
 const LOOKUPS: &[Decoder] = {
-    use Request::Look as See;
+    use Request::Lookup;
     &[
-        (libc::SYS_newfstatat, |a| See(at(a[0], a[1], a[3]), Look::Describe(Description::Stat, a[2]))),
+        (libc::SYS_newfstatat, |a| Lookup(at(a[0], a[1], a[3]), LookupKind::Describe(Description::Stat, a[2]))),
         (libc::SYS_statx, |a| {
-            See(at(a[0], a[1], a[2]), Look::Describe(Description::Statx { mask: a[3] as u32 }, a[4]))
+            Lookup(at(a[0], a[1], a[2]), LookupKind::Describe(Description::Statx { mask: a[3] as u32 }, a[4]))
         }),
-        (libc::SYS_faccessat, |a| See(at(a[0], a[1], 0), Look::Access(a[2] as u32))),
-        (libc::SYS_faccessat2, |a| See(at(a[0], a[1], a[3]), Look::Access(a[2] as u32))),
-        (libc::SYS_readlinkat, |a| See(name(a[0], a[1]), Look::ReadLink(buffer(a[2], a[3])))),
+        (libc::SYS_faccessat, |a| Lookup(at(a[0], a[1], 0), LookupKind::Access(a[2] as u32))),
+        (libc::SYS_faccessat2, |a| Lookup(at(a[0], a[1], a[3]), LookupKind::Access(a[2] as u32))),
+        (libc::SYS_readlinkat, |a| Lookup(name(a[0], a[1]), LookupKind::ReadLink(buffer(a[2], a[3])))),
     ]
 };
 
-/// The kinds of `ioctl` that file systems define. Many change a file that is open only for reading.
+/// The `ioctl` types that filesystems define. Many modify a file that is open only for reading.
 const FILE_SYSTEM_IOCTLS: [u8; 10] = [b'f', b'v', b'X', b'r', b'n', b'c', 0x94, 0x97, 0xbc, 0xf5];
 
-/// Those of them that read, or that write only to a file which is open for writing.
+/// The filesystem `ioctl` requests that only read, or that need a file that is open for writing.
 const HARMLESS_IOCTLS: [u32; 6] = [
     0x8008_6601, // FS_IOC_GETFLAGS
     0x801c_581f, // FS_IOC_FSGETXATTR
@@ -225,8 +227,8 @@ const HARMLESS_IOCTLS: [u32; 6] = [
     0x4020_940d, // FICLONERANGE
 ];
 
-/// `kernel_lists_all` says that a walk needs no help to open a directory.
-pub(in super::super) fn watch(filter: &mut Filter, kernel_lists_all: bool) {
+/// `kernel_lists_all` is true if Landlock lets the command open every visible directory.
+pub(in super::super) fn add_filter_rules(filter: &mut Filter, kernel_lists_all: bool) {
     let from_cwd = Test::equals(0, AT_FDCWD as u32);
     for (number, _) in ALWAYS.iter().chain(LEGACY) {
         filter.rule(*number).otherwise = Action::Notify;
@@ -240,7 +242,8 @@ pub(in super::super) fn watch(filter: &mut Filter, kernel_lists_all: bool) {
         let lists = Test::masked(2, changing as u32, libc::O_DIRECTORY as u32);
         filter.when(libc::SYS_openat, [lists], Action::Allow);
     }
-    // Its flags are behind a pointer. Programs fall back to `openat`.
+    // The filter cannot read `openat2`'s flags, which are behind a pointer. Programs fall back to
+    // `openat`.
     filter.rule(libc::SYS_openat2).otherwise = Action::Errno(libc::ENOSYS);
 
     for request in HARMLESS_IOCTLS {

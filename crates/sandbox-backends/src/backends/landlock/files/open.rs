@@ -1,4 +1,4 @@
-//! Opens files for the command.
+//! Opens files on behalf of the command.
 
 use std::ffi::OsStr;
 use std::io::{Seek, Write};
@@ -15,23 +15,23 @@ use rustix::io::Errno;
 use rustix::pipe::{PipeFlags, SpliceFlags, pipe_with, tee};
 use sandbox_policy::Access;
 
-use super::calls::Named;
-use super::resolve::still_waiting;
-use super::{Entry, Files, Found};
+use super::calls::PathArgument;
+use super::resolve::check_pending;
+use super::{Entry, Files, Resolved};
 use crate::backends::landlock::Outcome;
 use crate::linux::seccomp::{Call, Reply};
 use crate::sys::errno;
 use crate::sys::proc_status::{Status, path_to};
 
-/// The supervisor waits for no FIFO, device or lease, and takes no terminal for its own.
-const CAUTION: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
-/// Nothing says when the other end of a FIFO is opened, so it is looked for this often.
-const FIFO_PAUSE: Duration = Duration::from_millis(2);
+/// The supervisor must not block on a FIFO, device or lease, or acquire a controlling terminal.
+const SUPERVISOR_FLAGS: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
+/// No event signals that a FIFO's other end was opened, so it is polled at this interval.
+const FIFO_POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy)]
-pub(super) struct How(OFlags);
+pub(super) struct OpenFlags(OFlags);
 
-impl How {
+impl OpenFlags {
     pub fn new(flags: i32) -> Self {
         let flags = OFlags::from_bits_retain(flags as u32);
         let with_path = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
@@ -50,26 +50,26 @@ impl How {
         !self.is_read_only() || self.has(OFlags::TRUNC)
     }
 
-    pub fn only_looks(self) -> bool {
+    pub fn only_reads(self) -> bool {
         !self.writes() && !self.has(OFlags::CREATE)
     }
 
-    /// Lets the kernel make the call, where Landlock will judge it. It does not judge the access
-    /// mode that is neither reading nor writing, nor before ABI 3 truncation by a reader.
+    /// Lets the call continue if Landlock will check it. Landlock does not check access mode 3
+    /// (neither read nor write) or, before ABI 3, `O_TRUNC` with `O_RDONLY`.
     fn leave_to_kernel(self) -> Outcome {
-        let is_judged =
+        let is_checked =
             if self.is_read_only() { !self.writes() } else { !self.has(OFlags::ACCMODE) };
-        if is_judged { Ok(Reply::Continue) } else { Err(Errno::ACCESS) }
+        if is_checked { Ok(Reply::Continue) } else { Err(Errno::ACCESS) }
     }
 
     pub fn open(self, directory: impl AsFd, name: &OsStr, mode: Mode) -> Result<OwnedFd, Errno> {
-        // The kernel cannot hand over a descriptor that only refers to a file.
-        openat(directory, name, (self.0 | CAUTION) - OFlags::PATH, mode)
+        // Seccomp cannot install an `O_PATH` file descriptor in the command.
+        openat(directory, name, (self.0 | SUPERVISOR_FLAGS) - OFlags::PATH, mode)
     }
 
     pub fn reopen(self, object: &OwnedFd) -> Result<OwnedFd, Errno> {
-        let how = Self(self.0 - OFlags::NOFOLLOW - OFlags::CREATE);
-        how.open(rustix::fs::CWD, path_to(object.as_fd()).as_os_str(), Mode::empty())
+        let open_flags = Self(self.0 - OFlags::NOFOLLOW - OFlags::CREATE);
+        open_flags.open(rustix::fs::CWD, path_to(object.as_fd()).as_os_str(), Mode::empty())
     }
 
     pub fn deliver(self, call: &Call, file: &OwnedFd) -> Outcome {
@@ -87,70 +87,89 @@ impl Files {
         flags: i32,
         mode: u32,
     ) -> Outcome {
-        let how = How::new(flags);
-        let follow = !how.has(OFlags::NOFOLLOW) && !how.has(OFlags::CREATE | OFlags::EXCL);
-        match self
-            .find(call, Named { directory, address: Some(address), follow, may_be_empty: false })
-        {
-            Ok(Found::Entry(entry)) => self.open_entry(call, entry, how, mode),
-            Ok(Found::Object(object)) => self.open_again(call, &object, how),
+        let open_flags = OpenFlags::new(flags);
+        let follow =
+            !open_flags.has(OFlags::NOFOLLOW) && !open_flags.has(OFlags::CREATE | OFlags::EXCL);
+        match self.find(
+            call,
+            PathArgument { directory, address: Some(address), follow, may_be_empty: false },
+        ) {
+            Ok(Resolved::Entry(entry)) => self.open_entry(call, entry, open_flags, mode),
+            Ok(Resolved::Object(object)) => self.reopen_fd(call, &object, open_flags),
             Err(error @ (Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::MFILE)) => Err(error),
-            // The kernel may get further: it has no limit on depth, and starts from the directory itself.
-            Err(_) => how.leave_to_kernel(),
+            // The kernel may still succeed: it has no depth limit, and starts from the directory
+            // itself.
+            Err(_) => open_flags.leave_to_kernel(),
         }
     }
 
-    fn open_entry(&mut self, call: &Call, entry: Entry, mut how: How, mode: u32) -> Outcome {
-        let Entry { rights, moved, .. } = entry;
+    fn open_entry(
+        &mut self,
+        call: &Call,
+        entry: Entry,
+        mut open_flags: OpenFlags,
+        mode: u32,
+    ) -> Outcome {
+        let Entry { rights, redirected, .. } = entry;
         if rights.is_device {
-            return how.leave_to_kernel();
+            return open_flags.leave_to_kernel();
         }
-        if let Some(outcome) = self.ptys.open(call, &entry, how) {
+        if let Some(outcome) = self.ptys.open(call, &entry, open_flags) {
             return outcome;
         }
-        self.enters_temporary(&entry);
-        let creates = how.has(OFlags::CREATE);
-        let only_looks = how.only_looks();
-        // Programs open the root to start a walk from, and its names are no secret.
+        self.track_temporary_entry(&entry);
+        let creates = open_flags.has(OFlags::CREATE);
+        let only_reads = open_flags.only_reads();
+        // Programs open `/` to start a traversal, and its entries are not secret.
         let access = if entry.path.parent().is_none() { Access::Read } else { Access::None };
         match rights.access.max(access) {
-            _ if how.has(OFlags::PATH) && rights.shown && !moved => return Ok(Reply::Continue),
-            Access::None if only_looks && !rights.shown => return Err(Errno::NOENT),
+            _ if open_flags.has(OFlags::PATH) && rights.is_discoverable && !redirected => {
+                return Ok(Reply::Continue);
+            }
+            Access::None if only_reads && !rights.is_discoverable => return Err(Errno::NOENT),
             Access::None => return Err(Errno::ACCESS),
-            Access::Read if how.has(OFlags::CREATE | OFlags::EXCL) && entry.exists() => {
+            Access::Read if open_flags.has(OFlags::CREATE | OFlags::EXCL) && entry.exists() => {
                 return Err(Errno::EXIST);
             }
-            Access::Read if how.writes() || creates && !entry.exists() => {
+            Access::Read if open_flags.writes() || creates && !entry.exists() => {
                 return Err(Errno::ACCESS);
             }
-            Access::Read => how.0 -= OFlags::CREATE,
+            Access::Read => open_flags.0 -= OFlags::CREATE,
             Access::Write => {}
         }
-        if let Some((_, text)) = self.replaced.iter().find(|it| only_looks && it.0 == entry.path) {
-            return how.deliver(call, &in_memory(text).map_err(errno)?);
+        if let Some((_, contents)) =
+            self.replaced.iter().find(|it| only_reads && it.0 == entry.path)
+        {
+            return open_flags.deliver(call, &memfd_with(contents).map_err(errno)?);
         }
-        if only_looks && rights.kernel_reads && !moved {
-            return how.leave_to_kernel();
+        if only_reads && rights.kernel_reads && !redirected {
+            return open_flags.leave_to_kernel();
         }
-        // Another mount of it would answer for the supervisor, and show the caller's own memory.
+        // Another procfs mount would resolve `self` to the supervisor, and expose the calling
+        // program's memory.
         if !entry.path.starts_with("/proc") && fstatfs(&entry.directory)?.f_type == PROC_SUPER_MAGIC
         {
-            return how.leave_to_kernel();
+            return open_flags.leave_to_kernel();
         }
         if entry.must_be_directory {
             if creates {
                 return Err(Errno::ISDIR);
             }
-            how.0 |= OFlags::DIRECTORY;
+            open_flags.0 |= OFlags::DIRECTORY;
         }
 
-        let is_nameless = how.has(OFlags::TMPFILE);
-        let mode = if creates || is_nameless { Self::masked(call, mode)? } else { Mode::empty() };
+        let is_tmpfile = open_flags.has(OFlags::TMPFILE);
+        let mode =
+            if creates || is_tmpfile { Self::apply_umask(call, mode)? } else { Mode::empty() };
         let needs_mode =
-            !mode.is_empty() && self.would_mask(mode) && (is_nameless || !entry.exists());
-        let file = match How(how.0 | OFlags::NOFOLLOW).open(&entry.directory, entry.name(), mode) {
-            Err(Errno::NXIO) if !how.has(OFlags::NONBLOCK) => {
-                return self.await_reader(call, entry.handle()?, how);
+            !mode.is_empty() && self.would_mask(mode) && (is_tmpfile || !entry.exists());
+        let file = match OpenFlags(open_flags.0 | OFlags::NOFOLLOW).open(
+            &entry.directory,
+            entry.name(),
+            mode,
+        ) {
+            Err(Errno::NXIO) if !open_flags.has(OFlags::NONBLOCK) => {
+                return self.await_reader(call, entry.open_path()?, open_flags);
             }
             opened => opened?,
         };
@@ -160,56 +179,63 @@ impl Files {
         let found = fstat(&file)?;
         match FileType::from_raw_mode(found.st_mode) {
             FileType::Fifo
-                if how.is_read_only() && !how.0.intersects(OFlags::NONBLOCK | OFlags::PATH) =>
+                if open_flags.is_read_only()
+                    && !open_flags.0.intersects(OFlags::NONBLOCK | OFlags::PATH) =>
             {
-                self.await_writer(call, file, how)
+                self.await_writer(call, file, open_flags)
             }
-            // `/dev/tty` under another name: it is the terminal of whoever opens it.
-            FileType::CharacterDevice if found.st_rdev == makedev(5, 0) => how.leave_to_kernel(),
-            _ => how.deliver(call, &file),
+            // This is `/dev/tty` under another name, which means the terminal of the process that
+            // opens it.
+            FileType::CharacterDevice if found.st_rdev == makedev(5, 0) => {
+                open_flags.leave_to_kernel()
+            }
+            _ => open_flags.deliver(call, &file),
         }
     }
 
-    /// Through `/proc/self/fd`. Landlock has rules for the command's streams, and none for pipes.
-    fn open_again(&self, call: &Call, object: &OwnedFd, how: How) -> Outcome {
-        let needed = if how.writes() { Access::Write } else { Access::Read };
+    /// Reopens a file through `/proc/self/fd`. Landlock has rules for the command's standard
+    /// streams, and none for pipes.
+    fn reopen_fd(&self, call: &Call, object: &OwnedFd, open_flags: OpenFlags) -> Outcome {
+        let needed = if open_flags.writes() { Access::Write } else { Access::Read };
         let kind = FileType::from_raw_mode(fstat(object)?.st_mode);
-        if let Some(outcome) = self.ptys.open_again(call, object, how) {
+        if let Some(outcome) = self.ptys.reopen_fd(call, object, open_flags) {
             return outcome;
         }
-        // Anyone can get a descriptor that only refers to a file, so having one proves nothing.
+        // Any process can get an `O_PATH` file descriptor, so holding one proves no access.
         if !matches!(kind, FileType::RegularFile | FileType::Directory)
-            || how.has(OFlags::PATH)
-            || how.has(OFlags::TMPFILE)
+            || open_flags.has(OFlags::PATH)
+            || open_flags.has(OFlags::TMPFILE)
             || self.access_to(object)? < needed
             || fstatfs(object)?.f_type == PROC_SUPER_MAGIC
         {
-            return how.leave_to_kernel();
+            return open_flags.leave_to_kernel();
         }
-        how.deliver(call, &how.reopen(object)?)
+        open_flags.deliver(call, &open_flags.reopen(object)?)
     }
 
-    fn await_reader(&self, call: &Call, fifo: OwnedFd, how: How) -> Outcome {
+    fn await_reader(&self, call: &Call, fifo: OwnedFd, open_flags: OpenFlags) -> Outcome {
         if FileType::from_raw_mode(fstat(&fifo)?.st_mode) != FileType::Fifo {
             return Err(Errno::NXIO);
         }
-        self.waiters.run(call, move |call| {
+        self.blocking_calls.run(call, move |call| {
             loop {
-                match how.reopen(&fifo) {
-                    Err(Errno::NXIO) if should_wait(call)? => std::thread::sleep(FIFO_PAUSE),
+                match open_flags.reopen(&fifo) {
+                    Err(Errno::NXIO) if should_wait(call)? => {
+                        std::thread::sleep(FIFO_POLL_INTERVAL)
+                    }
                     Err(Errno::NXIO) => return Ok(Reply::RESTART),
-                    opened => return how.deliver(call, &opened?),
+                    opened => return open_flags.deliver(call, &opened?),
                 }
             }
         })
     }
 
-    fn await_writer(&self, call: &Call, fifo: OwnedFd, how: How) -> Outcome {
+    fn await_writer(&self, call: &Call, fifo: OwnedFd, open_flags: OpenFlags) -> Outcome {
         let (reader, sink) = pipe_with(PipeFlags::CLOEXEC)?;
-        let pause = Timespec { tv_sec: 0, tv_nsec: FIFO_PAUSE.subsec_nanos().into() };
-        self.waiters.run(call, move |call| {
+        let pause = Timespec { tv_sec: 0, tv_nsec: FIFO_POLL_INTERVAL.subsec_nanos().into() };
+        self.blocking_calls.run(call, move |call| {
             let _reader = reader;
-            // Copying from an empty FIFO gives 0 only while it has no writer.
+            // `tee` on an empty FIFO returns 0 only while the FIFO has no writer.
             while tee(&fifo, &sink, 1, SpliceFlags::NONBLOCK) == Ok(0)
                 && poll(&mut [PollFd::new(&fifo, PollFlags::IN)], Some(&pause)) == Ok(0)
             {
@@ -217,20 +243,20 @@ impl Files {
                     return Ok(Reply::RESTART);
                 }
             }
-            how.deliver(call, &fifo)
+            open_flags.deliver(call, &fifo)
         })
     }
 }
 
-/// False once the thread has a signal to take, which would end the same wait in the kernel.
+/// Returns false once the thread has a pending signal, which would interrupt a real `open`.
 fn should_wait(call: &Call) -> Result<bool, Errno> {
     let is_signalled = Status::whole(call.thread)?.is_signalled();
-    still_waiting(call).and(Ok(!is_signalled))
+    check_pending(call).and(Ok(!is_signalled))
 }
 
-fn in_memory(text: &str) -> std::io::Result<OwnedFd> {
+fn memfd_with(contents: &str) -> std::io::Result<OwnedFd> {
     let mut file = std::fs::File::from(memfd_create(Path::new("sandbox"), MemfdFlags::CLOEXEC)?);
-    file.write_all(text.as_bytes())?;
+    file.write_all(contents.as_bytes())?;
     file.rewind()?;
     Ok(file.into())
 }

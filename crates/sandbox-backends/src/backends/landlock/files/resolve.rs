@@ -1,7 +1,8 @@
-//! Finds what a path of the command's leads to, as the kernel would for that thread.
+//! Resolves the command's paths as the kernel would for the calling thread.
 //!
-//! Links are followed as text, which yields a path with none. That path is what gets judged, and its
-//! directory is opened by a call that refuses links: one that appears meanwhile fails the call.
+//! Symlinks are expanded in user space, and the resulting path is checked against the policy. Its
+//! directory is then opened with `RESOLVE_NO_SYMLINKS`, so a symlink that appears in the meantime
+//! fails the call.
 
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, OwnedFd};
@@ -13,33 +14,33 @@ use rustix::io::Errno;
 use sandbox_policy::Access;
 
 use super::Files;
-use super::calls::Named;
+use super::calls::PathArgument;
 use crate::backends::landlock::access_tree::PathRights;
 use crate::linux::seccomp::Call;
 use crate::sys::errno;
 use crate::sys::proc_status::{Status, descriptor_link, path_to};
 
-/// As many as Linux follows.
+/// Linux follows at most this many symlinks in one path.
 const MAX_LINKS: usize = 40;
-const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+const PATH_FLAGS: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
-pub(in super::super) enum Found {
+pub(in super::super) enum Resolved {
     Entry(Entry),
-    /// What one of the command's descriptors refers to, which need have no name.
+    /// The file behind one of the command's file descriptors, which may have no path.
     Object(OwnedFd),
 }
 
-/// A name in a directory. Nothing need have that name yet.
+/// A directory entry, which need not exist yet.
 pub(in super::super) struct Entry {
     pub path: PathBuf,
     pub directory: OwnedFd,
     pub rights: PathRights,
-    /// The way led through a private directory, so the kernel would find something else.
-    pub moved: bool,
+    /// The path was redirected to a private directory, so the kernel would resolve it differently.
+    pub redirected: bool,
     /// The path ended in a slash.
     pub must_be_directory: bool,
     /// The path ended in `.` or `..`, or is the root.
-    pub is_relation: bool,
+    pub is_dot_or_root: bool,
 }
 
 impl Entry {
@@ -47,8 +48,8 @@ impl Entry {
         self.path.file_name().unwrap_or(OsStr::new("."))
     }
 
-    /// Its name as it was written, for the kernel to insist on a directory.
-    pub fn spelling(&self) -> OsString {
+    /// Returns the name with its trailing slash, if any, so that the kernel requires a directory.
+    pub fn name_with_slash(&self) -> OsString {
         [self.name(), OsStr::new(if self.must_be_directory { "/" } else { "" })]
             .join(OsStr::new(""))
     }
@@ -57,78 +58,81 @@ impl Entry {
         rustix::fs::statat(&self.directory, self.name(), AtFlags::SYMLINK_NOFOLLOW).is_ok()
     }
 
-    /// A descriptor that only refers to it.
-    pub fn handle(&self) -> Result<OwnedFd, Errno> {
+    /// Opens the entry with `O_PATH`.
+    pub fn open_path(&self) -> Result<OwnedFd, Errno> {
         let kind = if self.must_be_directory { OFlags::DIRECTORY } else { OFlags::empty() };
-        openat(&self.directory, self.name(), HANDLE | OFlags::NOFOLLOW | kind, Mode::empty())
+        openat(&self.directory, self.name(), PATH_FLAGS | OFlags::NOFOLLOW | kind, Mode::empty())
     }
 }
 
 impl Files {
-    pub(super) fn find(&self, call: &Call, named: Named) -> Result<Found, Errno> {
-        let text = named.address.map(|at| call.read_c_string(at)).transpose().map_err(errno)?;
-        match text {
-            Some(text) if !text.is_empty() => {
-                self.resolve(call, named.directory, &text, named.follow)
+    pub(super) fn find(&self, call: &Call, argument: PathArgument) -> Result<Resolved, Errno> {
+        let pathname =
+            argument.address.map(|at| call.read_c_string(at)).transpose().map_err(errno)?;
+        match pathname {
+            Some(pathname) if !pathname.is_empty() => {
+                self.resolve(call, argument.directory, &pathname, argument.follow)
             }
-            Some(_) if !named.may_be_empty => Err(Errno::NOENT),
-            None if named.directory < 0 => Err(Errno::BADF),
+            Some(_) if !argument.may_be_empty => Err(Errno::NOENT),
+            None if argument.directory < 0 => Err(Errno::BADF),
             _ => {
-                let link = start_link(call, named.directory);
+                let link = dirfd_link(call, argument.directory);
                 let object =
-                    rustix::fs::open(link, HANDLE, Mode::empty()).map_err(bad_descriptor)?;
-                still_waiting(call).map(|()| Found::Object(object))
+                    rustix::fs::open(link, PATH_FLAGS, Mode::empty()).map_err(bad_descriptor)?;
+                check_pending(call).map(|()| Resolved::Object(object))
             }
         }
     }
 
-    /// `text` starts at the thread's descriptor `directory`, or its directory.
+    /// Resolves `pathname` relative to the thread's file descriptor `directory`, which may be
+    /// `AT_FDCWD`.
     pub fn resolve(
         &self,
         call: &Call,
         directory: i32,
-        text: &OsStr,
+        pathname: &OsStr,
         follow: bool,
-    ) -> Result<Found, Errno> {
+    ) -> Result<Resolved, Errno> {
         let mut path = PathBuf::from("/");
-        if !text.as_bytes().starts_with(b"/") {
-            path = read_link(start_link(call, directory)).map_err(bad_descriptor)?;
+        if !pathname.as_bytes().starts_with(b"/") {
+            path = read_link(dirfd_link(call, directory)).map_err(bad_descriptor)?;
             if !path.is_absolute() {
                 return Err(Errno::NOTDIR);
             }
         }
-        still_waiting(call)?;
-        // The way to a workspace in `/tmp` is the host's, also from what stands in for `/tmp`.
-        let stood_for = self.access_tree.stood_for(&path);
-        path = stood_for.map_or(path, Into::into);
-        let last = names(text).next_back();
-        let is_relation = last.is_none_or(|name| name == "." || name == "..");
-        let must_be_directory = text.as_bytes().ends_with(b"/") || is_relation;
-        let entry = |path: PathBuf, moved: bool| {
-            let flags = HANDLE | OFlags::DIRECTORY;
+        check_pending(call)?;
+        // A workspace in the host's `/tmp` must also be reachable from the private `/tmp`.
+        let replaced_directory = self.access_tree.replaced_directory(&path);
+        path = replaced_directory.map_or(path, Into::into);
+        let last = components(pathname).next_back();
+        let is_dot_or_root = last.is_none_or(|name| name == "." || name == "..");
+        let must_be_directory = pathname.as_bytes().ends_with(b"/") || is_dot_or_root;
+        let entry = |path: PathBuf, redirected: bool| {
+            let flags = PATH_FLAGS | OFlags::DIRECTORY;
             let parent = path.parent().unwrap_or(&path);
             let directory = openat2(CWD, parent, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
-            let (rights, moved) = (self.access_tree.at(&path), moved || stood_for.is_some());
-            Ok(Entry { path, directory, rights, moved, must_be_directory, is_relation })
+            let (rights, redirected) =
+                (self.access_tree.at(&path), redirected || replaced_directory.is_some());
+            Ok(Entry { path, directory, rights, redirected, must_be_directory, is_dot_or_root })
         };
 
-        // Most paths hold no link, which two calls confirm.
-        if names(text).all(|name| name != "..") {
+        // Most paths contain no symlink, which two system calls can confirm.
+        if components(pathname).all(|name| name != "..") {
             let mut whole = path.clone();
-            whole.extend(names(text).filter(|name| *name != "."));
-            let moved = self.relocate(&mut whole);
+            whole.extend(components(pathname).filter(|name| *name != "."));
+            let redirected = self.redirect(&mut whole);
             if !whole.starts_with("/proc") {
-                match entry(whole, moved) {
+                match entry(whole, redirected) {
                     Ok(it)
                         if follow && readlinkat(&it.directory, it.name(), Vec::new()).is_ok() => {}
                     Err(Errno::LOOP) => {}
-                    other => return other.map(Found::Entry),
+                    other => return other.map(Resolved::Entry),
                 }
             }
         }
 
-        let mut pending: Vec<OsString> = names(text).rev().map(Into::into).collect();
-        let (mut links, mut moved) = (0, false);
+        let mut pending: Vec<OsString> = components(pathname).rev().map(Into::into).collect();
+        let (mut links, mut redirected) = (0, false);
         while let Some(name) = pending.pop() {
             let is_last = pending.is_empty();
             if name == "." || name == ".." {
@@ -144,17 +148,18 @@ impl Files {
                 path.extend((name != "self").then(|| format!("task/{}", call.thread)));
                 continue;
             }
-            // A temporary directory itself stays until the next name says whose part of it is meant.
-            let is_in_temporary = self.access_tree.moved(&path).is_some();
+            // A temporary directory is not redirected until the next component shows whether the
+            // host's entry or a private one is meant.
+            let is_in_temporary = self.access_tree.redirected_path(&path).is_some();
             path.push(name);
-            moved |= is_in_temporary && self.relocate(&mut path);
+            redirected |= is_in_temporary && self.redirect(&mut path);
             if is_last && !follow {
                 break;
             }
             match read_link(&path) {
                 Ok(_) if is_last && is_descriptor_link(&path) => {
-                    let object = rustix::fs::open(&path, HANDLE, Mode::empty())?;
-                    return self.check_process(call, &path).map(|()| Found::Object(object));
+                    let object = rustix::fs::open(&path, PATH_FLAGS, Mode::empty())?;
+                    return self.check_process(call, &path).map(|()| Resolved::Object(object));
                 }
                 Ok(_) if links == MAX_LINKS => return Err(Errno::LOOP),
                 Ok(target) => {
@@ -164,70 +169,79 @@ impl Files {
                     if target.is_absolute() {
                         path = "/".into();
                     }
-                    pending.extend(names(target.as_os_str()).rev().map(Into::into));
+                    pending.extend(components(target.as_os_str()).rev().map(Into::into));
                 }
                 Err(Errno::INVAL) => {}
                 Err(Errno::NOENT) if is_last => {}
                 Err(other) => return self.check_process(call, &path).and(Err(other)),
             }
         }
-        moved |= self.relocate(&mut path);
-        let entry = entry(path, moved)?;
-        // After its directory is open, which then stays that process's even if the id is reused.
-        self.check_process(call, &entry.path).map(|()| Found::Entry(entry))
+        redirected |= self.redirect(&mut path);
+        let entry = entry(path, redirected)?;
+        // The check comes after the open, because an open `/proc/PID` keeps referring to the same
+        // process even if the PID is reused.
+        self.check_process(call, &entry.path).map(|()| Resolved::Entry(entry))
     }
 
-    /// What the command may do with the file behind a descriptor, by where that file is.
+    /// Returns the command's access to the file behind a file descriptor, based on the file's path.
     pub(super) fn access_to(&self, object: &OwnedFd) -> Result<Access, Errno> {
         let path = read_link(path_to(object.as_fd()))?;
-        let text = path.as_os_str().as_bytes();
-        let is_nameless = || fstat(object).is_ok_and(|it| it.st_nlink == 0);
-        if text.starts_with(b"pipe:[")
-            || text.starts_with(b"socket:[")
-            || text.starts_with(b"/memfd:") && is_nameless()
+        let pathname = path.as_os_str().as_bytes();
+        let is_unlinked = || fstat(object).is_ok_and(|it| it.st_nlink == 0);
+        if pathname.starts_with(b"pipe:[")
+            || pathname.starts_with(b"socket:[")
+            || pathname.starts_with(b"/memfd:") && is_unlinked()
         {
             return Ok(Access::Write);
         }
         if !path.is_absolute() {
             return Ok(Access::None);
         }
-        // The kernel adds this to a name that is gone, but a name can also really end in it.
-        let former = text.strip_suffix(b" (deleted)").unwrap_or(text);
-        let access = |text| self.access_tree.at(Path::new(OsStr::from_bytes(text))).access;
-        Ok(access(text).min(access(former)))
+        // The kernel appends this to the path of an unlinked file, but a real name can end in it
+        // too.
+        let former = pathname.strip_suffix(b" (deleted)").unwrap_or(pathname);
+        let access = |pathname| self.access_tree.at(Path::new(OsStr::from_bytes(pathname))).access;
+        Ok(access(pathname).min(access(former)))
     }
 
-    /// Whether the command is about to get a temporary directory itself to start paths from.
-    pub(super) fn enters_temporary(&self, entry: &Entry) -> bool {
-        let enters = self.access_tree.stood_for(&entry.path).is_some();
+    /// Records and returns whether `entry` is a temporary directory itself, from which the command
+    /// could then resolve relative paths.
+    pub(super) fn track_temporary_entry(&self, entry: &Entry) -> bool {
+        let enters = self.access_tree.replaced_directory(&entry.path).is_some();
         self.entered_temporary.set(self.entered_temporary.get() || enters);
         enters
     }
 
-    /// Moves a path in a temporary directory to the run's own, and says whether it did.
-    fn relocate(&self, path: &mut PathBuf) -> bool {
-        let Some((moved, stand_in)) = self.access_tree.moved(path) else { return false };
-        // Made on first use, since most runs need only one of them.
-        let _ = rustix::fs::mkdir(stand_in, Mode::RWXU);
-        *path = moved;
+    /// Redirects a path in a temporary directory to the private one, and returns whether it did.
+    fn redirect(&self, path: &mut PathBuf) -> bool {
+        let Some((redirected, replacement)) = self.access_tree.redirected_path(path) else {
+            return false;
+        };
+        // Each private directory is created on first use, because most runs need only one.
+        let _ = rustix::fs::mkdir(replacement, Mode::RWXU);
+        *path = redirected;
         true
     }
 
-    /// In `/proc`, only the sandbox's own processes exist.
+    /// Returns `ENOENT` for the `/proc` directory of a process outside the sandbox.
     fn check_process(&self, call: &Call, path: &Path) -> Result<(), Errno> {
         let first = path.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next());
         match first.and_then(|name| name.to_str()?.parse().ok()) {
-            Some(id) if id != call.thread && !self.tree.holds(id) => Err(Errno::NOENT),
+            Some(id) if id != call.thread && !self.tree.contains(id) => Err(Errno::NOENT),
             _ => Ok(()),
         }
     }
 }
 
-fn names(text: &OsStr) -> impl DoubleEndedIterator<Item = &OsStr> {
-    text.as_bytes().split(|byte| *byte == b'/').filter(|it| !it.is_empty()).map(OsStr::from_bytes)
+fn components(pathname: &OsStr) -> impl DoubleEndedIterator<Item = &OsStr> {
+    pathname
+        .as_bytes()
+        .split(|byte| *byte == b'/')
+        .filter(|it| !it.is_empty())
+        .map(OsStr::from_bytes)
 }
 
-fn start_link(call: &Call, directory: i32) -> String {
+fn dirfd_link(call: &Call, directory: i32) -> String {
     match directory {
         libc::AT_FDCWD => format!("/proc/{}/cwd", call.thread),
         _ => descriptor_link(call.thread, directory),
@@ -239,15 +253,16 @@ fn is_descriptor_link(path: &Path) -> bool {
 }
 
 fn read_link(path: impl AsRef<Path>) -> Result<PathBuf, Errno> {
-    let text = readlinkat(CWD, path.as_ref(), Vec::new())?;
-    Ok(OsString::from_vec(text.into_bytes()).into())
+    let pathname = readlinkat(CWD, path.as_ref(), Vec::new())?;
+    Ok(OsString::from_vec(pathname.into_bytes()).into())
 }
 
 fn bad_descriptor(errno: Errno) -> Errno {
     if errno == Errno::NOENT { Errno::BADF } else { errno }
 }
 
-/// Otherwise its id may have passed to another thread, and what was read could be that one's.
-pub(super) fn still_waiting(call: &Call) -> Result<(), Errno> {
+/// Fails if the call is no longer pending. The thread ID may then have been reused, and the data
+/// that was read may be another thread's.
+pub(super) fn check_pending(call: &Call) -> Result<(), Errno> {
     if call.is_pending() { Ok(()) } else { Err(Errno::SRCH) }
 }

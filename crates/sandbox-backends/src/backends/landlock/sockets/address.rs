@@ -1,4 +1,4 @@
-//! Copies socket addresses from and to the memory of a thread that waits in a call.
+//! Copies socket addresses from and to the memory of a thread that is blocked in a system call.
 
 use rustix::io::Errno;
 
@@ -15,17 +15,17 @@ impl Call {
         Address::parse(&self.read_exactly(address, length).map_err(errno)?).ok_or(Errno::INVAL)
     }
 
-    /// Stores `name` as `getsockname` does: as much as there is room for, and its whole length.
+    /// Writes `name` as `getsockname` does: truncated to the buffer, with its full length.
     pub(super) fn write_address(
         &self,
         name: &Address,
         address: u64,
         length_at: u64,
     ) -> Result<(), Errno> {
-        let mut room = [0; 4];
-        self.read(length_at, &mut room).map_err(errno)?;
+        let mut capacity = [0; 4];
+        self.read(length_at, &mut capacity).map_err(errno)?;
         let bytes = name.to_bytes();
-        let fits = bytes.len().min(u32::from_ne_bytes(room) as usize);
+        let fits = bytes.len().min(u32::from_ne_bytes(capacity) as usize);
         self.write(address, &bytes[..fits]).map_err(errno)?;
         self.write(length_at, &(bytes.len() as u32).to_ne_bytes()).map_err(errno)
     }

@@ -1,4 +1,4 @@
-//! Makes a connection for the command, and answers as the kernel would while it is under way.
+//! Performs `connect` for the command, and replies as the kernel would while it is in progress.
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -13,18 +13,19 @@ use rustix::net::{AddressFamily, connect};
 
 use super::Sockets;
 use super::table::{Socket, inode_of};
-use crate::backends::landlock::{DONE, Outcome};
+use crate::backends::landlock::{Outcome, SUCCESS};
 use crate::linux::seccomp::{Call, Reply};
 use crate::sys::proc_status::Status;
 use crate::sys::sockaddr::Address;
 use crate::sys::{errno, proc_net};
 
-/// How soon a thread that waits for a connection takes a signal.
-const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
+/// How often a blocking `connect` checks whether the calling thread has a pending signal.
+const SIGNAL_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 impl Sockets {
-    /// On another thread even if the socket does not block: the command can change that at any time.
-    pub(super) fn dial(
+    /// Connects on another thread even if the socket is non-blocking, because the command can clear
+    /// `O_NONBLOCK` at any time.
+    pub(super) fn connect_on_thread(
         &mut self,
         call: &Call,
         socket: Socket,
@@ -33,35 +34,36 @@ impl Sockets {
         self.connecting.retain(|it| it.strong_count() > 0);
         self.connecting.push(Arc::downgrade(&socket.fd));
         let table = self.table.clone();
-        self.waiters.run(call, move |call| {
-            let (outcome, is_spent) = match connect(call, &socket) {
-                // On the loopback a refusal is known at once, and the socket can be tried again.
+        self.blocking_calls.run(call, move |call| {
+            let (outcome, can_release) = match connect(call, &socket) {
+                // On the loopback interface a refusal is immediate, and the socket can be reused.
                 Err(Errno::INPROGRESS) => {
                     (Err(Errno::INPROGRESS), !has_failed(&socket.fd, Some(&Timespec::default())))
                 }
                 Err(Errno::INTR) => {
                     call.reply(Reply::RESTART);
-                    // TCP goes on connecting, and the command may wait for that or call again.
-                    let goes_on = socket.family != AddressFamily::UNIX;
-                    (Ok(Reply::Taken), goes_on && !has_failed(&socket.fd, None))
+                    // TCP continues to connect, and the command may poll for that or call again.
+                    let is_connecting = socket.family != AddressFamily::UNIX;
+                    (Ok(Reply::Taken), is_connecting && !has_failed(&socket.fd, None))
                 }
-                connected => (connected.and(DONE), connected.is_ok()),
+                connected => (connected.and(SUCCESS), connected.is_ok()),
             };
-            if is_spent {
+            if can_release {
                 table.release(&socket);
             }
             outcome
         })
     }
 
-    /// For a socket of which no copy is left. Programs call again to learn how the first call ended.
-    pub(super) fn dial_again(&self, call: &Call, address: &Address) -> Outcome {
+    /// Handles `connect` on a socket whose copy was released. Programs call it again to learn the
+    /// result of the first call.
+    pub(super) fn repeat_connect(&self, call: &Call, address: &Address) -> Outcome {
         let inode = inode_of(call, call.args[0])?;
         match address {
-            // It sends there already.
-            Address::Netlink { port: 0, groups: 0 } => DONE,
-            Address::Inet(_) => self.waiters.run(call, move |_| {
-                // The kernel can skip a row while the table changes.
+            // A netlink socket already sends to the kernel by default.
+            Address::Netlink { port: 0, groups: 0 } => SUCCESS,
+            Address::Inet(_) => self.blocking_calls.run(call, move |_| {
+                // A read of `/proc/net/tcp` can skip a row while the table changes.
                 let state = tcp_state(inode).transpose().or_else(|| tcp_state(inode).transpose());
                 Err(match state.transpose()? {
                     None => Errno::CONNREFUSED,
@@ -74,9 +76,9 @@ impl Sockets {
     }
 }
 
-/// A thread takes no signal while its call is being answered, so this waits in short turns, and
-/// gives `EINTR` once there is one.
-pub(super) fn heeding_signals(
+/// Connects with short timeouts, and returns `EINTR` once the calling thread has a pending signal.
+/// That thread cannot handle a signal while the supervisor is handling its call.
+pub(super) fn connect_interruptibly(
     call: &Call,
     socket: &Socket,
     address: &impl SocketAddrArg,
@@ -91,7 +93,7 @@ pub(super) fn heeding_signals(
         errno => errno == Errno::INPROGRESS || errno == Errno::ALREADY,
     };
     let is_signalled = || Status::whole(call.thread).is_ok_and(|status| status.is_signalled());
-    set_socket_timeout(fd, Timeout::Send, Some(BETWEEN_LOOKS))?;
+    set_socket_timeout(fd, Timeout::Send, Some(SIGNAL_POLL_INTERVAL))?;
     let connected = loop {
         match connect(fd, address) {
             Err(errno) if is_waiting(errno) && blocks() => {}
@@ -104,12 +106,12 @@ pub(super) fn heeding_signals(
     set_socket_timeout(fd, Timeout::Send, None).and(connected)
 }
 
-fn has_failed(socket: &OwnedFd, patience: Option<&Timespec>) -> bool {
+fn has_failed(socket: &OwnedFd, timeout: Option<&Timespec>) -> bool {
     let mut fds = [PollFd::new(socket, PollFlags::OUT)];
-    poll(&mut fds, patience).is_ok() && fds[0].revents().contains(PollFlags::HUP)
+    poll(&mut fds, timeout).is_ok() && fds[0].revents().contains(PollFlags::HUP)
 }
 
-/// `None` for a socket whose connection has failed or is over.
+/// Returns `None` if the socket's connection has failed or is closed.
 fn tcp_state(inode: u64) -> Result<Option<u8>, Errno> {
     let sockets = proc_net::own_sockets("tcp").map_err(errno)?;
     Ok(sockets.iter().find(|row| row.inode == inode).map(|row| row.state))

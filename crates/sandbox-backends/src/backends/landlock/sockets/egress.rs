@@ -1,5 +1,5 @@
-//! The way out under a host allow-list: the proxy, the name service, and connections that are
-//! joined to the proxy's connector for programs that know nothing of it.
+//! Routes outbound traffic under a host allow-list: to the proxy, to the DNS server, or through a
+//! transparent relay for programs that do not use the proxy.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -18,36 +18,38 @@ use crate::sys::errno;
 use crate::sys::sockaddr::{is_local, loopback_like};
 use crate::{Error, Exit, Job, Launch};
 
-const NAME_SERVICE: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 53);
+const DNS_SERVER: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 53);
 
-/// Connects a socket of the command's, and may block.
+/// A function that connects one of the command's sockets. It may block.
 pub(super) type Relay = Box<dyn FnOnce(&OwnedFd) -> Result<(), Errno> + Send>;
 
 pub(super) enum Route {
-    /// To this port of the loopback, where the session listens.
+    /// Connect to this loopback port, on which the egress session listens.
     Service(u16),
     Relay(Relay),
 }
 
 pub(in super::super) struct EgressRouter {
     egress: Arc<Egress>,
-    /// As the command knows it. Other users of the host can reach the real one, so it has a credential.
+    /// The proxy's address as the command sees it. Other users of the host can reach the real port,
+    /// so the proxy requires a credential.
     endpoint: Endpoint,
     /// The real port of each service that has been used.
     services: BTreeMap<SocketAddr, u16>,
 }
 
 impl EgressRouter {
-    /// `None` for a job whose connections need no proxy.
+    /// Returns `None` if the job needs no proxy.
     pub fn new(launch: &Launch<'_>, monitors: &mut Monitors) -> Result<Option<Self>, Error> {
         let job = launch.job();
-        // The command binds these itself. One that is taken must refuse the run all the same.
+        // The command binds published ports itself, but a port that is in use must still fail the
+        // run.
         egress::bind_published(job)?;
         if !job.needs_proxy() {
             return Ok(None);
         }
         let egress = Arc::new(Egress::new(launch)?);
-        monitors.watchers.push(Box::new(Drain(egress.clone())));
+        monitors.watchers.push(Box::new(FinishEgress(egress.clone())));
         let endpoint =
             Endpoint::with_credential((Ipv4Addr::LOCALHOST, job.policy().proxy_port()).into())
                 .map_err(|error| Error::setup("make a credential for the proxy", error))?;
@@ -58,30 +60,31 @@ impl EgressRouter {
         egress::set_variables(variables, job, &self.endpoint);
     }
 
-    /// The name service's answer, if the message is for it.
-    pub(super) fn answer(&self, to: SocketAddr, query: &[u8]) -> Option<Vec<u8>> {
-        (plain(to) == NAME_SERVICE).then(|| self.session().answer_dns(query))?
+    /// Returns the DNS response, if the datagram is addressed to the DNS server.
+    pub(super) fn answer_dns(&self, to: SocketAddr, query: &[u8]) -> Option<Vec<u8>> {
+        (canonical(to) == DNS_SERVER).then(|| self.session().answer_dns(query))?
     }
 
-    /// `None` leaves it to the servers inside, of which one may be listening there.
+    /// Returns `None` if the connection is left to the servers inside the sandbox.
     pub(super) fn route(
         &mut self,
         wanted: SocketAddr,
         is_served_inside: bool,
     ) -> Result<Option<Route>, Errno> {
-        if [self.endpoint.address(), NAME_SERVICE].contains(&plain(wanted)) {
+        if [self.endpoint.address(), DNS_SERVER].contains(&canonical(wanted)) {
             return self
-                .service(plain(wanted))
+                .service(canonical(wanted))
                 .map(|port| Some(Route::Service(port)))
                 .map_err(errno);
         }
         let (session, ip, port) = (self.session(), wanted.ip().to_canonical(), wanted.port());
         let mut host = session.host_at(ip);
         if host.name().is_none() && is_local(ip) {
-            let Some(outside) = loopback_destination(session, wanted, || is_served_inside) else {
+            let Some(destination) = loopback_destination(session, wanted, || is_served_inside)
+            else {
                 return Ok(None);
             };
-            host = outside;
+            host = destination;
         }
         if session.screen(&host, port).is_err() {
             return Err(if is_local(ip) { Errno::CONNREFUSED } else { Errno::NETUNREACH });
@@ -103,17 +106,17 @@ impl EgressRouter {
         Ok(Some(Route::Relay(Box::new(relay))))
     }
 
-    fn service(&mut self, known_as: SocketAddr) -> io::Result<u16> {
-        if let Some(port) = self.services.get(&known_as) {
+    fn service(&mut self, virtual_address: SocketAddr) -> io::Result<u16> {
+        if let Some(port) = self.services.get(&virtual_address) {
             return Ok(*port);
         }
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let port = listener.local_addr()?.port();
-        match known_as {
-            NAME_SERVICE => self.session().serve_dns_over_tcp(listener)?,
+        match virtual_address {
+            DNS_SERVER => self.session().serve_dns_over_tcp(listener)?,
             _ => self.session().serve_proxy_as(listener, &self.endpoint)?,
         }
-        self.services.insert(known_as, port);
+        self.services.insert(virtual_address, port);
         Ok(port)
     }
 
@@ -122,13 +125,13 @@ impl EgressRouter {
     }
 }
 
-fn plain(address: SocketAddr) -> SocketAddr {
+fn canonical(address: SocketAddr) -> SocketAddr {
     SocketAddr::new(address.ip().to_canonical(), address.port())
 }
 
-struct Drain(Arc<Egress>);
+struct FinishEgress(Arc<Egress>);
 
-impl Watcher for Drain {
+impl Watcher for FinishEgress {
     fn finish(&mut self, exit: &mut Exit, _survivors: u64) {
         self.0.finish(exit);
     }

@@ -1,7 +1,8 @@
-//! The command's sockets, on a network that it shares with the host.
+//! Supervises the command's sockets, which share the host's network namespace.
 //!
-//! `bind` and `connect` never continue. Every other call may, because no socket that the command
-//! holds can send anywhere new: a stream has one peer, and a datagram socket is shut for writing.
+//! The supervisor always performs `bind` and `connect` itself. Every other call may continue,
+//! because none of the command's sockets can send to a new address: a stream socket has one peer,
+//! and a datagram socket is shut down for writing.
 
 mod address;
 mod connect;
@@ -24,10 +25,10 @@ use rustix::net::netlink::SocketAddrNetlink;
 use rustix::net::{AddressFamily, Shutdown, SocketFlags, SocketType, socket_with, socketpair};
 use sandbox_policy::Guarantee;
 
-use super::dispatcher::Waiters;
+use super::dispatcher::BlockingCalls;
 use super::files::Files;
 use super::process_tree::ProcessTree;
-use super::{DONE, Outcome};
+use super::{Outcome, SUCCESS};
 use crate::Job;
 use crate::linux::seccomp::{Action, Call, Filter, Reply, Test};
 use crate::sys::errno;
@@ -40,8 +41,8 @@ use table::{Socket, SocketTable};
 const TYPE_MASK: i32 = 0xf;
 const MAX_ALIASES: usize = 4096;
 
-pub(super) fn watch(filter: &mut Filter, job: &Job) {
-    // Of the families that any backend allows.
+pub(super) fn add_filter_rules(filter: &mut Filter, job: &Job) {
+    // The baseline filter's cases are the address families that every backend allows.
     filter.rule(libc::SYS_socket).cases.iter_mut().for_each(|case| case.1 = Action::Notify);
     let of_type = |kind: i32| vec![Test::masked(1, TYPE_MASK as u32, kind as u32)];
     let datagram_pairs = [SOCK_DGRAM, libc::SOCK_RAW].map(|kind| (of_type(kind), Action::Notify));
@@ -59,12 +60,12 @@ pub(super) fn watch(filter: &mut Filter, job: &Job) {
     if is_confined {
         refuse_unchecked_packets(filter);
     }
-    datagrams::watch(filter, is_confined);
+    datagrams::add_filter_rules(filter, is_confined);
 }
 
-/// The ways to have a packet sent that the supervisor has not just judged.
+/// Denies the ways to send a packet that bypass the supervisor's checks.
 fn refuse_unchecked_packets(filter: &mut Filter) {
-    // With this flag, sending connects. Programs then fall back to `connect`.
+    // With `MSG_FASTOPEN`, a send also connects. On this error, programs fall back to `connect`.
     let (fast_open, unsupported) = (libc::MSG_FASTOPEN as u32, Action::Errno(libc::EOPNOTSUPP));
     for (number, flags) in [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)]
     {
@@ -74,10 +75,10 @@ fn refuse_unchecked_packets(filter: &mut Filter) {
         let tests = [Test::equals(1, level as u32), Test::masked(2, mask, name as u32)];
         filter.when(libc::SYS_setsockopt, tests, action);
     };
-    // This puts the connection off until the first write, when the port may be a host's server's.
+    // This option defers the connection until the first write, when a host server may own the port.
     option(libc::IPPROTO_TCP, libc::TCP_FASTOPEN_CONNECT, !0, unsupported);
-    // Joining a group announces it on any interface, whatever device the socket is bound to. The
-    // option that is 4 higher joins for one source.
+    // Joining a multicast group sends a report on any interface, whatever device the socket is
+    // bound to. The mask also matches the source-specific option, whose number is 4 higher.
     let no_device = Action::Errno(libc::ENODEV);
     option(libc::IPPROTO_IP, libc::IP_ADD_MEMBERSHIP, !4, no_device);
     option(libc::IPPROTO_IP, libc::MCAST_JOIN_GROUP, !4, no_device);
@@ -87,32 +88,32 @@ fn refuse_unchecked_packets(filter: &mut Filter) {
 
 pub(super) struct Sockets {
     tree: ProcessTree,
-    /// Whether IP is kept to the sandbox's own servers and what `outside` allows.
+    /// Whether IP traffic is limited to the sandbox's own servers and what `egress_router` allows.
     is_confined: bool,
     /// The host's Unix sockets that may be reached, or `None` for all that are visible.
     allowed: Option<Vec<PathBuf>>,
     published: Vec<u16>,
-    outside: Option<EgressRouter>,
+    egress_router: Option<EgressRouter>,
     table: SocketTable,
     servers: Servers,
-    /// What `getsockname` or `getpeername` says of a socket whose real address is another.
+    /// The addresses that `getsockname` or `getpeername` reports in place of a socket's real one.
     aliases: VecDeque<(libc::c_long, u64, Address)>,
-    waiters: Waiters,
+    blocking_calls: BlockingCalls,
     connecting: Vec<Weak<OwnedFd>>,
 }
 
 impl Sockets {
-    pub fn new(job: &Job, tree: ProcessTree, outside: Option<EgressRouter>) -> Self {
+    pub fn new(job: &Job, tree: ProcessTree, egress_router: Option<EgressRouter>) -> Self {
         Self {
             tree,
             is_confined: job.promises(Guarantee::Network),
             allowed: job.promises(Guarantee::UnixSockets).then(|| job.sockets.clone()),
             published: job.policy().publish().into(),
-            outside,
+            egress_router,
             table: SocketTable::default(),
             servers: Servers::default(),
             aliases: VecDeque::new(),
-            waiters: Waiters::default(),
+            blocking_calls: BlockingCalls::default(),
             connecting: Vec::new(),
         }
     }
@@ -124,7 +125,7 @@ impl Sockets {
             libc::SYS_bind => self.bind(call, files),
             libc::SYS_connect => self.connect(call, files),
             libc::SYS_listen => self.listen(call),
-            libc::SYS_getsockname | libc::SYS_getpeername => self.tell_name(call),
+            libc::SYS_getsockname | libc::SYS_getpeername => self.report_address(call),
             _ => return self.transfer(call, files),
         })
     }
@@ -134,7 +135,7 @@ impl Sockets {
         let (flags, kind) =
             (SocketFlags::from_bits_retain((kind & !TYPE_MASK) as u32), kind & TYPE_MASK);
         let is_inet = matches!(family, AF_INET | AF_INET6);
-        let is_muted = match (family, kind, protocol) {
+        let is_receive_only = match (family, kind, protocol) {
             (AF_UNIX, SOCK_STREAM | SOCK_SEQPACKET, _) | (AF_NETLINK, _, libc::NETLINK_ROUTE) => {
                 false
             }
@@ -142,10 +143,10 @@ impl Sockets {
             _ if is_inet && !self.is_confined => false,
             (_, SOCK_STREAM, 0 | libc::IPPROTO_TCP) if is_inet => false,
             (_, SOCK_DGRAM, 0 | libc::IPPROTO_UDP) if is_inet => true,
-            // MPTCP and SCTP add paths by themselves, and ICMP needs no port.
+            // MPTCP and SCTP add network paths by themselves, and ICMP needs no port.
             _ => return Err(Errno::PROTONOSUPPORT),
         };
-        self.table.make_room(self.tree)?;
+        self.table.reserve(self.tree)?;
         let (family, kind) =
             (AddressFamily::from_raw(family as _), SocketType::from_raw(kind as _));
         let protocol = std::num::NonZero::new(protocol as u32).map(rustix::net::Protocol::from_raw);
@@ -153,12 +154,12 @@ impl Sockets {
         if is_inet && self.is_confined {
             bind_to_loopback_device(&fd).map_err(errno)?;
         }
-        let socket = Socket::new(fd, family, kind, is_muted)?;
-        let closes = flags.contains(SocketFlags::CLOEXEC);
-        let reply = if is_muted {
-            datagrams::give_muted(call, &socket, closes)?
+        let socket = Socket::new(fd, family, kind, is_receive_only)?;
+        let close_on_exec = flags.contains(SocketFlags::CLOEXEC);
+        let reply = if is_receive_only {
+            datagrams::install_receive_only(call, &socket, close_on_exec)?
         } else {
-            call.reply_with_fd(socket.fd.as_fd(), None, closes).map_err(errno)?
+            call.reply_with_fd(socket.fd.as_fd(), None, close_on_exec).map_err(errno)?
         };
         self.table.put(socket);
         Ok(reply)
@@ -170,7 +171,7 @@ impl Sockets {
         let attempt = |sockets: &mut Self| match &address {
             Address::Inet(wanted) if !sockets.is_confined => rustix::net::bind(&socket.fd, wanted),
             Address::Inet(wanted) if !is_local(wanted.ip()) => Err(Errno::ADDRNOTAVAIL),
-            Address::Inet(wanted) if socket.is_muted => datagrams::bind(&socket, *wanted),
+            Address::Inet(wanted) if socket.is_receive_only => datagrams::bind(&socket, *wanted),
             Address::Inet(wanted) => sockets.bind_stream(&socket, *wanted),
             Address::Netlink { port, groups } => {
                 rustix::net::bind(&socket.fd, &SocketAddrNetlink::new(*port, *groups))
@@ -180,63 +181,67 @@ impl Sockets {
             unix => sockets.bind_unix(call, files, &socket, unix),
         };
         match attempt(self) {
-            // What holds the address may be the copy of a socket that the command has closed.
+            // The supervisor's copy of a socket that the command has closed may still hold the
+            // address.
             Err(Errno::ADDRINUSE) => {
                 self.table.sweep(self.tree);
-                attempt(self).and(DONE)
+                attempt(self).and(SUCCESS)
             }
-            bound => bound.and(DONE),
+            bound => bound.and(SUCCESS),
         }
     }
 
     fn connect(&mut self, call: &Call, files: &Files) -> Outcome {
         let socket = self.table.get(call, call.args[0])?;
         let address = call.read_address(call.args[1], call.args[2])?;
-        let Some(socket) = socket else { return self.dial_again(call, &address) };
+        let Some(socket) = socket else { return self.repeat_connect(call, &address) };
         match address {
-            address if socket.is_muted => self.connect_muted(call, files, socket, address),
+            address if socket.is_receive_only => {
+                self.connect_receive_only(call, files, socket, address)
+            }
             Address::Inet(wanted) => self.connect_inet(call, socket, wanted),
             Address::Netlink { port: 0, groups: 0 } => {
-                rustix::net::connect(&socket.fd, &SocketAddrNetlink::new(0, 0)).and(DONE)
+                rustix::net::connect(&socket.fd, &SocketAddrNetlink::new(0, 0)).and(SUCCESS)
             }
             Address::Unspecified if !self.is_confined => {
-                rustix::net::connect_unspec(&socket.fd).and(DONE)
+                rustix::net::connect_unspec(&socket.fd).and(SUCCESS)
             }
             address => {
                 let target = self.unix_target(call, files, &socket, &address)?;
                 if matches!(address, Address::Path(_)) {
                     self.alias(libc::SYS_getpeername, &socket, address);
                 }
-                self.dial(call, socket, move |call, it| {
-                    connect::heeding_signals(call, it, &target.address()?)
+                self.connect_on_thread(call, socket, move |call, it| {
+                    connect::connect_interruptibly(call, it, &target.address()?)
                 })
             }
         }
     }
 
-    fn tell_name(&self, call: &Call) -> Outcome {
+    fn report_address(&self, call: &Call) -> Outcome {
         let inode = (!self.aliases.is_empty()).then(|| table::inode_of(call, call.args[0]));
         match inode.and_then(|inode| self.alias_of(call.number, inode.ok()?)) {
-            Some(address) => call.write_address(address, call.args[1], call.args[2]).and(DONE),
+            Some(address) => call.write_address(address, call.args[1], call.args[2]).and(SUCCESS),
             None => Ok(Reply::Continue),
         }
     }
 
-    fn alias(&mut self, question: libc::c_long, socket: &Socket, address: Address) {
+    fn alias(&mut self, syscall: libc::c_long, socket: &Socket, address: Address) {
         if self.aliases.len() == MAX_ALIASES {
-            // A server outlives its clients.
+            // Servers outlive their clients, so a client's entry is evicted first.
             let oldest = self.aliases.iter().position(|it| it.0 == libc::SYS_getpeername);
             self.aliases.remove(oldest.unwrap_or(0));
         }
-        self.aliases.push_back((question, socket.inode, address));
+        self.aliases.push_back((syscall, socket.inode, address));
     }
 
-    fn alias_of(&self, question: libc::c_long, inode: u64) -> Option<&Address> {
-        self.aliases.iter().rfind(|it| (it.0, it.1) == (question, inode)).map(|it| &it.2)
+    fn alias_of(&self, syscall: libc::c_long, inode: u64) -> Option<&Address> {
+        self.aliases.iter().rfind(|it| (it.0, it.1) == (syscall, inode)).map(|it| &it.2)
     }
 }
 
-/// A pair of datagram sockets could send to any other. This type keeps messages apart too, and cannot.
+/// Creates a `SOCK_SEQPACKET` pair in place of a datagram pair, which could send to any other
+/// socket. It preserves message boundaries too, but can send only to its peer.
 fn create_pair(call: &Call) -> Outcome {
     let flags = SocketFlags::from_bits_retain(call.args[1] as u32 & !TYPE_MASK as u32);
     let family = AddressFamily::from_raw(call.args[0] as _);
@@ -248,11 +253,11 @@ fn create_pair(call: &Call) -> Outcome {
         call.add_fd(end.as_fd(), flags.contains(SocketFlags::CLOEXEC)).map_err(errno)
     };
     let numbers = [add(pair.0)?, add(pair.1)?].map(i32::to_ne_bytes);
-    call.write(call.args[3], numbers.as_flattened()).map_err(errno).and(DONE)
+    call.write(call.args[3], numbers.as_flattened()).map_err(errno).and(SUCCESS)
 }
 
 impl Drop for Sockets {
-    /// Ends the connections that are still being made.
+    /// Aborts the connection attempts that are still in progress.
     fn drop(&mut self) {
         for socket in self.connecting.iter().filter_map(Weak::upgrade) {
             let _ = rustix::net::shutdown(Arc::as_ref(&socket), Shutdown::Both);

@@ -1,4 +1,4 @@
-//! What a build without the `egress` feature has in place of a way out: none can be made.
+//! An uninhabited [`EgressRouter`], for builds without the `egress` feature.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -28,7 +28,7 @@ impl EgressRouter {
         match *self {}
     }
 
-    pub(super) fn answer(&self, _: SocketAddr, _: &[u8]) -> Option<Vec<u8>> {
+    pub(super) fn answer_dns(&self, _: SocketAddr, _: &[u8]) -> Option<Vec<u8>> {
         match *self {}
     }
 

@@ -1,7 +1,8 @@
-//! The sockets that the command has bound, which are the only ones on this host that it may reach.
+//! Tracks the sockets that the command has bound, which are the only local ones that it may reach.
 //!
-//! Once one is closed, a program of the host's can get its port, its name or its inode. A copy
-//! would keep it open, so each is put in an epoll set instead, which it leaves when it is closed.
+//! Once such a socket is closed, a host program can reuse its port, name or inode. A duplicate file
+//! descriptor would keep it open, so each is added to an epoll set instead, from which the kernel
+//! removes it when it is closed.
 
 use std::collections::{BTreeMap, HashSet};
 use std::net::{IpAddr, SocketAddr};
@@ -16,17 +17,17 @@ use crate::sys::errno;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Server {
-    /// `shown` is the port that the command asked for.
+    /// `virtual_port` is the port that the command asked for.
     Tcp {
         real: SocketAddr,
-        shown: u16,
-        takes_ipv4: bool,
+        virtual_port: u16,
+        accepts_ipv4: bool,
     },
     File {
         device: u64,
         inode: u64,
     },
-    /// Each type has names of its own.
+    /// Each socket type has its own abstract namespace.
     Abstract(SocketType, Vec<u8>),
 }
 
@@ -56,16 +57,16 @@ impl Servers {
         self.forget_closed().map(|()| self.known.values().any(|it| it == server))
     }
 
-    /// The real port of the listener that a connection to `wanted` is meant for.
+    /// Returns the real port of the listener that a connection to `wanted` should reach.
     pub fn listening_at(&mut self, wanted: SocketAddr) -> Result<Option<u16>, Errno> {
         let ip = wanted.ip().to_canonical();
-        self.listener(wanted.port(), |bound, takes_ipv4| match bound.to_canonical() {
+        self.listener(wanted.port(), |bound, accepts_ipv4| match bound.to_canonical() {
             bound if !bound.is_unspecified() => bound == ip,
-            bound => bound.is_ipv4() == ip.is_ipv4() || takes_ipv4,
+            bound => bound.is_ipv4() == ip.is_ipv4() || accepts_ipv4,
         })
     }
 
-    /// The real port of a listener that has this port, at any address.
+    /// Returns the real port of a listener on `port`, at any address.
     pub fn listening_on(&mut self, port: u16) -> Result<Option<u16>, Errno> {
         self.listener(port, |_, _| true)
     }
@@ -78,8 +79,10 @@ impl Servers {
         self.forget_closed()?;
         // A server learns its real port from the connections that it accepts.
         let candidates = self.known.values().filter_map(|server| match *server {
-            Server::Tcp { real, shown, takes_ipv4 } if fits(real.ip(), takes_ipv4) => {
-                [shown, real.port()].contains(&port).then_some((shown == port, real.port()))
+            Server::Tcp { real, virtual_port, accepts_ipv4 } if fits(real.ip(), accepts_ipv4) => {
+                [virtual_port, real.port()]
+                    .contains(&port)
+                    .then_some((virtual_port == port, real.port()))
             }
             _ => None,
         });
@@ -88,7 +91,8 @@ impl Servers {
 
     fn forget_closed(&mut self) -> Result<(), Errno> {
         let Some(set) = &self.set else { return Ok(()) };
-        // A listener that was shut down hangs up. It is still open, but has given up its port.
+        // A listener reports a hang-up after `shutdown`. It is still open, but has released its
+        // port.
         let mut events = Vec::with_capacity(self.known.len() + 1);
         epoll::wait(set, spare_capacity(&mut events), Some(&Timespec::default()))?;
         let hung_up: HashSet<_> = events.iter().map(|event| { event.data }.u64()).collect();

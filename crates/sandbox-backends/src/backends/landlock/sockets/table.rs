@@ -1,7 +1,7 @@
 //! The supervisor's copies of the command's sockets.
 //!
-//! Containers forbid taking a descriptor from another process, so the supervisor makes each socket
-//! and keeps a copy until it is connected or listens. After that a copy would only keep it open.
+//! Containers forbid `pidfd_getfd`, so the supervisor creates each socket and keeps a duplicate
+//! file descriptor until it is connected or listening. After that, a copy would only keep it open.
 
 use std::collections::{HashMap, HashSet};
 use std::os::fd::OwnedFd;
@@ -26,15 +26,15 @@ pub(super) struct Socket {
     pub inode: u64,
     pub family: AddressFamily,
     pub kind: SocketType,
-    /// It only receives, and the supervisor sends for it.
-    pub is_muted: bool,
-    /// Where a muted socket sends by default.
+    /// The socket is shut down for writing, and the supervisor sends on its behalf.
+    pub is_receive_only: bool,
+    /// The default destination of a receive-only socket.
     pub peer: Option<Address>,
-    /// The name server that a muted socket has asked, and expects the answer from.
-    pub asked: Option<Address>,
+    /// The DNS server that a receive-only socket has queried, and expects the response from.
+    pub queried_dns_server: Option<Address>,
 }
 
-/// Shared with the threads that connect.
+/// The sockets by inode number. The table is shared with the threads that run `connect`.
 #[derive(Clone, Default)]
 pub(super) struct SocketTable(Arc<Mutex<State>>);
 
@@ -45,7 +45,7 @@ struct State {
 }
 
 impl SocketTable {
-    /// The socket behind a descriptor of the calling thread, if there is a copy of it.
+    /// Returns the supervisor's copy of the socket behind the calling thread's `fd`, if it has one.
     pub fn get(&self, call: &Call, fd: u64) -> Result<Option<Socket>, Errno> {
         let inode = inode_of(call, fd)?;
         Ok(lock(&self.0).sockets.get(&inode).cloned())
@@ -63,22 +63,23 @@ impl SocketTable {
         lock(&self.0).sockets.contains_key(&inode)
     }
 
-    /// The command must not use up the descriptors of the program that runs it.
-    pub fn make_room(&self, tree: ProcessTree) -> Result<(), Errno> {
+    /// Ensures that one more socket fits. The command must not be able to exhaust the calling
+    /// program's file descriptors.
+    pub fn reserve(&self, tree: ProcessTree) -> Result<(), Errno> {
         let count = || lock(&self.0).sockets.len();
-        let most =
+        let limit =
             getrlimit(Resource::Nofile).current.map_or(4096, |it| (it / 2).min(4096)) as usize;
-        let due = (lock(&self.0).left_by_sweep * 2).max(FIRST_SWEEP).min(most);
-        if count() >= due {
+        let sweep_threshold = (lock(&self.0).left_by_sweep * 2).max(FIRST_SWEEP).min(limit);
+        if count() >= sweep_threshold {
             self.sweep(tree);
         }
-        if count() < most { Ok(()) } else { Err(Errno::NOBUFS) }
+        if count() < limit { Ok(()) } else { Err(Errno::NOBUFS) }
     }
 
     /// Closes the copies of sockets that the command has closed.
     pub fn sweep(&self, tree: ProcessTree) {
         let mut open = HashSet::new();
-        // Twice, since a socket can pass to a new child during one look.
+        // The tree is scanned twice, because a socket can pass to a new child during one scan.
         for process in (0..2).flat_map(|_| tree.members()) {
             let links = std::fs::read_dir(format!("/proc/{process}/fd")).into_iter().flatten();
             open.extend(links.flatten().flat_map(|link| stat(link.path()).and_then(socket_inode)));
@@ -94,10 +95,18 @@ impl Socket {
         fd: OwnedFd,
         family: AddressFamily,
         kind: SocketType,
-        is_muted: bool,
+        is_receive_only: bool,
     ) -> Result<Self, Errno> {
         let inode = fstat(&fd)?.st_ino;
-        Ok(Self { fd: fd.into(), inode, family, kind, is_muted, peer: None, asked: None })
+        Ok(Self {
+            fd: fd.into(),
+            inode,
+            family,
+            kind,
+            is_receive_only,
+            peer: None,
+            queried_dns_server: None,
+        })
     }
 }
 

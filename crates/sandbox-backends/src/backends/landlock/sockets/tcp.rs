@@ -1,5 +1,5 @@
-//! TCP. A server inside gets a port that the kernel chooses, and is known to the command by the one
-//! that it asked for. So it neither collides with a server of the host's nor passes for one.
+//! Supervises TCP. A server in the sandbox is bound to an ephemeral port, while the command sees
+//! the port that it asked for. It therefore cannot conflict with a host server or impersonate one.
 
 use std::net::SocketAddr;
 
@@ -7,11 +7,11 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketType, getsockname, sockopt};
 
 use super::Sockets;
-use super::connect::heeding_signals;
+use super::connect::connect_interruptibly;
 use super::egress::Route;
 use super::servers::Server;
 use super::table::Socket;
-use crate::backends::landlock::{DONE, Outcome};
+use crate::backends::landlock::{Outcome, SUCCESS};
 use crate::linux::seccomp::{Call, Reply};
 use crate::sys::sockaddr::{Address, is_local, loopback_like};
 
@@ -19,7 +19,8 @@ impl Sockets {
     pub(super) fn bind_stream(&mut self, socket: &Socket, wanted: SocketAddr) -> Result<(), Errno> {
         let port = match wanted.port() {
             port if port == 0 || self.published.contains(&port) => port,
-            // With the port of a server that is there already, the kernel says whether they clash.
+            // If a server already has this port, binding its real port lets the kernel detect a
+            // conflict.
             port => self.servers.listening_on(port)?.unwrap_or(0),
         };
         rustix::net::bind(&socket.fd, &SocketAddr::new(wanted.ip(), port))?;
@@ -36,20 +37,20 @@ impl Sockets {
             return Ok(Reply::Continue);
         };
         if socket.family == AddressFamily::UNIX {
-            // Clients learn which process called this.
+            // The command must call `listen` itself, because clients see the caller's credentials.
             self.table.release(&socket);
             return Ok(Reply::Continue);
         }
         rustix::net::listen(&socket.fd, call.args[1] as i32)?;
         self.table.release(&socket);
         let real = SocketAddr::try_from(getsockname(&socket.fd)?)?;
-        let shown = match self.alias_of(libc::SYS_getsockname, socket.inode) {
-            Some(Address::Inet(shown)) => shown.port(),
+        let virtual_port = match self.alias_of(libc::SYS_getsockname, socket.inode) {
+            Some(Address::Inet(virtual_port)) => virtual_port.port(),
             _ => real.port(),
         };
-        let takes_ipv4 =
+        let accepts_ipv4 =
             real.ip() == std::net::Ipv6Addr::UNSPECIFIED && !sockopt::ipv6_v6only(&socket.fd)?;
-        self.servers.add(&socket.fd, Server::Tcp { real, shown, takes_ipv4 }).and(DONE)
+        self.servers.add(&socket.fd, Server::Tcp { real, virtual_port, accepts_ipv4 }).and(SUCCESS)
     }
 
     pub(super) fn connect_inet(
@@ -59,19 +60,21 @@ impl Sockets {
         wanted: SocketAddr,
     ) -> Outcome {
         if !self.is_confined && socket.kind == SocketType::DGRAM {
-            return rustix::net::connect(&socket.fd, &wanted).and(DONE);
+            return rustix::net::connect(&socket.fd, &wanted).and(SUCCESS);
         }
         if !self.is_confined {
-            return self.dial(call, socket, move |call, it| heeding_signals(call, it, &wanted));
+            return self.connect_on_thread(call, socket, move |call, it| {
+                connect_interruptibly(call, it, &wanted)
+            });
         }
         let (is_local, local) = (is_local(wanted.ip()), loopback_like(wanted.ip()));
         let inside = self.servers.listening_at((local, wanted.port()).into())?.filter(|_| is_local);
         let route =
-            self.outside.as_mut().map(|it| it.route(wanted, inside.is_some())).transpose()?;
+            self.egress_router.as_mut().map(|it| it.route(wanted, inside.is_some())).transpose()?;
         let real = match route.flatten() {
             Some(Route::Relay(relay)) => {
                 self.alias(libc::SYS_getpeername, &socket, Address::Inet(wanted));
-                return self.dial(call, socket, move |_, it| relay(&it.fd));
+                return self.connect_on_thread(call, socket, move |_, it| relay(&it.fd));
             }
             Some(Route::Service(port)) => port,
             None => inside.ok_or(if is_local { Errno::CONNREFUSED } else { Errno::NETUNREACH })?,
@@ -84,6 +87,6 @@ impl Sockets {
             );
         }
         let real = SocketAddr::new(local, real);
-        self.dial(call, socket, move |call, it| heeding_signals(call, it, &real))
+        self.connect_on_thread(call, socket, move |call, it| connect_interruptibly(call, it, &real))
     }
 }

@@ -1,4 +1,4 @@
-//! Unix sockets: the command reaches those that it bound, and those that the policy names.
+//! Supervises Unix sockets. The command can connect to those that it bound or the policy allows.
 
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -10,14 +10,14 @@ use sandbox_policy::Access;
 use super::Sockets;
 use super::servers::Server;
 use super::table::Socket;
-use crate::backends::landlock::files::{Entry, Files, Found};
+use crate::backends::landlock::files::{Entry, Files, Resolved};
 use crate::linux::seccomp::Call;
 use crate::sys::proc_status::path_to;
 use crate::sys::sockaddr::Address;
 
 /// A socket that may be reached.
 pub(super) enum Target {
-    /// A handle on its file, so that no name is looked up again.
+    /// An `O_PATH` file descriptor of the socket file, so that its path is not resolved again.
     File(OwnedFd),
     Abstract(Vec<u8>),
 }
@@ -39,7 +39,7 @@ impl Sockets {
         socket: &Socket,
         address: &Address,
     ) -> Result<(), Errno> {
-        let Address::Path(text) = address else {
+        let Address::Path(socket_path) = address else {
             let name = match address {
                 Address::Abstract(name) => SocketAddrUnix::new_abstract_name(name)?,
                 _ => SocketAddrUnix::new_unnamed(),
@@ -49,14 +49,14 @@ impl Sockets {
             let name = bound.abstract_name().ok_or(Errno::INVAL)?.into();
             return self.servers.add(&socket.fd, Server::Abstract(socket.kind, name));
         };
-        let entry = entry(files.resolve(call, libc::AT_FDCWD, text, false)?)?;
+        let entry = entry(files.resolve(call, libc::AT_FDCWD, socket_path, false)?)?;
         entry
-            .check_new(false)
+            .check_creatable(false)
             .map_err(|it| if it == Errno::EXIST { Errno::ADDRINUSE } else { it })?;
-        let mode = Files::masked(call, 0o777)?;
-        let path = path_to(entry.directory.as_fd()).join(entry.spelling());
+        let mode = Files::apply_umask(call, 0o777)?;
+        let path = path_to(entry.directory.as_fd()).join(entry.name_with_slash());
         rustix::net::bind(&socket.fd, &SocketAddrUnix::new(path)?)?;
-        let file = entry.handle()?;
+        let file = entry.open_path()?;
         Files::set_permissions(&file, mode)?;
         self.alias(libc::SYS_getsockname, socket, address.clone());
         self.servers.add(&socket.fd, server_at(&file)?)
@@ -74,29 +74,38 @@ impl Sockets {
             Address::Abstract(name) => {
                 let own = Server::Abstract(socket.kind, name.clone());
                 let is_open = self.allowed.is_none() && !self.is_confined;
-                let may = is_open || self.servers.has(&own)?;
-                if may { Ok(Target::Abstract(name.clone())) } else { Err(Errno::CONNREFUSED) }
-            }
-            Address::Path(text) => {
-                let entry = entry(files.resolve(call, libc::AT_FDCWD, text, true)?)?;
-                if entry.rights.access == Access::None {
-                    return Err(if entry.rights.shown { Errno::ACCESS } else { Errno::NOENT });
+                let may_connect = is_open || self.servers.has(&own)?;
+                if may_connect {
+                    Ok(Target::Abstract(name.clone()))
+                } else {
+                    Err(Errno::CONNREFUSED)
                 }
-                let file = entry.handle()?;
+            }
+            Address::Path(socket_path) => {
+                let entry = entry(files.resolve(call, libc::AT_FDCWD, socket_path, true)?)?;
+                if entry.rights.access == Access::None {
+                    return Err(if entry.rights.is_discoverable {
+                        Errno::ACCESS
+                    } else {
+                        Errno::NOENT
+                    });
+                }
+                let file = entry.open_path()?;
                 let is_allowed = self.allowed.as_ref().is_none_or(|it| it.contains(&entry.path));
-                // As for a socket that nobody serves, which a stale one of the command's own is.
-                let may = is_allowed || self.servers.has(&server_at(&file)?)?;
-                if may { Ok(Target::File(file)) } else { Err(Errno::CONNREFUSED) }
+                // A socket with no listener, such as a stale one of the command's, returns the same
+                // error.
+                let may_connect = is_allowed || self.servers.has(&server_at(&file)?)?;
+                if may_connect { Ok(Target::File(file)) } else { Err(Errno::CONNREFUSED) }
             }
             _ => Err(Errno::INVAL),
         }
     }
 }
 
-fn entry(found: Found) -> Result<Entry, Errno> {
+fn entry(found: Resolved) -> Result<Entry, Errno> {
     match found {
-        Found::Entry(entry) => Ok(entry),
-        Found::Object(_) => Err(Errno::CONNREFUSED),
+        Resolved::Entry(entry) => Ok(entry),
+        Resolved::Object(_) => Err(Errno::CONNREFUSED),
     }
 }
 
