@@ -9,20 +9,22 @@ const FD: usize = 3;
 const SOL_SOCKET: i32 = 1;
 const SCM_RIGHTS: i32 = 1;
 
-/// Whether the socket was named by a path.
+/// Whether the init connected to a socket path, as it does in a container.
 static CONNECTED: AtomicBool = AtomicBool::new(false);
 
+/// A `cmsghdr` followed by `N` file descriptors.
 #[repr(C)]
-struct Control<const N: usize> {
+struct ControlMessage<const N: usize> {
     length: usize,
     level: i32,
     kind: i32,
     fds: [i32; N],
 }
 
-const CONTROL_HEADER: usize = size_of::<Control<0>>();
+const CONTROL_HEADER: usize = size_of::<ControlMessage<0>>();
 
-/// Makes the socket that `name` gives, as a descriptor number or a path, the only open descriptor.
+/// Opens the socket that `name` refers to, by file descriptor number or by path, and closes every
+/// other file descriptor.
 pub fn open(name: &[u8]) -> usize {
     const F_SETFD: usize = 2;
     let given = if name.first() == Some(&b'/') {
@@ -31,10 +33,11 @@ pub fn open(name: &[u8]) -> usize {
     } else {
         name.iter().fold(0, |number, digit| number * 10 + usize::from(digit & 0xf))
     };
-    // SAFETY: no address is passed.
+    // SAFETY: none of these calls takes a pointer.
     unsafe {
         call(sys::DUP3, [given, FD]);
-        // Held so that nothing received later lands where the command's streams are to go.
+        // Occupy 0 to 2, so that no file descriptor received later takes the number of one of the
+        // command's standard streams.
         for stream in 0..FD {
             call(sys::DUP3, [FD, stream, sys::CLOEXEC]);
         }
@@ -42,15 +45,17 @@ pub fn open(name: &[u8]) -> usize {
             sys::exit(125);
         }
         if call(sys::CLOSE_RANGE, [FD + 1, u32::MAX as usize]) < 0 {
-            // An outer seccomp profile may not know the call. No descriptor is above `fs.nr_open`.
+            // An outer seccomp profile may not know `close_range`. No file descriptor is above
+            // `fs.nr_open`.
             (FD + 1..1 << 20).for_each(sys::close);
         }
     }
     FD
 }
 
-/// A container's cgroup goes with its init, and the library has yet to read it. Any word or none ends this.
-pub fn linger() {
+/// In a container, waits until the library sends a byte or closes the socket. The container's
+/// cgroup is removed when its init exits, and the library must read it first.
+pub fn wait_for_release() {
     if CONNECTED.load(Ordering::Relaxed) {
         sys::read(FD, &mut [0]);
     }
@@ -60,13 +65,13 @@ fn connect(path: &[u8]) -> usize {
     const AF_UNIX: u16 = 1;
     const SOCK_STREAM: usize = 1;
     #[repr(C)]
-    struct Name(u16, [u8; 108]);
-    let mut name = Name(AF_UNIX, [0; 108]);
+    struct SockaddrUn(u16, [u8; 108]);
+    let mut name = SockaddrUn(AF_UNIX, [0; 108]);
     name.1.iter_mut().zip(path).for_each(|(to, from)| *to = *from);
     // SAFETY: `name` is a `sockaddr_un` of the length given.
     unsafe {
         let fd = call(sys::SOCKET, [AF_UNIX.into(), SOCK_STREAM]) as usize;
-        if call(sys::CONNECT, [fd, address(&mut name), size_of::<Name>()]) < 0 {
+        if call(sys::CONNECT, [fd, address(&mut name), size_of::<SockaddrUn>()]) < 0 {
             sys::exit(125);
         }
         fd
@@ -80,19 +85,20 @@ pub fn send(kind: u64, values: [u64; 4]) {
 pub fn send_descriptor(fd: usize, tag: usize) -> isize {
     let mut event = Event { kind: event::DESCRIPTOR, values: [tag as u64, 0, 0, 0] };
     let length = CONTROL_HEADER + size_of::<i32>();
-    let mut control = Control { length, level: SOL_SOCKET, kind: SCM_RIGHTS, fds: [fd as i32] };
+    let mut control =
+        ControlMessage { length, level: SOL_SOCKET, kind: SCM_RIGHTS, fds: [fd as i32] };
     transfer(sys::SENDMSG, &mut event, &mut control, 0)
 }
 
-/// Reads the header of the next script, and puts the descriptors that came with it in `slots`.
+/// Reads the header of the next script, and stores the file descriptors sent with it in `slots`.
 pub fn receive_header(slots: &mut [usize]) -> Option<Header> {
     const WAITALL_AND_CLOEXEC: usize = 0x100 | 0x4000_0000;
     let mut header = Header::default();
-    let mut control = Control { length: 0, level: 0, kind: 0, fds: [0; MAX_RECEIVED] };
+    let mut control = ControlMessage { length: 0, level: 0, kind: 0, fds: [0; MAX_RECEIVED] };
     let read = transfer(sys::RECVMSG, &mut header, &mut control, WAITALL_AND_CLOEXEC);
     let count = control.length.saturating_sub(CONTROL_HEADER) / size_of::<i32>();
     for (index, (slot, fd)) in slots.iter_mut().zip(control.fds).enumerate() {
-        // One that did not arrive must not be taken for another.
+        // A missing file descriptor gets an invalid number, so that it cannot alias another.
         *slot = if index < count { fd as usize } else { usize::MAX };
     }
     (read == size_of::<Header>() as isize).then_some(header)
@@ -106,14 +112,15 @@ pub fn receive_exactly(mut buffer: &mut [u8]) -> Option<()> {
     Some(())
 }
 
+/// Calls `sendmsg` or `recvmsg` with one buffer and one control message.
 fn transfer<T, const N: usize>(
     syscall: usize,
     body: &mut T,
-    control: &mut Control<N>,
+    control: &mut ControlMessage<N>,
     flags: usize,
 ) -> isize {
     let mut vector = [address(body), size_of::<T>()];
     let mut message = [0, 0, address(&mut vector), 1, address(control), size_of_val(control), 0];
-    // SAFETY: `message` is a `msghdr` whose buffers live until this returns.
+    // SAFETY: `message` is a `msghdr` whose buffers are borrowed until this function returns.
     unsafe { call(syscall, [FD, address(&mut message), flags]) }
 }

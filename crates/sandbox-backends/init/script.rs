@@ -1,78 +1,85 @@
-//! Runs the scripts that the library sends. The init decides nothing of the confinement itself.
+//! The interpreter of the scripts that the library sends. The init makes no decision about
+//! confinement itself.
 
 use crate::sys::{self, address, call};
 use crate::wire::{self, Op, SLOTS, arg, event, op};
-use crate::{channel, tree};
+use crate::{channel, process_tree};
 
-pub struct Machine {
+pub struct Interpreter {
     slots: [usize; SLOTS],
-    /// Between the fork and the exec: this process's end of the socket that joins the two.
+    /// This process's end of the socket pair between the init and the command. It is set from the
+    /// fork until the exec.
     handshake: Option<usize>,
-    born_in_cgroup: bool,
-    /// A failure of the current script ends the init.
-    insisting: bool,
-    /// The tree was asked to end, so all of it has its grace, even once the command is gone.
-    pub winding_down: bool,
+    cloned_into_cgroup: bool,
+    /// Whether a failure of the current script makes the init exit.
+    exit_on_failure: bool,
+    /// Whether the process tree was asked to terminate. Every process then gets the grace period,
+    /// even after the command has exited.
+    pub terminating: bool,
 }
 
-impl Machine {
+impl Interpreter {
     pub fn new() -> Self {
         Self {
             slots: [0; SLOTS],
             handshake: None,
-            born_in_cgroup: false,
-            insisting: false,
-            winding_down: false,
+            cloned_into_cgroup: false,
+            exit_on_failure: false,
+            terminating: false,
         }
     }
 
-    /// The command's process id, or 0 before it is forked.
+    /// Returns the command's process id, or 0 before it is forked.
     pub fn command(&self) -> isize {
         self.slots[usize::from(wire::SLOT_COMMAND)] as isize
     }
 
-    /// Once it is reaped its id may pass to a stranger, so scripts get one that nothing has.
+    /// Replaces the command's id with one that no process has. Once the command is reaped, its id
+    /// may be reused by an unrelated process.
     pub fn forget_command(&mut self) {
         for slot in [wire::SLOT_COMMAND, wire::SLOT_GROUP] {
             self.slots[usize::from(slot)] = i32::MAX as usize;
         }
     }
 
-    /// The descriptor that ends the run by becoming readable, or one that `poll` passes over.
-    pub fn lifeline(&self) -> usize {
-        match self.slots[usize::from(wire::SLOT_LIFELINE)] {
+    /// Returns the caller's pidfd, which ends the run when it becomes readable. Without one,
+    /// returns -1, which `poll` ignores.
+    pub fn caller_pidfd(&self) -> usize {
+        match self.slots[usize::from(wire::SLOT_CALLER_PIDFD)] {
             0 => usize::MAX,
             fd => fd,
         }
     }
 
     /// Receives and runs one script. `None` means that the run is over.
-    pub fn serve(&mut self) -> Option<()> {
+    pub fn run_next_script(&mut self) -> Option<()> {
         const READ_WRITE: usize = 3;
         const PRIVATE_ANONYMOUS_POPULATED: usize = 0x8022;
         let header = channel::receive_header(&mut self.slots[wire::SLOT_RECEIVED.into()..])?;
         let ops_bytes = header.ops as usize * size_of::<Op>();
         let length = ops_bytes + header.data_bytes as usize;
         let mapping = [0, length, READ_WRITE, PRIVATE_ANONYMOUS_POPULATED, usize::MAX];
-        // SAFETY: asks for new memory, and touches none.
+        // SAFETY: this creates a new anonymous mapping, and changes no existing memory.
         let start = usize::try_from(unsafe { call(sys::MMAP, mapping) }).ok()?;
         // SAFETY: the mapping is `length` bytes long and nothing else refers to it.
         channel::receive_exactly(unsafe {
             core::slice::from_raw_parts_mut(start as *mut u8, length)
         })?;
-        // SAFETY: the mapping is aligned and starts with that many ops, for which any bits are valid.
+        // SAFETY: the mapping is page-aligned and starts with `header.ops` ops, and every bit
+        // pattern is a valid `Op`.
         let ops = unsafe { core::slice::from_raw_parts(start as *const Op, header.ops as usize) };
         let completed = self.run(ops, start + ops_bytes);
         // SAFETY: `ops` is not used again.
         unsafe { call(sys::MUNMAP, [start, length]) };
 
-        if core::mem::take(&mut self.insisting) {
+        if core::mem::take(&mut self.exit_on_failure) {
             completed?;
         }
         if let Some(handshake) = self.handshake.take() {
             completed?;
             sys::write(handshake, 1_u8);
-            // The other end closes on exec. A failure was sent by then, so it is read first.
+            // The command's end closes on exec. The command reports a failure before that, so the
+            // library receives the failure before `STARTED`.
             sys::read(handshake, &mut [0]);
             sys::close(handshake);
             channel::send(event::STARTED, [0; 4]);
@@ -85,7 +92,7 @@ impl Machine {
         let mut forked = false;
         let mut completed = Some(());
         while let Some(op) = ops.get(index).filter(|_| index < end) {
-            let result = self.perform(op, data);
+            let result = self.run_op(op, data);
             if (-4095..0).contains(&result) {
                 if op.tolerated >> (-result).min(63) & 1 == 0 {
                     channel::send(event::FAILED, [index as u64, -result as u64, 0, 0]);
@@ -109,7 +116,7 @@ impl Machine {
         completed
     }
 
-    fn perform(&mut self, op: &Op, data: usize) -> isize {
+    fn run_op(&mut self, op: &Op, data: usize) -> isize {
         let args: [usize; 6] = core::array::from_fn(|index| {
             let value = op.args[index] as usize;
             match op.arg_kinds[index] {
@@ -119,34 +126,34 @@ impl Machine {
             }
         });
         match op.kind {
-            // SAFETY: the library, which this program serves, points only into the script's data.
+            // SAFETY: the library builds scripts whose pointers lead only into the script's data.
             op::CALL => unsafe { call(op.syscall as usize, args) },
             op::STORE => {
-                // SAFETY: as above.
+                // SAFETY: the library passes the address of an aligned word in the script's data.
                 unsafe { (args[0] as *mut usize).write(args[1]) };
                 0
             }
             op::SEND => channel::send_descriptor(args[0], args[1]),
             op::FORK => self.fork(args[0]),
-            op::JOIN_CGROUP if self.born_in_cgroup => 0,
-            // SAFETY: the text is readable for the one byte named.
+            op::JOIN_CGROUP if self.cloned_into_cgroup => 0,
+            // SAFETY: the string literal is readable for the one byte that is written.
             op::JOIN_CGROUP => unsafe { call(sys::WRITE, [args[0], c"0".as_ptr() as usize, 1]) },
             op::AWAIT_INIT => match self.handshake.map(|fd| sys::read(fd, &mut [0])) {
                 Some(1) => 0,
                 _ => sys::exit(125),
             },
-            // SAFETY: the library passes three arrays of strings that end in null.
+            // SAFETY: the library passes three null-terminated arrays of C strings.
             op::EXEC => unsafe { exec(args[0] as *const usize, args[1], args[2]) },
             op::AWAIT_CALLER => {
                 channel::receive_exactly(&mut [0]).map_or_else(|| sys::exit(125), |()| 0)
             }
             op::SIGNAL_TREE => {
-                self.winding_down = true;
-                tree::signal(args[0]);
+                self.terminating = true;
+                process_tree::signal(args[0]);
                 0
             }
-            op::INSIST => {
-                self.insisting = true;
+            op::EXIT_ON_FAILURE => {
+                self.exit_on_failure = true;
                 0
             }
             op::ACKNOWLEDGE => {
@@ -162,15 +169,15 @@ impl Machine {
         const SOCK_STREAM: usize = 1;
         let mut pair = [0_i32; 2];
         let args = [AF_UNIX, SOCK_STREAM | sys::CLOEXEC, 0, address(&mut pair)];
-        // SAFETY: `pair` has room for two descriptors.
+        // SAFETY: `pair` has room for two file descriptors.
         let made = unsafe { call(sys::SOCKETPAIR, args) };
         if made < 0 {
             return made;
         }
-        let born = (cgroup != 0).then(|| fork_into(cgroup)).filter(|pid| *pid >= 0);
-        self.born_in_cgroup = born.is_some();
-        // SAFETY: a plain fork of a program with one thread.
-        let pid = born.unwrap_or_else(|| unsafe { call(sys::CLONE, [sys::SIGCHLD]) });
+        let cloned = (cgroup != 0).then(|| clone_into_cgroup(cgroup)).filter(|pid| *pid >= 0);
+        self.cloned_into_cgroup = cloned.is_some();
+        // SAFETY: without flags `clone` is a plain fork, and the init has only one thread.
+        let pid = cloned.unwrap_or_else(|| unsafe { call(sys::CLONE, [sys::SIGCHLD]) });
         let [mine, theirs] = if pid == 0 { pair } else { [pair[1], pair[0]] };
         sys::close(theirs as usize);
         self.handshake = Some(mine as usize);
@@ -178,24 +185,24 @@ impl Machine {
     }
 }
 
-fn fork_into(cgroup: usize) -> isize {
+fn clone_into_cgroup(cgroup: usize) -> isize {
     const CLONE_INTO_CGROUP: usize = 1 << 33;
     let mut args = [CLONE_INTO_CGROUP, 0, 0, 0, sys::SIGCHLD, 0, 0, 0, 0, 0, cgroup];
-    // SAFETY: `args` is a `clone_args` that asks for a plain fork of a program with one thread.
+    // SAFETY: `args` is a `clone_args` that shares no memory, and the init has only one thread.
     unsafe { call(sys::CLONE3, [address(&mut args), size_of_val(&args)]) }
 }
 
-/// As `execvp`, but a file that the kernel cannot run is never handed to a shell.
+/// Works like `execvp`, but never passes a file that the kernel cannot execute to a shell.
 ///
 /// # Safety
-/// All three are arrays of pointers to C strings, and end in a null pointer.
+/// All three arguments must be null-terminated arrays of pointers to C strings.
 unsafe fn exec(mut paths: *const usize, arguments: usize, environment: usize) -> isize {
     const ENOENT: isize = -2;
     const EACCES: isize = -13;
     const ENOTDIR: isize = -20;
     sys::set_signal_mask(0);
     let mut failure = ENOENT;
-    // SAFETY: the caller's promise; the walk stops at the null pointer.
+    // SAFETY: the caller guarantees valid arrays, and the loop stops at the null pointer.
     unsafe {
         while *paths != 0 {
             match call(sys::EXECVE, [*paths, arguments, environment]) {

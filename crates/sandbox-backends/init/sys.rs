@@ -7,13 +7,13 @@ pub const SIGKILL: usize = 9;
 pub const SIGCHLD: usize = 17;
 pub const CLOEXEC: usize = 0o2_000_000;
 
-macro_rules! numbers {
+macro_rules! syscall_numbers {
     ($($name:ident = $x86_64:literal, $generic:literal;)*) => {
         $(pub const $name: usize = if cfg!(target_arch = "x86_64") { $x86_64 } else { $generic };)*
     };
 }
 
-numbers! {
+syscall_numbers! {
     READ = 0, 63;
     WRITE = 1, 64;
     CLOSE = 3, 57;
@@ -52,14 +52,15 @@ global_asm!(".globl _start", "_start:", "mov rdi, rsp", "call {}", sym crate::ma
 #[cfg(target_arch = "aarch64")]
 global_asm!(".globl _start", "_start:", "mov x0, sp", "bl {}", sym crate::main);
 
-/// Returns the kernel's answer: a negated errno on failure.
+/// Makes a system call and returns its result, which is a negated errno on failure.
 ///
 /// # Safety
-/// Each argument that the call takes for an address must be valid for what the call does to it.
+/// Every pointer argument must be valid for the reads and writes that the system call makes.
 pub unsafe fn call<const N: usize>(number: usize, given: [usize; N]) -> isize {
     let at = |index: usize| given.get(index).copied().unwrap_or(0);
     let result;
-    // SAFETY: the kernel's calling convention; the caller vouches for the arguments.
+    // SAFETY: the registers follow the kernel's calling convention, and the caller guarantees that
+    // the arguments are valid.
     unsafe {
         #[cfg(target_arch = "x86_64")]
         asm!("syscall", inlateout("rax") number => result, in("rdi") at(0), in("rsi") at(1),
@@ -87,29 +88,30 @@ pub fn write<T>(fd: usize, mut value: T) {
 }
 
 pub fn close(fd: usize) {
-    // SAFETY: no address is passed.
+    // SAFETY: the call is passed no pointer.
     unsafe { call(CLOSE, [fd]) };
 }
 
 pub fn kill(target: isize, signal: usize) {
-    // SAFETY: no address is passed.
+    // SAFETY: the call is passed no pointer.
     unsafe { call(KILL, [target as usize, signal]) };
 }
 
 pub fn exit(status: usize) -> ! {
     loop {
-        // SAFETY: no address is passed.
+        // SAFETY: the call is passed no pointer.
         unsafe { call(EXIT_GROUP, [status]) };
     }
 }
 
 pub fn set_signal_mask(mut mask: u64) {
     const SIG_SETMASK: usize = 2;
-    // SAFETY: the mask is readable for the 8 bytes named.
+    // SAFETY: `mask` is readable for the 8 bytes passed as its size.
     unsafe { call(RT_SIGPROCMASK, [SIG_SETMASK, address(&mut mask), 0, 8]) };
 }
 
-/// An ignored signal stays ignored across `exec`, so the caller's choices would reach the command.
+/// Resets every signal to its default action. An ignored signal stays ignored across `exec`, so the
+/// command would otherwise inherit the caller's dispositions.
 pub fn reset_signal_actions() {
     for signal in 1..=64 {
         // SAFETY: four zero words are the kernel's `sigaction` for the default action.
@@ -117,8 +119,8 @@ pub fn reset_signal_actions() {
     }
 }
 
-// The compiler emits calls to these two. Volatile access keeps it from turning them into calls to
-// themselves.
+// The compiler emits calls to these two functions. Volatile writes keep it from compiling their
+// loops into recursive calls.
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memset(to: *mut u8, byte: i32, length: usize) -> *mut u8 {
@@ -129,7 +131,7 @@ unsafe extern "C" fn memset(to: *mut u8, byte: i32, length: usize) -> *mut u8 {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memcpy(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
-    // SAFETY: the compiler passes two separate ranges of `length` bytes.
+    // SAFETY: the compiler passes two valid, non-overlapping ranges of `length` bytes.
     (0..length).for_each(|index| unsafe { to.add(index).write_volatile(*from.add(index)) });
     to
 }

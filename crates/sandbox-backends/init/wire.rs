@@ -1,22 +1,22 @@
-//! What the library and the init say to each other. Both compile this file.
+//! The wire protocol between the library and the init. Both compile this file.
 //!
 //! The library sends scripts: a [`Header`], then its [`Op`]s, then the data that they point into.
-//! The init answers with [`Event`]s. Either may carry descriptors. Both ends run on one machine,
-//! so integers are in its byte order.
+//! The init answers with [`Event`]s. Both kinds of message may carry file descriptors. Both ends
+//! run on one machine, so integers are in native byte order.
 
-/// How many values a script can keep.
+/// The number of slots. A slot is a register in which a script stores a result.
 pub const SLOTS: usize = 128;
 /// Holds the command's process id once it is forked.
 pub const SLOT_COMMAND: u8 = 0;
-/// Holds that id negated, which names its process group to `kill`.
+/// Holds the negated process id, which `kill` takes to mean the command's process group.
 pub const SLOT_GROUP: u8 = 1;
-/// Where a result goes that nobody wants.
+/// Receives the results that are not used.
 pub const SLOT_DISCARD: u8 = 2;
-/// If not 0, a descriptor that ends the run by becoming readable.
-pub const SLOT_LIFELINE: u8 = 3;
-/// The first of the slots that hold the descriptors which came with a script.
+/// Holds the caller's pidfd, or 0. The run ends when the pidfd becomes readable.
+pub const SLOT_CALLER_PIDFD: u8 = 3;
+/// The first of the slots that hold the file descriptors sent with a script.
 pub const SLOT_RECEIVED: u8 = 4;
-/// How many descriptors can come with a script.
+/// The maximum number of file descriptors sent with a script.
 pub const MAX_RECEIVED: usize = 12;
 
 #[repr(C)]
@@ -36,7 +36,7 @@ pub struct Op {
     /// One of [`arg`] for each of `args`.
     pub arg_kinds: [u8; 6],
     pub syscall: u32,
-    /// How many ops to pass over after a tolerated failure.
+    /// The number of ops to skip after a tolerated failure.
     pub skip: u32,
     /// Bit N tolerates errno N; bit 63 stands for every larger one too.
     pub tolerated: u64,
@@ -48,24 +48,26 @@ pub mod op {
     pub const CALL: u8 = 0;
     /// Writes the word `args[1]` to the address `args[0]`.
     pub const STORE: u8 = 1;
-    /// Sends descriptor `args[0]` under the tag `args[1]`.
+    /// Sends the file descriptor `args[0]` to the library, with the tag `args[1]`.
     pub const SEND: u8 = 2;
-    /// Forks the command, which runs the next `skip` ops while the init runs those after them.
-    /// If not 0, `args[0]` is a cgroup that it should be born in.
+    /// Forks the command, which runs the next `skip` ops while the init runs those after them. If
+    /// `args[0]` is not 0, it is the cgroup to pass to `CLONE_INTO_CGROUP`.
     pub const FORK: u8 = 3;
-    /// In the command: waits until the init has run the rest of the script.
+    /// Makes the command wait until the init has run the rest of the script.
     pub const AWAIT_INIT: u8 = 4;
-    /// Executes the first of the paths `args[0]` that will run, with `args[1]` and `args[2]`.
+    /// Executes the first usable path in `args[0]`, with the arguments `args[1]` and the
+    /// environment `args[2]`.
     pub const EXEC: u8 = 5;
-    /// Sends signal `args[0]` to the whole tree.
+    /// Sends signal `args[0]` to the whole process tree.
     pub const SIGNAL_TREE: u8 = 6;
     /// Answers with [`event::DONE`](super::event::DONE).
     pub const ACKNOWLEDGE: u8 = 7;
-    /// In the command: waits for a byte from the library, and exits if none comes.
+    /// Makes the command wait for a byte from the library, and exit if the socket closes first.
     pub const AWAIT_CALLER: u8 = 8;
-    /// If an op after this one fails, the init ends, so that no script behind this one runs.
-    pub const INSIST: u8 = 9;
-    /// In the command: unless it was born in its cgroup, joins it by the file `args[0]`.
+    /// Makes the init exit if a later op of this script fails, so that no later script runs.
+    pub const EXIT_ON_FAILURE: u8 = 9;
+    /// Makes the command join its cgroup by writing to the file `args[0]`, unless it was cloned
+    /// into that cgroup.
     pub const JOIN_CGROUP: u8 = 16;
 }
 
@@ -88,15 +90,16 @@ pub struct Event {
 pub mod event {
     /// The command was executed.
     pub const STARTED: u64 = 1;
-    /// The index of the op that failed, and its errno. The rest of its script did not run.
+    /// An op failed, and the rest of its script did not run. The values are its index and errno.
     pub const FAILED: u64 = 2;
-    /// The tag of the descriptor that comes with it.
+    /// A file descriptor is attached. The value is its tag.
     pub const DESCRIPTOR: u64 = 3;
-    /// The signal that stopped the command.
+    /// The command has stopped. The value is the signal.
     pub const STOPPED: u64 = 4;
-    /// The tree is gone: the command's wait status, CPU microseconds, the largest resident size of
-    /// one process in KiB, and how many processes outlived the command.
+    /// Every process has exited. The values are the command's wait status, the CPU time in
+    /// microseconds, the largest RSS of one process in KiB, and the number of processes that
+    /// outlived the command.
     pub const EXITED: u64 = 5;
-    /// A script got as far as its `ACKNOWLEDGE`.
+    /// A script has reached its `ACKNOWLEDGE`.
     pub const DONE: u64 = 6;
 }

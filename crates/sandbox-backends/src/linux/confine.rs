@@ -18,7 +18,7 @@ use crate::contract::Terminal;
 use crate::resolve::Owner;
 use crate::{Job, Launch};
 
-// `InitProcess::start` sends these with the script, in this order.
+// `InitProcess::start` sends these file descriptors with the script, in this order.
 const STREAMS: [(StdStream, Fd); 3] = [
     (StdStream::Input, Fd::received(0)),
     (StdStream::Output, Fd::received(1)),
@@ -27,7 +27,7 @@ const STREAMS: [(StdStream, Fd); 3] = [
 const TERMINAL: Fd = Fd::received(3);
 const CALLER_PIDFD: Fd = Fd::received(4);
 
-/// What a script is made for.
+/// Why a script is being built.
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose<'a> {
     Launch(&'a Launch<'a>),
@@ -44,7 +44,7 @@ impl<'a> Purpose<'a> {
     }
 }
 
-/// All that differs from one backend to the next.
+/// The parts of the script that differ between backends.
 pub(crate) struct Setup<'a> {
     pub job: &'a Job,
     pub purpose: Purpose<'a>,
@@ -53,19 +53,20 @@ pub(crate) struct Setup<'a> {
     pub limits: Option<Limits<'a>>,
     /// `None` for a command that is not confined.
     pub confinement: Option<Confinement>,
-    /// Adds the steps that the init takes before it forks, such as making the mounts.
+    /// Adds the steps that the init runs before it forks, such as creating the mounts.
     pub before_fork: &'a dyn Fn(&mut Script),
-    /// Adds the steps that the init takes while the command is being set up, which waits for them.
+    /// Adds the steps that the init runs while the command is being set up. The command waits for
+    /// them.
     pub after_fork: &'a dyn Fn(&mut Script),
 }
 
 pub(crate) struct Confinement {
-    /// The user that a command of root's runs as, if it is not root.
+    /// The user to switch to when the caller is root, or `None` to stay the same user.
     pub run_as: Option<Owner>,
     pub ruleset: Option<Ruleset>,
     /// The backend's own filter. The calls that the limits and the audit need are added to it.
     pub filter: Filter,
-    /// Whether the backend serves `--audit`.
+    /// Whether the backend supports `--audit`.
     pub can_audit: bool,
 }
 
@@ -77,7 +78,7 @@ pub(crate) fn script(setup: Setup<'_>) -> Script {
     script.fork(|script| {
         // The limits come first, so that everything which the command allocates is charged to it.
         limits.iter().for_each(|limits| limits.apply(script, purpose));
-        take_streams(script, purpose);
+        set_up_streams(script, purpose);
         match confinement {
             Some(confinement) => confine(script, job, confinement, limits.as_ref()),
             None => {
@@ -85,10 +86,11 @@ pub(crate) fn script(setup: Setup<'_>) -> Script {
                 enter_directory(script, job);
             }
         }
-        // The command's variables, such as `LD_PRELOAD`, first exist here, after all confinement.
+        // The command's environment variables, such as `LD_PRELOAD`, take effect only here, after
+        // all confinement.
         exec(script, job, &variables, purpose);
     });
-    // Only the command may hold its streams open.
+    // Only the command may hold its standard streams open.
     for fd in STREAMS.map(|(_, fd)| fd).into_iter().chain([TERMINAL, CALLER_PIDFD]) {
         script.close(fd);
     }
@@ -98,20 +100,21 @@ pub(crate) fn script(setup: Setup<'_>) -> Script {
 
 fn confine(script: &mut Script, job: &Job, confinement: Confinement, limits: Option<&Limits<'_>>) {
     let Confinement { run_as, ruleset, mut filter, can_audit } = confinement;
-    // These rules open the sandbox's own mounts, which may take the capabilities dropped below.
+    // These rules open the sandbox's own mounts, which may require the capabilities dropped below.
     let ruleset = ruleset.map(|ruleset| ruleset.add_inner_rules(script));
-    // The host's root is still mounted, and the network not ready, until the init has finished.
+    // Until the init has finished, the host's root is still mounted and the network is not ready.
     script.await_init();
-    // Changing ids takes capabilities too.
+    // Changing the user and group ids also requires capabilities.
     identity::switch_user(script, run_as);
 
-    // With no new privileges, not even root gets its capabilities back from an exec. Landlock and
-    // seccomp also require that.
+    // With `PR_SET_NO_NEW_PRIVS`, not even root regains its capabilities from an exec. Landlock and
+    // seccomp also require the flag.
     script.step("drop every capability, and forbid new privileges");
     script.set_no_new_privs();
     script.clear_capabilities();
 
-    // This uses the command's own rights, so that it starts nowhere that it could not have gone.
+    // `chdir` runs with the command's own permissions, so the command cannot start in a directory
+    // that it could not have entered itself.
     enter_directory(script, job);
     if let Some(ruleset) = ruleset {
         script.step("enforce the Landlock ruleset");
@@ -119,8 +122,8 @@ fn confine(script: &mut Script, job: &Job, confinement: Confinement, limits: Opt
         script.close(ruleset);
     }
 
-    // The filter comes last, since it would refuse or report some of the calls above. The audit
-    // adds its calls last, since it leaves every earlier refusal as it is.
+    // The filter comes last, since it would deny or intercept some of the calls above. The audit
+    // adds its calls last, since it keeps every earlier denial.
     limits.iter().for_each(|limits| limits.restrict(&mut filter));
     if can_audit {
         audit::watch_calls(&mut filter, job);
@@ -128,14 +131,16 @@ fn confine(script: &mut Script, job: &Job, confinement: Confinement, limits: Opt
     filter.install(script);
 }
 
-/// Empties the init's bounding set, which the command inherits. That takes `CAP_SETPCAP`; without
-/// it, `PR_SET_NO_NEW_PRIVS` alone keeps the command from gaining a capability.
+/// Empties the init's capability bounding set, which the command inherits. This requires
+/// `CAP_SETPCAP`; without it, `PR_SET_NO_NEW_PRIVS` alone keeps the command from gaining a
+/// capability.
 pub(crate) fn empty_bounding_set(script: &mut Script) {
     script.step("empty the bounding set of capabilities");
     drop_bounding_from(script, 0);
 }
 
-/// The first capability that cannot be dropped, or that this kernel lacks, ends the list.
+/// Drops capabilities in order, and stops at the first that cannot be dropped or that this kernel
+/// lacks.
 fn drop_bounding_from(script: &mut Script, capability: u32) {
     if capability < 48 {
         script.drop_from_bounding_set(capability).tolerate(&[libc::EINVAL, libc::EPERM]);
@@ -147,23 +152,24 @@ fn prepare_init(script: &mut Script, purpose: Purpose<'_>) {
     script.step("put the init in a session of its own, where it cannot be inspected");
     script.set_not_dumpable();
     script.chdir(Path::new("/"));
-    // The init leads a session already if bubblewrap or a container engine started it.
+    // The init is already a session leader if bubblewrap or a container engine started it.
     script.setsid().tolerate(&[libc::EPERM]);
     if purpose.terminal().is_some() {
-        script.step("give that session a private terminal");
+        script.step("make the PTY that session's controlling terminal");
         script.set_controlling_terminal(TERMINAL);
         let terminal = script.dup(TERMINAL);
         script.keep(terminal, Kept::Terminal);
     }
     if let Purpose::Launch(_) = purpose {
-        // The socket alone would not show that the caller has died: a fork of it keeps that open.
+        // The socket alone would not show that the caller has died, since a fork of the caller
+        // keeps it open.
         let caller = script.dup(CALLER_PIDFD);
-        script.keep(caller, Kept::Lifeline);
+        script.keep(caller, Kept::CallerPidfd);
     }
 }
 
-fn take_streams(script: &mut Script, purpose: Purpose<'_>) {
-    script.step("give the command its streams and a process group");
+fn set_up_streams(script: &mut Script, purpose: Purpose<'_>) {
+    script.step("set up the command's standard streams and process group");
     STREAMS.into_iter().for_each(|(stream, fd)| script.set_stream(stream, fd));
     script.new_process_group();
     if purpose.terminal().is_some_and(|terminal| !terminal.on_demand) {

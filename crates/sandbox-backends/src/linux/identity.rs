@@ -1,4 +1,4 @@
-//! Who the command is inside a user namespace.
+//! The command's user and group ids in a user namespace, and the id maps for them.
 
 use std::fs;
 
@@ -12,8 +12,9 @@ use crate::{Error, ErrorKind, Job};
 pub(crate) enum Identity {
     /// The caller, whose ids are the only ones mapped.
     Caller { user: u32, group: u32 },
-    /// Root maps every id to itself, so that the set-up can enter other users' directories. Without
-    /// capabilities root could not write in another user's checkout, so there it becomes the owner.
+    /// Root maps every id to itself, so that the setup can enter other users' directories. Without
+    /// capabilities root could not write in another user's checkout, so the command then runs as
+    /// `owner`.
     Root { owner: Option<Owner> },
 }
 
@@ -25,7 +26,7 @@ impl Identity {
         }
     }
 
-    /// As far as it can be told without a workspace, which is enough to map it.
+    /// Returns the identity without the workspace's owner, which the id maps do not need.
     pub fn of_caller() -> Self {
         let (user, group) = (geteuid().as_raw(), getegid().as_raw());
         let needed = CapabilitySet::SETUID | CapabilitySet::SETGID | CapabilitySet::SETFCAP;
@@ -35,20 +36,22 @@ impl Identity {
         Self::Root { owner: None }
     }
 
-    /// Only a process outside may map more than its own ids.
+    /// Writes root's id maps. Only a process outside the namespace may map more than its own ids.
     pub fn map_from_outside(&self, init: &Init) -> Result<(), Error> {
         let (Self::Root { .. }, Some(pid)) = (self, init.pid()) else { return Ok(()) };
         for name in ["uid_map", "gid_map"] {
             let write = |map: &str| fs::write(format!("/proc/{pid}/{name}"), map);
-            // Inside a user namespace already, only the ids of that one exist.
-            let mapped = write("0 0 4294967295")
-                .or_else(|_| write(&to_itself(&fs::read_to_string(format!("/proc/self/{name}"))?)));
-            mapped.map_err(|error| unmapped(name, &error))?;
+            // If the caller is itself in a user namespace, only that namespace's ids can be mapped.
+            let mapped = write("0 0 4294967295").or_else(|_| {
+                write(&identity_map(&fs::read_to_string(format!("/proc/self/{name}"))?))
+            });
+            mapped.map_err(|error| map_error(name, &error))?;
         }
         Ok(())
     }
 
-    /// For an init that is not yet running, and so cannot map the caller's ids itself.
+    /// Writes the id maps of any identity, for an init that is not running yet and so cannot write
+    /// its own.
     pub fn map_all_from_outside(&self, init: &Init) -> Result<(), Error> {
         let (Self::Caller { user, group }, Some(pid)) = (self, init.pid()) else {
             return self.map_from_outside(init);
@@ -56,7 +59,7 @@ impl Identity {
         let [users, groups] = [user, group].map(|id| format!("{id} {id} 1"));
         [("setgroups", "deny"), ("uid_map", &users), ("gid_map", &groups)].iter().try_for_each(
             |(name, text)| {
-                fs::write(format!("/proc/{pid}/{name}"), text).map_err(|it| unmapped(name, &it))
+                fs::write(format!("/proc/{pid}/{name}"), text).map_err(|it| map_error(name, &it))
             },
         )
     }
@@ -71,7 +74,7 @@ impl Identity {
         }
     }
 
-    /// The user that the command is to run as, if that is not the caller.
+    /// Returns the user that the command runs as, if that is not the caller.
     pub fn run_as(&self) -> Option<Owner> {
         match self {
             Self::Root { owner } => *owner,
@@ -80,7 +83,7 @@ impl Identity {
     }
 }
 
-/// The process must still have its capabilities.
+/// Adds the steps that switch to `owner`. The process must still have its capabilities.
 pub(crate) fn switch_user(script: &mut Script, owner: Option<Owner>) {
     let Some(Owner { user, group }) = owner else { return };
     script.step(format!("become the workspace's owner ({user}:{group})"));
@@ -89,11 +92,12 @@ pub(crate) fn switch_user(script: &mut Script, owner: Option<Owner>) {
     script.setresuid(Uid::from_raw(user));
 }
 
-fn unmapped(file: &str, cause: &std::io::Error) -> Error {
+fn map_error(file: &str, cause: &std::io::Error) -> Error {
     Error::new(ErrorKind::Unavailable, format!("cannot write the init's {file}: {cause}"))
 }
 
-fn to_itself(map: &str) -> String {
+/// Turns an id map into one that maps each of its ranges to itself.
+fn identity_map(map: &str) -> String {
     let range = |line: &str| {
         let fields: Vec<_> = line.split_whitespace().collect();
         Some(format!("{0} {0} {1}\n", fields.first()?, fields.get(2)?))

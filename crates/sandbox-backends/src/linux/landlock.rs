@@ -32,19 +32,19 @@ pub(crate) type Rights = BitFlags<AccessFs>;
 pub(crate) const READ: Rights = make_bitflags!(AccessFs::{Execute | ReadFile | ReadDir});
 pub(crate) const DEVICE: Rights =
     make_bitflags!(AccessFs::{ReadFile | WriteFile | Truncate | IoctlDev});
-/// Everything but making device nodes and connecting to the host's sockets.
+/// Every right except creating device nodes and connecting to the host's sockets.
 const WRITE: Rights = make_bitflags!(AccessFs::{
     Execute | ReadFile | ReadDir | WriteFile | Truncate | IoctlDev | RemoveDir | RemoveFile
     | MakeDir | MakeReg | MakeSock | MakeFifo | MakeSym | Refer
 });
 
-/// The first ABI that keeps signals and abstract sockets within the sandbox.
+/// The first ABI that can restrict signals and abstract sockets to the sandbox.
 pub(crate) const ABI_SCOPES: u32 = 6;
-/// The first ABI that governs sockets with a path.
+/// The first ABI that restricts connections to pathname sockets.
 pub(crate) const ABI_SOCKET_PATHS: u32 = 9;
 
-/// The kernel's Landlock ABI, or 0. `SANDBOX_MAX_LANDLOCK_ABI` lowers it, to try what an older
-/// kernel would give; guarantees are then stated for the lower one.
+/// Returns the kernel's Landlock ABI, or 0. `SANDBOX_MAX_LANDLOCK_ABI` lowers it, to test the
+/// behaviour on an older kernel; guarantees are then reported for the lower ABI.
 pub(crate) fn abi() -> u32 {
     static KERNEL: OnceLock<u32> = OnceLock::new();
     let kernel = *KERNEL.get_or_init(crate::sys::landlock::kernel_abi);
@@ -52,8 +52,9 @@ pub(crate) fn abi() -> u32 {
     kernel.min(cap.unwrap_or(kernel))
 }
 
-/// A second layer that allows what the mounts do. In a container it also shuts what the engine adds
-/// unasked, such as an image's volumes and Podman's `/run`.
+/// Builds a ruleset that allows the same as the mounts, as a second layer of defence. In a
+/// container it also denies the mounts that the engine adds by itself, such as an image's volumes
+/// and Podman's `/run`.
 ///
 /// ABI 1 forbids every rename across directories, which breaks compilers, so it gets no ruleset.
 pub(crate) fn for_mounts(
@@ -66,7 +67,7 @@ pub(crate) fn for_mounts(
         return Ok(None);
     }
     let mut ruleset = Ruleset::new(job, abi, purpose)?;
-    // The rules above the current mount, which may already grant all that it needs.
+    // The rules on ancestors of the current mount, which may already grant all that it needs.
     let mut above: Vec<(&Path, Rights)> = Vec::new();
     if job.root_fs == RootFs::Image {
         let image = if job.policy().read_only_rootfs() { READ } else { WRITE };
@@ -77,7 +78,7 @@ pub(crate) fn for_mounts(
     for (target, mount) in &plan.mounts {
         let rights = match mount.kind {
             MountKind::Bind { writable: true, .. } | MountKind::Private => WRITE,
-            // An empty root holds only what is mounted in it, so its rule serves for all of that.
+            // An empty root holds only what is mounted in it, so one rule covers all of that.
             MountKind::Bind { .. } | MountKind::Proc | MountKind::Text(_) | MountKind::Empty => {
                 READ
             }
@@ -90,7 +91,8 @@ pub(crate) fn for_mounts(
         }
         above.push((target, rights));
         match &mount.kind {
-            // An engine makes a new node for a device.
+            // A container engine creates a new device node, so a rule on the host's inode would not
+            // apply to it.
             MountKind::Bind { source, .. } if !source.starts_with("/dev") => {
                 ruleset.allow(source, mount.is_dir, rights)?;
             }
@@ -105,14 +107,14 @@ pub(crate) fn for_mounts(
 
 pub(crate) struct Ruleset {
     created: RulesetCreated,
-    /// A duplicate of its file descriptor, which travels with the script.
+    /// A duplicate of the ruleset's file descriptor, which is sent with the script.
     fd: Arc<File>,
     abi: ABI,
     handled: Rights,
     inner_rules: Vec<(PathBuf, Rights)>,
-    /// An image's symlinks are trusted. No other tree has one on the way to a mount.
+    /// An image's symlinks are trusted. No other root has a symlink in the path of a mount point.
     follows_inner_symlinks: bool,
-    /// What the caller has done, in words. Only a dry run needs them.
+    /// Descriptions of the steps that the caller has run. Only a dry run needs them.
     steps: Option<Vec<String>>,
 }
 
@@ -143,12 +145,12 @@ impl Ruleset {
         Ok(ruleset)
     }
 
-    /// Grants `rights` beneath a path of the host's, which must hold no symlink.
+    /// Grants `rights` beneath a host path, which must contain no symlink.
     pub fn allow(&mut self, path: &Path, is_dir: bool, rights: Rights) -> Result<(), Error> {
         self.allow_unless(path, is_dir, rights, &[])
     }
 
-    /// As [`allow`](Self::allow), for a path that may be absent, or replaced since it was seen.
+    /// Like [`allow`](Self::allow), for a path that may be absent or may have been replaced.
     pub fn allow_if_present(
         &mut self,
         path: &Path,
@@ -159,12 +161,13 @@ impl Ruleset {
         self.allow_unless(path, is_dir, rights, &absent)
     }
 
-    /// In the command: adds the rules for the sandbox's own mounts, and returns the ruleset.
+    /// Adds the command's steps that create the rules for the sandbox's own mounts, and returns the
+    /// ruleset.
     pub(super) fn add_inner_rules(self, script: &mut Script) -> Fd {
         self.steps.into_iter().flatten().for_each(|step| script.step(step));
         let ruleset = script.attach(&self.fd);
         for (path, access) in self.inner_rules {
-            script.step(adding_rule(&path));
+            script.step(describe_rule(&path));
             let parent = if self.follows_inner_symlinks {
                 script.openat(At::path(&path), OFlags::PATH)
             } else {
@@ -191,7 +194,7 @@ impl Ruleset {
         if rights.is_empty() {
             return Ok(());
         }
-        self.steps.iter_mut().for_each(|steps| steps.push(adding_rule(path)));
+        self.steps.iter_mut().for_each(|steps| steps.push(describe_rule(path)));
         let kind = if is_dir { OFlags::DIRECTORY } else { OFlags::empty() };
         let flags = OFlags::PATH | OFlags::CLOEXEC | kind;
         let added = match openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
@@ -199,14 +202,15 @@ impl Ruleset {
             Err(errno) if tolerated.contains(&errno) => Ok(()),
             Err(errno) => Err(errno.into()),
         };
-        added.map_err(|cause| Error::setup(adding_rule(path), cause))
+        added.map_err(|cause| Error::setup(describe_rule(path), cause))
     }
 
-    /// Lets `/dev/stdout` and the like be opened again, with the access that each stream has.
+    /// Lets the command reopen `/dev/stdout` and the like, with the access mode that each stream
+    /// has.
     fn allow_streams(&mut self, streams: &[File; 3]) -> Result<(), Error> {
         for (stream, rights) in streams.iter().filter_map(|it| Some((it, stream_rights(it)?))) {
             match self.add(stream, rights & self.handled) {
-                // A memfd is on no filesystem that Landlock governs.
+                // A memfd is not on a filesystem that Landlock restricts.
                 Err(error) if error.raw_os_error() == Some(libc::EBADFD) => {}
                 added => added.map_err(|it| {
                     Error::setup("add Landlock rules for the command's streams", it)
@@ -232,7 +236,8 @@ impl Ruleset {
     }
 }
 
-/// The crate's default is best effort, which would succeed with nothing enforced.
+/// Creates a ruleset in strict mode. The crate's default is best effort, which could succeed with
+/// nothing enforced.
 fn create(handled: Rights, scopes: BitFlags<Scope>) -> io::Result<(RulesetCreated, OwnedFd)> {
     let build = || {
         let strict = landlock::Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
@@ -244,7 +249,7 @@ fn create(handled: Rights, scopes: BitFlags<Scope>) -> io::Result<(RulesetCreate
     Ok((created, fd.ok_or(io::ErrorKind::Unsupported)?))
 }
 
-fn adding_rule(path: &Path) -> String {
+fn describe_rule(path: &Path) -> String {
     format!("add a Landlock rule for {}", printable(path))
 }
 

@@ -1,5 +1,6 @@
-//! What `namespaces` and `bubblewrap` share. Both give the command its own namespaces and the job's
-//! mounts, with Landlock and seccomp on top. They differ only in who makes the namespaces and mounts.
+//! The code that the `namespaces` and `bubblewrap` backends share. Both give the command its own
+//! namespaces and the job's mounts, with Landlock and seccomp on top. They differ only in which
+//! program creates the namespaces and mounts.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -29,16 +30,16 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     },
 };
 
-/// A way of getting an init into new namespaces that hold the planned mounts.
+/// Starts an init in new namespaces that hold the planned mounts.
 pub(crate) trait NamespaceMaker: Send + Sync {
     const NAME: &str;
 
-    /// Fails if it is plain, and cheap to see, that this cannot work.
+    /// Runs the cheap checks, and fails if they show that the backend cannot work.
     fn check(&self, _job: &Job) -> Result<(), Error> {
         Ok(())
     }
 
-    /// What [`start`](Self::start) does, in words.
+    /// Describes the steps of [`start`](Self::start).
     fn first_steps(
         &self,
         job: &Job,
@@ -52,7 +53,7 @@ pub(crate) trait NamespaceMaker: Send + Sync {
     /// Adds the steps after which the init sees the planned mounts and has an empty bounding set.
     fn before_fork(script: &mut Script, job: &Job, plan: &MountPlan);
 
-    /// Adds steps that the init takes while the command is being confined.
+    /// Adds the steps that the init runs while the command is being confined.
     fn after_fork(_script: &mut Script) {}
 
     /// Adds the remedy to the error of a step that the host forbids.
@@ -102,7 +103,8 @@ impl<M: NamespaceMaker> Backend for Namespaced<M> {
         monitors.watchers.push(Box::new(CarveOuts::new(&plan, launch.observer)));
         managed::add_monitors(&mut monitors, launch, &init)
             .and_then(|()| self.limits(job).add_monitors(&mut monitors, &init, launch.observer))
-            // The cause may be that the init has ended, for a reason that `auto` needs to know.
+            // The cause may be that the prologue failed and the init exited. `auto` needs that
+            // error instead.
             .map_err(|error| init.wait_for_prologue().err().map_or(error, M::explain))?;
         audit::add_monitors(&mut monitors, launch, audit::Root::Own);
         Ok(Box::new(InitProcess::start(init, &script, launch, monitors).map_err(M::explain)?))
@@ -145,7 +147,7 @@ pub(crate) fn has_own_network(job: &Job) -> bool {
     job.policy().network_mode() != NetworkMode::Open || job.promises(Guarantee::Network)
 }
 
-/// The job's mounts, with the few that depend on the launch.
+/// Returns the job's mounts, plus the few that depend on the launch.
 fn mount_plan<'a>(job: &'a Job, purpose: Purpose<'_>) -> Cow<'a, MountPlan> {
     let mut plan = Cow::Borrowed(&job.mounts);
     if let Some(terminal) = purpose.terminal() {

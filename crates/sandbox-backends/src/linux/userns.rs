@@ -1,8 +1,9 @@
-//! Why a host forbids user namespaces, and what would allow them.
+//! Explains why a host forbids user namespaces, and how to allow them.
 
 use crate::{Error, ErrorKind};
 
-/// Adds why this host forbids namespaces, as far as that can be told, and what would allow them.
+/// Adds the likely reason why this host forbids namespaces, and the remedy, to an `Unavailable`
+/// error.
 pub(crate) fn with_remedy(error: Error) -> Error {
     if error.kind() != ErrorKind::Unavailable {
         return error;
@@ -10,12 +11,12 @@ pub(crate) fn with_remedy(error: Error) -> Error {
     Error::new(error.kind(), format!("{error}; {}", remedy()))
 }
 
-/// For a host where setting them up has failed.
+/// Returns the reason and the remedy, for a host on which creating namespaces has failed.
 pub(crate) fn remedy() -> &'static str {
     let read = |path: &str| std::fs::read_to_string(path).unwrap_or_default();
     let setting = |name: &str| read(&format!("/proc/sys/{name}")).trim().to_owned();
     if setting("user/max_user_namespaces") == "0" {
-        "user namespaces are switched off: `sysctl user.max_user_namespaces=15000` allows them"
+        "user namespaces are disabled: `sysctl user.max_user_namespaces=15000` allows them"
     } else if setting("kernel/unprivileged_userns_clone") == "0" {
         "user namespaces are for root only: `sysctl kernel.unprivileged_userns_clone=1` allows them"
     } else if read("/proc/self/status").lines().any(|line| line == "Seccomp:\t2") {
@@ -26,6 +27,6 @@ pub(crate) fn remedy() -> &'static str {
          brings one"
     } else {
         "this process may be in a chroot, or in a container that masks parts of /proc \
-         (`--security-opt systempaths=unconfined` lifts that)"
+         (`--security-opt systempaths=unconfined` unmasks them)"
     }
 }

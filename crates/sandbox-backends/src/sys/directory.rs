@@ -1,4 +1,5 @@
-//! Work from outside in a directory that a sandbox can write: by descriptor, following no link.
+//! File operations in a directory that a sandbox can write to. They use file descriptors and follow
+//! no symlink.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -15,13 +16,13 @@ const DIRECTORY: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 #[derive(Debug)]
 pub(crate) struct Directory {
     fd: OwnedFd,
-    /// For messages only.
+    /// The path is used only in messages.
     pub path: PathBuf,
-    /// Who is to own what is made here, if not this process.
+    /// The user and group that own the files created here, if not this process's.
     pub owner: Option<(u32, u32)>,
 }
 
-/// A name that nobody could have taken beforehand.
+/// Returns an unpredictable name, which no other process could have created in advance.
 pub(crate) fn random_name(prefix: impl AsRef<OsStr>) -> OsString {
     let mut name = prefix.as_ref().to_owned();
     name.push(format!("-{:012x}", super::random() >> 16));
@@ -29,7 +30,7 @@ pub(crate) fn random_name(prefix: impl AsRef<OsStr>) -> OsString {
 }
 
 impl Directory {
-    /// Follows links in `path`, which the caller vouches for.
+    /// Opens a directory and follows symlinks in `path`, which the caller must trust.
     pub fn open(path: &Path) -> io::Result<Self> {
         Ok(Self { fd: fs::open(path, DIRECTORY, Mode::empty())?, path: path.into(), owner: None })
     }
@@ -39,7 +40,7 @@ impl Directory {
         Ok(Self { fd, path: self.path.join(name.as_ref()), owner: self.owner })
     }
 
-    /// As [`child`](Self::child), after giving its owner back any right that a command took away.
+    /// Like [`child`](Self::child), but first restores any owner permission that a command removed.
     pub fn unlock_child(&self, name: impl AsRef<OsStr>) -> io::Result<Self> {
         let name = name.as_ref();
         let locked = |found: &Stat| {
@@ -53,7 +54,7 @@ impl Directory {
         self.child(name)
     }
 
-    /// Opens the directory at this relative path, making what is missing of it.
+    /// Opens the directory at this relative path, and creates any missing components.
     pub fn make(&self, path: impl AsRef<Path>) -> io::Result<Self> {
         let mut directory = self.child(".")?;
         directory.path.clone_from(&self.path);
@@ -61,7 +62,7 @@ impl Directory {
             let made = fs::mkdirat(&directory.fd, name, Mode::RWXU);
             directory = directory.child(name)?;
             if made.is_ok() {
-                directory.hand_over(&directory.fd)?;
+                directory.chown_to_owner(&directory.fd)?;
             }
         }
         Ok(directory)
@@ -81,21 +82,21 @@ impl Directory {
         self.stat(name).map(|found| FileType::from_raw_mode(found.st_mode))
     }
 
-    /// Opens a regular file, and nothing that could block.
+    /// Opens a regular file without blocking. Returns `None` for any other file type.
     pub fn file(&self, name: impl AsRef<OsStr>) -> Option<File> {
         let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let file = File::from(fs::openat(&self.fd, name.as_ref(), flags, Mode::empty()).ok()?);
         file.metadata().ok()?.is_file().then_some(file)
     }
 
-    /// The bytes of a regular file of at most `limit` bytes.
+    /// Reads a regular file, unless it is larger than `limit` bytes.
     pub fn read(&self, name: impl AsRef<OsStr>, limit: u64) -> Option<Vec<u8>> {
         let mut bytes = Vec::new();
         let read = self.file(name)?.take(limit + 1).read_to_end(&mut bytes).ok()?;
         (read as u64 <= limit).then_some(bytes)
     }
 
-    /// Puts a whole file in place by a rename.
+    /// Replaces a file atomically, by writing a temporary file and renaming it.
     pub fn replace(
         &self,
         name: impl AsRef<OsStr>,
@@ -107,12 +108,12 @@ impl Directory {
         let mode = Mode::from_bits_truncate(fs::RawMode::from(mode));
         let mut file = File::from(fs::openat(&self.fd, &temporary, flags, mode)?);
         let written = io::copy(&mut contents, &mut file).and_then(|_| file.flush());
-        let owned = written.and_then(|()| self.hand_over(&file));
+        let owned = written.and_then(|()| self.chown_to_owner(&file));
         let placed = owned.and_then(|()| self.rename(&temporary, self, name));
         placed.inspect_err(|_| drop(self.remove(&temporary)))
     }
 
-    /// Makes a link, unless something has that name.
+    /// Creates a symlink, unless the name already exists.
     pub fn link(&self, name: impl AsRef<OsStr>, target: &Path) -> io::Result<()> {
         match fs::symlinkat(target, &self.fd, name.as_ref()) {
             Err(Errno::EXIST) => Ok(()),
@@ -129,13 +130,13 @@ impl Directory {
         Ok(fs::renameat(&self.fd, name.as_ref(), &to.fd, new.as_ref())?)
     }
 
-    /// Removes a file or a link.
+    /// Removes a file or a symlink.
     pub fn remove(&self, name: impl AsRef<OsStr>) -> io::Result<()> {
         Ok(fs::unlinkat(&self.fd, name.as_ref(), AtFlags::empty())?)
     }
 
-    /// Removes a directory with all that it holds, at any depth and whatever its modes: each directory
-    /// within a directory is moved to the top before it is emptied.
+    /// Removes a directory recursively, whatever its depth and modes. Each nested directory is
+    /// moved to the top level before it is emptied.
     pub fn remove_tree(&self, name: &OsStr) -> io::Result<()> {
         let directories_left = |directory: &Self| {
             let mut names = directory.names();
@@ -147,7 +148,7 @@ impl Directory {
         while let Some(name) = pending.pop() {
             let directory = top.unlock_child(&name)?;
             for child in directories_left(&directory) {
-                // Moving a directory writes its `..`.
+                // Moving a directory updates its `..`, which requires write permission.
                 directory.unlock_child(&child)?;
                 let moved = random_name("moved");
                 directory.rename(&child, &top, &moved)?;
@@ -158,7 +159,7 @@ impl Directory {
         Ok(fs::unlinkat(&self.fd, name, AtFlags::REMOVEDIR)?)
     }
 
-    fn hand_over(&self, made: impl std::os::fd::AsFd) -> io::Result<()> {
+    fn chown_to_owner(&self, made: impl std::os::fd::AsFd) -> io::Result<()> {
         let Some((user, group)) = self.owner else { return Ok(()) };
         Ok(fs::fchown(made, Some(Uid::from_raw(user)), Some(Gid::from_raw(group)))?)
     }

@@ -1,4 +1,4 @@
-//! What the processes of one group use at this moment.
+//! The current resource usage of the processes in one process group.
 
 use std::time::Duration;
 
@@ -26,14 +26,15 @@ pub(crate) fn members(group: i32) -> Vec<Member> {
 /// This has been compiled and linted, and never run.
 #[cfg(target_os = "macos")]
 pub(crate) fn members(group: i32) -> Vec<Member> {
-    /// Above what the system allows one user.
-    const MOST: usize = 16_384;
+    /// This exceeds the system's limit on processes per user.
+    const MAX_PROCESSES: usize = 16_384;
     unsafe extern "C" {
-        /// Gives the length of a tick in nanoseconds, as a numerator and a denominator.
+        /// Writes the length of a tick in nanoseconds, as a numerator and a denominator.
         fn mach_timebase_info(fraction: *mut [u32; 2]) -> i32;
     }
-    let (mut pids, mut tick) = (vec![0_i32; MOST], [1, 1]);
-    // SAFETY: each buffer is writable for the size that the call takes it to have.
+    let (mut pids, mut tick) = (vec![0_i32; MAX_PROCESSES], [1, 1]);
+    // SAFETY: `pids` is writable for the size passed, and `tick` has the layout of the two-field
+    // timebase structure.
     unsafe {
         libc::proc_listpgrppids(group, pids.as_mut_ptr().cast(), size_of_val(&*pids) as i32);
         mach_timebase_info(&mut tick);

@@ -1,4 +1,5 @@
-//! Windows job objects. A job holds a process and all its descendants, and dies with its handle.
+//! Windows job objects. A job holds a process and all its descendants, which are killed when its
+//! handle is closed.
 //!
 //! This file has been compiled and linted, and never run.
 
@@ -16,7 +17,7 @@ use windows_sys::Win32::System::Threading::{
     INFINITE, OpenThread, ResumeThread, THREAD_SUSPEND_RESUME, WaitForSingleObject,
 };
 
-/// The exit code of a killed process: what a shell on Unix would show.
+/// The exit code of a killed process, chosen to match what a Unix shell would show.
 const KILLED: u32 = 137;
 
 type Limits = jobs::JOBOBJECT_EXTENDED_LIMIT_INFORMATION;
@@ -27,14 +28,15 @@ fn checked(succeeded: i32) -> io::Result<()> {
 }
 
 /// # Safety
-/// `handle` is what a call that opens one has just returned.
+/// `handle` must be the result of a call that has just opened it, and have no other owner.
 unsafe fn owned(handle: HANDLE) -> io::Result<OwnedHandle> {
     checked((!handle.is_null() && handle != INVALID_HANDLE_VALUE).into())?;
-    // SAFETY: it is open, and by the caller's promise nothing else owns it.
+    // SAFETY: the handle is valid, and the caller guarantees that nothing else owns it.
     Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
 }
 
-/// The standard library keeps a child's thread to itself, so it is found in a snapshot.
+/// Resumes a suspended process. The standard library does not expose a child's thread, so this
+/// finds it in a snapshot.
 pub(crate) fn resume(process: u32) -> io::Result<()> {
     let mut entry =
         THREADENTRY32 { dwSize: size_of::<THREADENTRY32>() as u32, ..Default::default() };
@@ -81,7 +83,7 @@ impl JobObject {
         }
         job.set(jobs::JobObjectExtendedLimitInformation, &limits)?;
         if let Some(cpus) = cpus {
-            // In hundredths of a percent of the whole machine.
+            // The rate is in hundredths of a percent of the whole machine.
             let share = cpus / std::thread::available_parallelism()?.get() as f64;
             let mut rate = jobs::JOBOBJECT_CPU_RATE_CONTROL_INFORMATION {
                 ControlFlags: jobs::JOB_OBJECT_CPU_RATE_CONTROL_ENABLE
@@ -97,15 +99,16 @@ impl JobObject {
     fn set<T>(&self, class: jobs::JOBOBJECTINFOCLASS, value: &T) -> io::Result<()> {
         let (job, size) = (self.0.as_raw_handle(), size_of::<T>() as u32);
         let value = std::ptr::from_ref(value).cast();
-        // SAFETY: the value is readable for the size named.
+        // SAFETY: `value` comes from a reference to a `T`, so it is readable for `size` bytes.
         checked(unsafe { jobs::SetInformationJobObject(job, class, value, size) })
     }
 
-    /// `T` is the structure of integers that goes with `class`.
+    /// `T` must be the structure of integers that belongs to `class`.
     fn get<T: Default>(&self, class: jobs::JOBOBJECTINFOCLASS) -> io::Result<T> {
         let (job, size, mut value) = (self.0.as_raw_handle(), size_of::<T>() as u32, T::default());
         let into = (&raw mut value).cast();
-        // SAFETY: the value is writable for the size named, and any bits are valid for it.
+        // SAFETY: `value` is writable for `size` bytes, and every caller passes a `T` for which any
+        // bit pattern is valid.
         checked(unsafe { jobs::QueryInformationJobObject(job, class, into, size, null_mut()) })?;
         Ok(value)
     }

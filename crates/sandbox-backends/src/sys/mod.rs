@@ -26,7 +26,7 @@ use std::io;
 #[cfg(target_os = "linux")]
 pub(crate) use linux::*;
 
-/// A random number from the standard library's per-process key, which costs no system call.
+/// Returns a random number from the standard library's per-process key, which costs no system call.
 pub(crate) fn random() -> u64 {
     RandomState::new().hash_one(std::process::id())
 }

@@ -10,26 +10,26 @@ use rustix::process::{Pid, Resource, getrlimit};
 
 /// Spawns `command` in a new session, with default signal actions and only its standard streams.
 /// `terminal` becomes its controlling terminal. Before its exec the child writes its process id to
-/// `pid_pipe` as a line, so that it never runs unknown to the reader of that pipe.
+/// `pid_pipe` as a line, so that the reader of that pipe always knows of a running command.
 pub(crate) fn spawn_leader(
     command: &mut Command,
     terminal: Option<BorrowedFd<'_>>,
     pid_pipe: BorrowedFd<'_>,
 ) -> io::Result<Child> {
     let (terminal, pid_pipe) = (terminal.map(|fd| fd.as_raw_fd()), pid_pipe.as_raw_fd());
-    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20) as RawFd;
+    let fd_limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20) as RawFd;
     // SAFETY: both functions make only async-signal-safe calls, and allocate nothing.
-    unsafe { command.pre_exec(move || write_pid(pid_pipe).and(detach(terminal, descriptors))) };
+    unsafe { command.pre_exec(move || write_pid(pid_pipe).and(detach(terminal, fd_limit))) };
     command.spawn()
 }
 
-/// What a reaped child and its reaped descendants used.
+/// The resource usage of a reaped child and its reaped descendants.
 pub(crate) struct Usage {
     pub cpu_time: Duration,
     pub peak_resident_bytes: u64,
 }
 
-/// `wait4`, which neither rustix nor nix wraps.
+/// Calls `wait4`, which neither rustix nor nix wraps.
 pub(crate) fn reap(child: Pid) -> io::Result<(ExitStatus, Usage)> {
     // SAFETY: all zeros is a valid `rusage`.
     let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
@@ -47,7 +47,7 @@ pub(crate) fn reap(child: Pid) -> io::Result<(ExitStatus, Usage)> {
     Ok((ExitStatus::from_raw(status), Usage { cpu_time, peak_resident_bytes }))
 }
 
-/// Runs between the fork and the exec: no allocation, no lock, no panic.
+/// This runs between the fork and the exec, so it must not allocate, lock or panic.
 fn write_pid(pipe: RawFd) -> io::Result<()> {
     let mut line = io::Cursor::new([0; 16]);
     writeln!(line, "{}", std::process::id())?;
@@ -58,9 +58,10 @@ fn write_pid(pipe: RawFd) -> io::Result<()> {
     }
 }
 
-/// Runs between the fork and the exec: no allocation, no lock, no panic.
-fn detach(terminal: Option<RawFd>, descriptors: RawFd) -> io::Result<()> {
-    // SAFETY: the only address passed is that of a set which is written before it is read.
+/// This runs between the fork and the exec, so it must not allocate, lock or panic.
+fn detach(terminal: Option<RawFd>, fd_limit: RawFd) -> io::Result<()> {
+    // SAFETY: the only pointer passed is to a local signal set, which is initialized before it is
+    // read.
     unsafe {
         if libc::setsid() < 0
             || terminal.is_some_and(|fd| libc::ioctl(fd, libc::TIOCSCTTY as _, 0) < 0)
@@ -75,12 +76,13 @@ fn detach(terminal: Option<RawFd>, descriptors: RawFd) -> io::Result<()> {
         libc::sigemptyset(&mut none);
         libc::sigprocmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
 
-        // Marked and not closed: one of them reports a failed exec.
+        // Set close-on-exec instead of closing, since one of these file descriptors reports a
+        // failed exec.
         #[cfg(target_os = "linux")]
         if libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) == 0 {
             return Ok(());
         }
-        for fd in 3..descriptors {
+        for fd in 3..fd_limit {
             libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
         }
     }

@@ -1,4 +1,4 @@
-//! The `#!` line of a script.
+//! The parser of a script's `#!` line.
 
 use std::ffi::OsString;
 use std::io::Read;

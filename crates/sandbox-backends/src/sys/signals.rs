@@ -30,23 +30,23 @@ impl Drop for Blocked {
     }
 }
 
-/// Never closed, since a handler may be running on another thread at any time.
+/// The self-pipe. It is never closed, since a handler may be running on another thread at any time.
 static QUEUE: OnceLock<(PipeReader, PipeWriter)> = OnceLock::new();
 static CAUGHT: AtomicBool = AtomicBool::new(false);
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
-/// The signals that ask for the end.
+/// The signals that request termination.
 pub(crate) const TERMINATION_SIGNALS: [i32; 4] =
     [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 
-/// While it lives, some signals to this process become bytes in a queue.
+/// Catches some signals until it is dropped, and writes each to a self-pipe as one byte.
 pub(crate) struct Caught {
     before: Vec<(Signal, SigAction)>,
     queue: &'static PipeReader,
 }
 
 impl Caught {
-    /// Fails if another is alive. A signal that this process ignores stays ignored.
+    /// Fails if another `Caught` exists. A signal that this process ignores stays ignored.
     pub fn new(signals: &[i32]) -> io::Result<Self> {
         let (queue, _) = match QUEUE.get() {
             Some(queue) => queue,
@@ -75,7 +75,7 @@ impl Caught {
         Ok(caught)
     }
 
-    /// Readable when [`next`](Self::next) has something.
+    /// Returns the pipe, which is readable when [`next`](Self::next) would return a byte.
     pub fn queue(&self) -> &'static PipeReader {
         self.queue
     }
@@ -88,8 +88,9 @@ impl Caught {
     /// Stops this process, or its whole group, as Ctrl-Z would, and returns when it is continued.
     pub fn suspend(&self, group: bool) {
         let Ok(ours) = set_handler(Signal::SIGTSTP, SigHandler::SigDfl) else { return };
-        // The signal is raised while it is blocked, so that this very thread stops before it goes
-        // on. If another thread stops the process first, being continued discards the signal.
+        // The signal is raised while it is blocked, so that this thread stops before it continues
+        // past the unblock. If another thread stops the process first, `SIGCONT` discards the
+        // signal.
         let stop = SigSet::from(Signal::SIGTSTP);
         let blocked = Blocked::these(stop);
         let _ = raise(Signal::SIGTSTP);
@@ -119,12 +120,12 @@ pub(crate) fn enqueue(byte: u8) {
     }
 }
 
-/// Whether a signal that asks for the end has been caught.
+/// Returns whether one of the [`TERMINATION_SIGNALS`] has been caught.
 pub(crate) fn is_interrupted() -> bool {
     INTERRUPTED.load(Ordering::Relaxed)
 }
 
-/// Sends this process a signal, which any of its threads may take.
+/// Sends this process a signal, which any of its threads may receive.
 pub(crate) fn raise_for_process(signal: i32) {
     let _ = Signal::try_from(signal).and_then(|signal| kill(getpid(), signal));
 }

@@ -1,10 +1,11 @@
-//! Threads and locks that stay out of the host program's way.
+//! Thread and mutex helpers that do not interfere with the host program.
 
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{Builder, JoinHandle};
 
-/// Starts a thread that takes none of the host program's signals, and gets `EPIPE` for `SIGPIPE`.
+/// Starts a thread with all signals blocked, so that it receives none of the host program's signals
+/// and gets `EPIPE` instead of `SIGPIPE`.
 pub(crate) fn spawn<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
@@ -14,7 +15,8 @@ pub(crate) fn spawn<T: Send + 'static>(
     Builder::new().name(name.into()).spawn(work)
 }
 
-/// A panic in a caller's callback must not keep a run from being cleaned up.
+/// Locks a mutex even if it is poisoned: a panic in a caller's callback must not prevent a run's
+/// cleanup.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,4 +1,4 @@
-//! Whether the sandbox stands in the way of one attempt on one path, and what would let it pass.
+//! Decides whether the sandbox denies one access to one path, and which flag would allow it.
 
 use std::path::Path;
 
@@ -12,41 +12,45 @@ use crate::model::hints::{NO_RULE, path_flag};
 use crate::resolve::{FileKind, ResolvedPath};
 use crate::{Denial, DenialKind, Job, Operation};
 
-pub(super) struct Case<'a> {
+/// One access that the command attempted, with its path resolved.
+pub(super) struct PathAttempt<'a> {
     pub job: &'a Job,
     pub view: &'a RootView,
-    pub way: &'a ResolvedPath,
+    pub resolved: &'a ResolvedPath,
     pub intent: Intent,
 }
 
-impl Case<'_> {
-    /// It is if the call would get further without the sandbox than it does within.
+impl PathAttempt<'_> {
+    /// Returns whether the call would get further outside the sandbox than it does inside.
     pub fn is_denied(&self) -> bool {
-        let way = self.way;
-        let target = || self.view.reach(way.name());
+        let resolved = self.resolved;
+        let target = || self.view.lookup(resolved.name());
         let access = || target().map_or(Access::None, |it| it.access);
-        let can_add = || way.name().parent().is_some_and(|directory| self.is_writable(directory));
-        let can_remove = || access() == Access::Write && can_add() && self.pin().is_none();
+        let can_add =
+            || resolved.name().parent().is_some_and(|directory| self.is_writable(directory));
+        let can_remove =
+            || access() == Access::Write && can_add() && self.pinning_carve_out().is_none();
         match self.intent {
             Intent::Open { create: true, .. } | Intent::Create | Intent::Bind | Intent::Replace
                 if target().is_none() =>
             {
-                // Nothing can be made in these anywhere.
-                let is_kernels = way.path.starts_with("/proc") || way.path.starts_with("/sys");
-                way.has_directory && !is_kernels && !can_add()
+                // No file can be created in these filesystems, even outside the sandbox.
+                let is_pseudo_filesystem =
+                    resolved.path.starts_with("/proc") || resolved.path.starts_with("/sys");
+                resolved.has_directory && !is_pseudo_filesystem && !can_add()
             }
-            _ if way.entry == FileKind::Absent => false,
-            // These fail for the name's being there.
+            _ if resolved.entry == FileKind::Absent => false,
+            // These fail anyway, because the file exists.
             Intent::Create | Intent::Bind => false,
-            Intent::Open { write: true, .. } if way.entry == FileKind::Directory => false,
-            Intent::Look | Intent::Enter | Intent::Ask { write: false }
+            Intent::Open { write: true, .. } if resolved.entry == FileKind::Directory => false,
+            Intent::Stat | Intent::Chdir | Intent::CheckAccess { write: false }
                 if !self.view.has_own_root() =>
             {
-                self.view.conceals(way.name())
+                self.view.conceals(resolved.name())
             }
-            Intent::Look => target().is_none(),
-            Intent::Ask { .. } if !self.has_permission() => false,
-            Intent::Open { write: true, .. } | Intent::Ask { write: true } => {
+            Intent::Stat => target().is_none(),
+            Intent::CheckAccess { .. } if !self.has_permission() => false,
+            Intent::Open { write: true, .. } | Intent::CheckAccess { write: true } => {
                 !target().is_some_and(|it| it.access == Access::Write || it.is_stream)
             }
             Intent::Change => access() != Access::Write,
@@ -55,15 +59,16 @@ impl Case<'_> {
         }
     }
 
-    /// Enough of the denial to count it. A command can provoke millions.
-    pub fn outline(&self) -> Denial {
-        let denial = Denial::new(self.kind(), printable(self.way.name()), "");
+    /// Returns only as much of the denial as is needed to count it, since a command can cause
+    /// millions.
+    pub fn summary(&self) -> Denial {
+        let denial = Denial::new(self.kind(), printable(self.resolved.name()), "");
         Denial { operation: Some(self.operation()), ..denial }
     }
 
     pub fn denial(&self) -> Denial {
-        let (job, way, kind) = (self.job, self.way, self.kind());
-        let mut rule = match self.obstacle() {
+        let (job, resolved, kind) = (self.job, self.resolved, self.kind());
+        let mut rule = match self.denying_path() {
             _ if kind == DenialKind::UnixSocket => "not in network.unix_sockets".into(),
             path if job.enforced_access(path) >= self.needed() => NO_RULE.into(),
             path => job.describe_rule(path),
@@ -71,49 +76,53 @@ impl Case<'_> {
         if !self.has_permission() {
             rule += "; the host would refuse it too";
         }
-        let credential = job.is_credential(&way.path);
+        let credential = job.is_credential(&resolved.path);
         let routine = !credential && self.is_routine();
-        Denial { rule, fix: self.fix(), credential, routine, ..self.outline() }
+        Denial { rule, fix: self.fix(), credential, routine, ..self.summary() }
     }
 
     fn fix(&self) -> Option<String> {
-        let (job, way) = (self.job, self.way);
-        if !self.has_permission() || job.is_credential(&way.path) {
+        let (job, resolved) = (self.job, self.resolved);
+        if !self.has_permission() || job.is_credential(&resolved.path) {
             return None;
         }
         if self.intent == Intent::Connect {
-            job.flag_for(&way.path, Access::Read, &way.path, way.name())?;
-            return path_flag("--allow-socket", way.name());
+            job.flag_for(&resolved.path, Access::Read, &resolved.path, resolved.name())?;
+            return path_flag("--allow-socket", resolved.name());
         }
-        match self.pin() {
-            // Every carve-out beneath it would have to go.
+        match self.pinning_carve_out() {
+            // Moving the directory would require removing every carve-out beneath it.
             Some(_) => None,
-            // A grant binds only what exists, and a granted file cannot be replaced.
-            None if self.needs_directory() => {
-                job.flag_for(&way.path, Access::Write, way.path.parent()?, way.name().parent()?)
-            }
-            None => job.flag_for(&way.path, self.needed(), &way.path, way.name()),
+            // A grant can bind-mount only a path that exists, and a bind-mounted file cannot be
+            // replaced, so the flag must name the directory.
+            None if self.needs_directory() => job.flag_for(
+                &resolved.path,
+                Access::Write,
+                resolved.path.parent()?,
+                resolved.name().parent()?,
+            ),
+            None => job.flag_for(&resolved.path, self.needed(), &resolved.path, resolved.name()),
         }
     }
 
     pub fn is_routine(&self) -> bool {
-        is_routine(self.way.name(), self.kind(), self.operation(), self.job.home.as_deref())
+        is_routine(self.resolved.name(), self.kind(), self.operation(), self.job.home.as_deref())
     }
 
-    /// The path whose rule is in the way.
-    fn obstacle(&self) -> &Path {
-        let path = &self.way.path;
+    /// Returns the path whose rule causes the denial.
+    fn denying_path(&self) -> &Path {
+        let path = &self.resolved.path;
         let is_open = self.job.enforced_access(path) == Access::Write;
         let directory = path.parent().filter(|_| is_open && self.needs_directory());
-        self.pin().or(directory).unwrap_or(path)
+        self.pinning_carve_out().or(directory).unwrap_or(path)
     }
 
-    /// The carve-out that keeps a writable directory above it from being moved.
-    fn pin(&self) -> Option<&Path> {
-        let path = &self.way.path;
+    /// Returns the carve-out, if any, that prevents moving or removing this writable directory.
+    fn pinning_carve_out(&self) -> Option<&Path> {
+        let path = &self.resolved.path;
         let moves = matches!(self.intent, Intent::Remove | Intent::Replace);
         if !moves
-            || self.way.entry != FileKind::Directory
+            || self.resolved.entry != FileKind::Directory
             || self.job.enforced_access(path) < Access::Write
         {
             return None;
@@ -126,26 +135,26 @@ impl Case<'_> {
 
     fn changes_directory(&self) -> bool {
         matches!(self.intent, Intent::Remove | Intent::Replace)
-            || self.way.entry == FileKind::Absent
+            || self.resolved.entry == FileKind::Absent
     }
 
     fn needs_directory(&self) -> bool {
         let is_granted = |directory: &Path| self.job.enforced_access(directory) == Access::Write;
-        self.changes_directory() && !self.way.path.parent().is_some_and(is_granted)
+        self.changes_directory() && !self.resolved.path.parent().is_some_and(is_granted)
     }
 
     fn is_writable(&self, path: &Path) -> bool {
-        self.view.reach(path).is_some_and(|it| it.access == Access::Write)
+        self.view.lookup(path).is_some_and(|it| it.access == Access::Write)
     }
 
-    /// Whether the host would let the caller do it.
+    /// Returns whether the host's file permissions allow the caller this access.
     pub fn has_permission(&self) -> bool {
-        let path = self.job.host_path_of(&self.way.path);
+        let path = self.job.host_path_of(&self.resolved.path);
         let subject = path.parent().filter(|_| self.changes_directory()).unwrap_or(&path);
         let mode = match self.operation() {
             Operation::Execute => fs::Access::EXEC_OK,
             _ if self.kind() != DenialKind::Read => fs::Access::WRITE_OK,
-            _ if self.intent == Intent::Look => return true,
+            _ if self.intent == Intent::Stat => return true,
             _ => fs::Access::READ_OK,
         };
         let refused = [rustix::io::Errno::ACCESS, rustix::io::Errno::ROFS].map(Err);
@@ -159,9 +168,9 @@ impl Case<'_> {
     pub fn kind(&self) -> DenialKind {
         match self.intent {
             Intent::Connect => DenialKind::UnixSocket,
-            Intent::Look | Intent::Enter | Intent::Execute => DenialKind::Read,
-            Intent::Ask { write: false } => DenialKind::Read,
-            Intent::Open { write: false, .. } if self.way.entry != FileKind::Absent => {
+            Intent::Stat | Intent::Chdir | Intent::Execute => DenialKind::Read,
+            Intent::CheckAccess { write: false } => DenialKind::Read,
+            Intent::Open { write: false, .. } if self.resolved.entry != FileKind::Absent => {
                 DenialKind::Read
             }
             _ => DenialKind::Write,
@@ -170,13 +179,13 @@ impl Case<'_> {
 
     pub fn operation(&self) -> Operation {
         match self.intent {
-            Intent::Look | Intent::Ask { .. } => Operation::Look,
+            Intent::Stat | Intent::CheckAccess { .. } => Operation::Look,
             Intent::Open { create: true, .. } | Intent::Replace
-                if self.way.entry == FileKind::Absent =>
+                if self.resolved.entry == FileKind::Absent =>
             {
                 Operation::Create
             }
-            Intent::Open { .. } | Intent::Enter => Operation::Open,
+            Intent::Open { .. } | Intent::Chdir => Operation::Open,
             Intent::Execute => Operation::Execute,
             Intent::Create | Intent::Bind => Operation::Create,
             Intent::Remove => Operation::Remove,

@@ -1,4 +1,4 @@
-//! The system calls that name a path or an address, and what each wants with it.
+//! The system calls that take a path or a socket address, and the access that each attempts.
 
 use std::io;
 use std::path::PathBuf;
@@ -10,12 +10,12 @@ use crate::sys::sockaddr::Address;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Intent {
-    /// To learn whether it exists, or what it is.
-    Look,
-    /// To make it the working directory.
-    Enter,
-    /// To learn whether it could be read, or written.
-    Ask {
+    /// Checks whether the path exists, or reads its metadata.
+    Stat,
+    /// Makes the path the working directory.
+    Chdir,
+    /// Checks read or write permission, as `access` does.
+    CheckAccess {
         write: bool,
     },
     Open {
@@ -23,49 +23,50 @@ pub(super) enum Intent {
         create: bool,
     },
     Execute,
-    /// To make a name that must be new.
+    /// Creates a directory entry that must not exist yet.
     Create,
-    /// The same, for a socket.
+    /// Binds a socket to a path that must not exist yet.
     Bind,
-    /// To unlink it, or rename it away.
+    /// Unlinks the path, or renames it to another.
     Remove,
-    /// To rename something to it.
+    /// Renames another path to this one.
     Replace,
-    /// To set its size, mode, owner, times or attributes.
+    /// Sets the size, mode, owner, timestamps or extended attributes.
     Change,
     Connect,
 }
 
 pub(super) enum Attempt {
-    /// A relative `path` starts at the descriptor `directory`. `follow` is about a link at its end.
+    /// A relative `path` is resolved from the file descriptor `directory`. `follow` says whether a
+    /// trailing symlink is followed.
     Path { directory: i32, path: PathBuf, intent: Intent, follow: bool },
     /// A `sockaddr` that holds no path.
     Address { address: Address, binds: bool },
 }
 
-/// Where a call has a path.
+/// Which argument of a system call holds the path.
 #[derive(Clone, Copy)]
-enum Place {
-    /// In this argument.
+enum PathArg {
+    /// The path is the argument at this index.
     Plain(usize),
-    /// In the argument after this one, which is the descriptor of its directory.
+    /// The argument at this index is a directory file descriptor, and the next one is the path.
     At(usize),
 }
 
-/// What a call does with its path. Each number is the place of an argument.
+/// How a system call uses its path. Each number is the index of an argument.
 #[derive(Clone, Copy)]
-enum Use {
-    Follows(Intent),
-    Stops(Intent),
-    /// It has `AT_` flags.
-    Flagged(Intent, usize),
-    /// It has `O_` flags.
-    Opens(usize),
-    /// It has a pointer to them.
-    OpensHow(usize),
-    /// It has the mode of `access`.
-    Asks(usize),
-    /// The place holds a `sockaddr`, and the next argument its length.
+enum PathUse {
+    Follow(Intent),
+    NoFollow(Intent),
+    /// The argument holds `AT_` flags.
+    AtFlags(Intent, usize),
+    /// The argument holds `O_` flags.
+    OpenFlags(usize),
+    /// The argument points to an `open_how`.
+    OpenHow(usize),
+    /// The argument holds the mode of `access`.
+    AccessMode(usize),
+    /// The path argument is a `sockaddr`, and the next argument is its length.
     Socket(Intent),
 }
 
@@ -73,38 +74,38 @@ const FCHMODAT2: c_long = 452;
 
 /// A call with two paths has two rows.
 #[rustfmt::skip]
-const CALLS: &[(c_long, Place, Use)] = {
-    use {Intent::*, Place::*, Use::*};
+const CALLS: &[(c_long, PathArg, PathUse)] = {
+    use {Intent::*, PathArg::*, PathUse::*};
     &[
-        (libc::SYS_openat, At(0), Opens(2)),
-        (libc::SYS_openat2, At(0), OpensHow(2)),
-        (libc::SYS_newfstatat, At(0), Flagged(Look, 3)),
-        (libc::SYS_statx, At(0), Flagged(Look, 2)),
-        (libc::SYS_readlinkat, At(0), Stops(Look)),
-        (libc::SYS_faccessat, At(0), Asks(2)),
-        (libc::SYS_faccessat2, At(0), Asks(2)),
-        (libc::SYS_chdir, Plain(0), Follows(Enter)),
-        (libc::SYS_execve, Plain(0), Follows(Execute)),
-        (libc::SYS_execveat, At(0), Flagged(Execute, 4)),
-        (libc::SYS_mkdirat, At(0), Stops(Create)),
-        (libc::SYS_mknodat, At(0), Stops(Create)),
-        (libc::SYS_symlinkat, At(1), Stops(Create)),
-        (libc::SYS_linkat, At(0), Stops(Look)),
-        (libc::SYS_linkat, At(2), Stops(Create)),
-        (libc::SYS_unlinkat, At(0), Stops(Remove)),
-        (libc::SYS_renameat2, At(0), Stops(Remove)),
-        (libc::SYS_renameat2, At(2), Stops(Replace)),
-        (RENAMEAT, At(0), Stops(Remove)),
-        (RENAMEAT, At(2), Stops(Replace)),
-        (libc::SYS_truncate, Plain(0), Follows(Change)),
-        (libc::SYS_fchmodat, At(0), Follows(Change)),
-        (FCHMODAT2, At(0), Flagged(Change, 3)),
-        (libc::SYS_fchownat, At(0), Flagged(Change, 4)),
-        (libc::SYS_utimensat, At(0), Flagged(Change, 3)),
-        (libc::SYS_setxattr, Plain(0), Follows(Change)),
-        (libc::SYS_lsetxattr, Plain(0), Stops(Change)),
-        (libc::SYS_removexattr, Plain(0), Follows(Change)),
-        (libc::SYS_lremovexattr, Plain(0), Stops(Change)),
+        (libc::SYS_openat, At(0), OpenFlags(2)),
+        (libc::SYS_openat2, At(0), OpenHow(2)),
+        (libc::SYS_newfstatat, At(0), AtFlags(Stat, 3)),
+        (libc::SYS_statx, At(0), AtFlags(Stat, 2)),
+        (libc::SYS_readlinkat, At(0), NoFollow(Stat)),
+        (libc::SYS_faccessat, At(0), AccessMode(2)),
+        (libc::SYS_faccessat2, At(0), AccessMode(2)),
+        (libc::SYS_chdir, Plain(0), Follow(Chdir)),
+        (libc::SYS_execve, Plain(0), Follow(Execute)),
+        (libc::SYS_execveat, At(0), AtFlags(Execute, 4)),
+        (libc::SYS_mkdirat, At(0), NoFollow(Create)),
+        (libc::SYS_mknodat, At(0), NoFollow(Create)),
+        (libc::SYS_symlinkat, At(1), NoFollow(Create)),
+        (libc::SYS_linkat, At(0), NoFollow(Stat)),
+        (libc::SYS_linkat, At(2), NoFollow(Create)),
+        (libc::SYS_unlinkat, At(0), NoFollow(Remove)),
+        (libc::SYS_renameat2, At(0), NoFollow(Remove)),
+        (libc::SYS_renameat2, At(2), NoFollow(Replace)),
+        (RENAMEAT, At(0), NoFollow(Remove)),
+        (RENAMEAT, At(2), NoFollow(Replace)),
+        (libc::SYS_truncate, Plain(0), Follow(Change)),
+        (libc::SYS_fchmodat, At(0), Follow(Change)),
+        (FCHMODAT2, At(0), AtFlags(Change, 3)),
+        (libc::SYS_fchownat, At(0), AtFlags(Change, 4)),
+        (libc::SYS_utimensat, At(0), AtFlags(Change, 3)),
+        (libc::SYS_setxattr, Plain(0), Follow(Change)),
+        (libc::SYS_lsetxattr, Plain(0), NoFollow(Change)),
+        (libc::SYS_removexattr, Plain(0), Follow(Change)),
+        (libc::SYS_lremovexattr, Plain(0), NoFollow(Change)),
         (libc::SYS_bind, Plain(1), Socket(Bind)),
         (libc::SYS_connect, Plain(1), Socket(Connect)),
         (libc::SYS_sendto, Plain(4), Socket(Connect)),
@@ -113,43 +114,43 @@ const CALLS: &[(c_long, Place, Use)] = {
 
 const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 
-/// Newer architectures have only the forms above.
+/// The legacy system calls, which newer architectures lack.
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
-const OLD_CALLS: &[(c_long, Place, Use)] = {
-    use {Intent::*, Place::*, Use::*};
+const LEGACY_CALLS: &[(c_long, PathArg, PathUse)] = {
+    use {Intent::*, PathArg::*, PathUse::*};
     &[
-        (libc::SYS_open, Plain(0), Opens(1)),
-        (libc::SYS_creat, Plain(0), Follows(Open { write: true, create: true })),
-        (libc::SYS_stat, Plain(0), Follows(Look)),
-        (libc::SYS_lstat, Plain(0), Stops(Look)),
-        (libc::SYS_readlink, Plain(0), Stops(Look)),
-        (libc::SYS_access, Plain(0), Asks(1)),
-        (libc::SYS_mkdir, Plain(0), Stops(Create)),
-        (libc::SYS_mknod, Plain(0), Stops(Create)),
-        (libc::SYS_symlink, Plain(1), Stops(Create)),
-        (libc::SYS_link, Plain(0), Stops(Look)),
-        (libc::SYS_link, Plain(1), Stops(Create)),
-        (libc::SYS_unlink, Plain(0), Stops(Remove)),
-        (libc::SYS_rmdir, Plain(0), Stops(Remove)),
-        (libc::SYS_rename, Plain(0), Stops(Remove)),
-        (libc::SYS_rename, Plain(1), Stops(Replace)),
-        (libc::SYS_chmod, Plain(0), Follows(Change)),
-        (libc::SYS_chown, Plain(0), Follows(Change)),
-        (libc::SYS_lchown, Plain(0), Stops(Change)),
-        (libc::SYS_utime, Plain(0), Follows(Change)),
-        (libc::SYS_utimes, Plain(0), Follows(Change)),
-        (libc::SYS_futimesat, At(0), Follows(Change)),
+        (libc::SYS_open, Plain(0), OpenFlags(1)),
+        (libc::SYS_creat, Plain(0), Follow(Open { write: true, create: true })),
+        (libc::SYS_stat, Plain(0), Follow(Stat)),
+        (libc::SYS_lstat, Plain(0), NoFollow(Stat)),
+        (libc::SYS_readlink, Plain(0), NoFollow(Stat)),
+        (libc::SYS_access, Plain(0), AccessMode(1)),
+        (libc::SYS_mkdir, Plain(0), NoFollow(Create)),
+        (libc::SYS_mknod, Plain(0), NoFollow(Create)),
+        (libc::SYS_symlink, Plain(1), NoFollow(Create)),
+        (libc::SYS_link, Plain(0), NoFollow(Stat)),
+        (libc::SYS_link, Plain(1), NoFollow(Create)),
+        (libc::SYS_unlink, Plain(0), NoFollow(Remove)),
+        (libc::SYS_rmdir, Plain(0), NoFollow(Remove)),
+        (libc::SYS_rename, Plain(0), NoFollow(Remove)),
+        (libc::SYS_rename, Plain(1), NoFollow(Replace)),
+        (libc::SYS_chmod, Plain(0), Follow(Change)),
+        (libc::SYS_chown, Plain(0), Follow(Change)),
+        (libc::SYS_lchown, Plain(0), NoFollow(Change)),
+        (libc::SYS_utime, Plain(0), Follow(Change)),
+        (libc::SYS_utimes, Plain(0), Follow(Change)),
+        (libc::SYS_futimesat, At(0), Follow(Change)),
     ]
 };
 #[cfg(not(target_arch = "x86_64"))]
-const OLD_CALLS: &[(c_long, Place, Use)] = &[];
+const LEGACY_CALLS: &[(c_long, PathArg, PathUse)] = &[];
 
 pub(super) fn watch(filter: &mut Filter) {
-    for (number, _, usage) in CALLS.iter().chain(OLD_CALLS) {
+    for (number, _, usage) in CALLS.iter().chain(LEGACY_CALLS) {
         let rule = filter.rule(*number);
-        if let Use::Opens(_) = usage {
-            // A backend may leave some opens to Landlock, which can refuse them too.
+        if let PathUse::OpenFlags(_) = usage {
+            // A backend may leave some opens to Landlock, whose denials must be recorded too.
             let allowed = rule.cases.iter_mut().filter(|(_, action)| *action == Action::Allow);
             allowed.for_each(|(_, action)| *action = Action::Notify);
         }
@@ -157,57 +158,61 @@ pub(super) fn watch(filter: &mut Filter) {
             continue;
         }
         rule.otherwise = Action::Notify;
-        // `fstat` and `send` come as these calls, very often, and name nothing.
-        let nameless = match *usage {
-            Use::Flagged(Intent::Look, flags) => {
+        // `fstat` and `send` are implemented with these calls. They are frequent and have no path.
+        let without_path = match *usage {
+            PathUse::AtFlags(Intent::Stat, flags) => {
                 Test::masked(flags as u32, AT_EMPTY_PATH as u32, AT_EMPTY_PATH as u32)
             }
             _ if *number == libc::SYS_sendto => Test::equals(5, 0),
             _ => continue,
         };
-        rule.cases.push((vec![nameless], Action::Allow));
+        rule.cases.push((vec![without_path], Action::Allow));
     }
 }
 
 pub(super) fn attempts(call: &Call) -> io::Result<Vec<Attempt>> {
-    let rows = CALLS.iter().chain(OLD_CALLS).filter(|row| row.0 == call.number);
+    let rows = CALLS.iter().chain(LEGACY_CALLS).filter(|row| row.0 == call.number);
     rows.filter_map(|(_, place, usage)| attempt(call, *place, *usage).transpose()).collect()
 }
 
-fn attempt(call: &Call, place: Place, usage: Use) -> io::Result<Option<Attempt>> {
+fn attempt(call: &Call, place: PathArg, usage: PathUse) -> io::Result<Option<Attempt>> {
     let int = |at: usize| call.args[at] as i32;
     let (directory, at) = match place {
-        Place::Plain(at) => (AT_FDCWD, at),
-        Place::At(at) => (int(at), at + 1),
+        PathArg::Plain(at) => (AT_FDCWD, at),
+        PathArg::At(at) => (int(at), at + 1),
     };
     let (intent, follow) = match usage {
-        Use::Follows(intent) => (intent, true),
-        Use::Stops(intent) => (intent, false),
-        Use::Flagged(intent, flags) => (intent, int(flags) & AT_SYMLINK_NOFOLLOW == 0),
-        Use::Opens(flags) => opening(int(flags)),
-        Use::OpensHow(how) => {
+        PathUse::Follow(intent) => (intent, true),
+        PathUse::NoFollow(intent) => (intent, false),
+        PathUse::AtFlags(intent, flags) => (intent, int(flags) & AT_SYMLINK_NOFOLLOW == 0),
+        PathUse::OpenFlags(flags) => open_intent(int(flags)),
+        PathUse::OpenHow(how) => {
             let mut fields = [[0; 8]; 3];
             call.read(call.args[how], fields.as_flattened_mut())?;
             let [flags, _mode, resolve] = fields.map(u64::from_ne_bytes);
-            // The path then has a root of its own.
+            // The path is then resolved from a different root directory.
             if resolve & libc::RESOLVE_IN_ROOT != 0 {
                 return Ok(None);
             }
-            opening(flags as i32)
+            open_intent(flags as i32)
         }
-        Use::Asks(mode) if int(mode) & (libc::R_OK | libc::W_OK) == 0 => (Intent::Look, true),
-        Use::Asks(mode) => (Intent::Ask { write: int(mode) & libc::W_OK != 0 }, true),
-        Use::Socket(intent) => return socket(call, at, intent),
+        PathUse::AccessMode(mode) if int(mode) & (libc::R_OK | libc::W_OK) == 0 => {
+            (Intent::Stat, true)
+        }
+        PathUse::AccessMode(mode) => {
+            (Intent::CheckAccess { write: int(mode) & libc::W_OK != 0 }, true)
+        }
+        PathUse::Socket(intent) => return socket(call, at, intent),
     };
     let path = call.read_c_string(call.args[at])?;
     Ok((!path.is_empty()).then(|| Attempt::Path { directory, path: path.into(), intent, follow }))
 }
 
-fn opening(flags: i32) -> (Intent, bool) {
+fn open_intent(flags: i32) -> (Intent, bool) {
     let has = |bits| flags & bits == bits;
     let write = flags & libc::O_ACCMODE != libc::O_RDONLY || has(libc::O_TRUNC);
     let intent = if has(libc::O_PATH) {
-        Intent::Look
+        Intent::Stat
     } else if has(libc::O_TMPFILE) {
         Intent::Change
     } else if has(libc::O_CREAT | libc::O_EXCL) {

@@ -1,7 +1,9 @@
-//! Watches the calls that name a path or a socket, and says which of them the sandbox denies.
+//! `--audit`: observes the system calls that take a path or a socket address, and records those
+//! that the sandbox denies.
 //!
-//! It only looks. Each call goes on to the other handlers and to the kernel as it was made, so a
-//! command that changes an argument after it was read can mislead the report, and gains nothing.
+//! The audit enforces nothing. Each call continues unchanged to the other handlers and the kernel,
+//! so a command that changes an argument after it was read can falsify the report, but gains no
+//! access.
 
 mod attempt;
 mod calls;
@@ -23,7 +25,8 @@ use root_view::RootView;
 pub(crate) use root_view::{Root, SupervisorRules};
 use sockets::Sockets;
 
-/// Has `filter` report the calls that are watched. Call it last: it leaves every refusal as it is.
+/// Makes `filter` notify the supervisor of the audited calls. Call this last: it keeps every denial
+/// that the filter already has.
 pub(crate) fn watch_calls(filter: &mut Filter, job: &Job) {
     if job.policy().audit() {
         calls::watch(filter);
@@ -58,7 +61,7 @@ struct Auditor {
     sockets: Sockets,
     started: bool,
     seen: bool,
-    /// Calls whose process could not be looked into.
+    /// The number of calls whose process could not be inspected.
     missed: u64,
 }
 
@@ -69,7 +72,8 @@ impl Handler for Auditor {
             // Until its first exec the command is a copy of the init, which cannot be inspected.
             Err(_) if !self.started && call.number == libc::SYS_execve => return None,
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => self.missed += 1,
-            // A bad argument, which the kernel refuses too, or a thread that is gone.
+            // Either an argument is invalid, and the kernel rejects it too, or the thread has
+            // exited.
             Err(_) => {}
         }
         self.started |= call.number != libc::SYS_execve;
@@ -79,14 +83,14 @@ impl Handler for Auditor {
 
 impl Auditor {
     fn observe(&mut self, call: &Call) -> io::Result<()> {
-        self.view.enter(call)?;
+        self.view.open_root(call)?;
         for attempt in calls::attempts(call)? {
             match attempt {
                 Attempt::Path { directory, path, intent, follow } => {
-                    self.path(call, &absolute(call, directory, path)?, intent, follow);
+                    self.observe_path(call, &absolute(call, directory, path)?, intent, follow);
                 }
                 Attempt::Address { address, binds } => {
-                    if let Some(denial) = self.sockets.judge(call, address, binds) {
+                    if let Some(denial) = self.sockets.check_address(call, address, binds) {
                         self.observer.deny(denial);
                     }
                 }
@@ -95,47 +99,49 @@ impl Auditor {
         Ok(())
     }
 
-    fn path(&mut self, call: &Call, path: &Path, intent: Intent, follow: bool) {
+    fn observe_path(&mut self, call: &Call, path: &Path, intent: Intent, follow: bool) {
         if intent == Intent::Bind {
             self.sockets.note_bind();
         }
-        if self.judge(call, path, intent, follow) || intent != Intent::Execute {
+        if self.check_path(call, path, intent, follow) || intent != Intent::Execute {
             return;
         }
-        // The kernel opens a script's interpreter with no call of the command's.
+        // The kernel opens a script's interpreter itself, so no system call shows that access.
         let interpreter = self.view.interpreter(path);
         if let Some(Ok(path)) = interpreter.map(|it| absolute(call, libc::AT_FDCWD, it)) {
-            self.judge(call, &path, intent, true);
+            self.check_path(call, &path, intent, true);
         }
     }
 
-    /// Says whether it is denied.
-    fn judge(&self, call: &Call, path: &Path, intent: Intent, follow: bool) -> bool {
+    /// Records the access, and returns whether it is denied.
+    fn check_path(&self, call: &Call, path: &Path, intent: Intent, follow: bool) -> bool {
         let narrowest = &*self.job;
         #[cfg(feature = "learn")]
         let narrowest = self.recorder.as_ref().map_or(narrowest, |it| it.confined_job());
-        if self.view.is_plainly_allowed(narrowest, path, intent) {
+        if self.view.is_trivially_allowed(narrowest, path, intent) {
             return false;
         }
-        let Some(way) = self.view.follow(path, follow) else { return false };
-        let case = attempt::Case { job: &self.job, view: &self.view, way: &way, intent };
+        let Some(resolved) = self.view.resolve(path, follow) else { return false };
+        let attempt =
+            attempt::PathAttempt { job: &self.job, view: &self.view, resolved: &resolved, intent };
         let denied = match intent {
-            Intent::Connect => self.sockets.is_denied(&self.view, &way),
-            _ => case.is_denied(),
+            Intent::Connect => self.sockets.is_denied(&self.view, &resolved),
+            _ => attempt.is_denied(),
         };
-        // What was read is of this thread only if it still waits; if not, it will call again.
+        // The data belongs to this thread only if its call is still pending. An interrupted thread
+        // will repeat the call.
         if denied && call.is_pending() {
-            let outline = case.outline();
-            self.observer.deny(if self.observer.adds_detail(&outline) {
-                case.denial()
+            let summary = attempt.summary();
+            self.observer.deny(if self.observer.adds_detail(&summary) {
+                attempt.denial()
             } else {
-                outline
+                summary
             });
         }
         #[cfg(feature = "learn")]
         if let Some(recorder) = self.recorder.as_deref().filter(|_| !denied) {
-            let way = &record::with_hidden_link(recorder, path, follow, way.clone());
-            record::record(recorder, &attempt::Case { way, ..case });
+            let resolved = &record::with_hidden_symlink(recorder, path, follow, resolved.clone());
+            record::record(recorder, &attempt::PathAttempt { resolved, ..attempt });
         }
         denied
     }
@@ -160,7 +166,8 @@ impl Drop for Auditor {
     }
 }
 
-/// `path` from the root of the calling thread. A relative one starts at the descriptor `directory`.
+/// Makes `path` absolute in the calling thread's root directory. A relative path is resolved from
+/// the file descriptor `directory`.
 fn absolute(call: &Call, directory: i32, path: PathBuf) -> io::Result<PathBuf> {
     if path.has_root() {
         return Ok(path);
@@ -169,6 +176,6 @@ fn absolute(call: &Call, directory: i32, path: PathBuf) -> io::Result<PathBuf> {
         libc::AT_FDCWD => format!("/proc/{}/cwd", call.thread),
         _ => format!("/proc/{}/fd/{directory}", call.thread),
     })?;
-    // A pipe or a socket has a name that is no path.
+    // The link of a pipe or a socket is not a path.
     start.has_root().then(|| start.join(path)).ok_or_else(|| io::ErrorKind::NotADirectory.into())
 }

@@ -1,4 +1,4 @@
-//! The file system as the command has it, looked at from outside through `/proc/PID/root`.
+//! The filesystem as the command sees it, inspected from outside through `/proc/PID/root`.
 
 use std::ffi::OsString;
 use std::io;
@@ -17,49 +17,50 @@ use crate::linux::seccomp::Call;
 use crate::resolve::{FileKind, ResolvedPath};
 use crate::sys::shebang::Shebang;
 
-/// How a backend keeps a command from a path.
+/// How a backend denies access to a path.
 pub(crate) enum Root {
-    /// The command has a tree of mounts that lacks what is denied, or has it read-only.
+    /// The command has its own mounts, in which a denied path is absent or read-only.
     Own,
-    /// It has the host's tree, and a supervisor that refuses calls.
+    /// The command shares the host's mounts, and a supervisor denies system calls.
     Shared(Arc<dyn SupervisorRules>),
 }
 
-/// What a supervisor does beyond the job's regions.
+/// The rules that a supervisor applies in addition to the job's regions.
 pub(crate) trait SupervisorRules: Send + Sync {
     fn access(&self, path: &Path) -> Access;
-    /// Whether it says that the path does not exist.
+    /// Returns whether the supervisor pretends that the path does not exist.
     fn conceals(&self, path: &Path) -> bool;
-    /// Where a path in a private directory really is.
+    /// Returns the host location of a path that is in a private directory.
     fn private(&self, path: &Path) -> Option<PathBuf>;
 }
 
-/// Something that the command can reach.
+/// A file that is visible to the command.
 #[derive(Clone, Copy)]
-pub(super) struct Reached {
+pub(super) struct VisibleFile {
     pub access: Access,
-    /// A device or a pipe, whose use a read-only mount does not restrict.
+    /// Whether it is a device or a pipe, which can be written even on a read-only mount.
     pub is_stream: bool,
 }
 
 pub(super) struct RootView {
     job: Arc<Job>,
     root: Root,
-    /// One serves for the whole tree, since the filter lets no process change its root.
-    top: Option<OwnedFd>,
+    /// The command's root directory. All its processes share it, since the seccomp filter forbids
+    /// changing the root.
+    root_fd: Option<OwnedFd>,
 }
 
 impl RootView {
     pub fn new(job: Arc<Job>, root: Root) -> Self {
-        Self { job, root, top: None }
+        Self { job, root, root_fd: None }
     }
 
-    pub fn enter(&mut self, call: &Call) -> io::Result<()> {
-        if self.top.is_none() {
+    pub fn open_root(&mut self, call: &Call) -> io::Result<()> {
+        if self.root_fd.is_none() {
             let flags = OFlags::PATH | OFlags::CLOEXEC;
-            let top = fs::open(format!("/proc/{}/root", call.thread), flags, Mode::empty())?;
+            let root_fd = fs::open(format!("/proc/{}/root", call.thread), flags, Mode::empty())?;
             call.is_pending().then_some(()).ok_or(Errno::SRCH)?;
-            self.top = Some(top);
+            self.root_fd = Some(root_fd);
         }
         Ok(())
     }
@@ -72,10 +73,10 @@ impl RootView {
         matches!(self.root, Root::Own)
     }
 
-    /// The answer for most calls, at the cost of one lookup: the path's text is granted, and it leads
-    /// where it says.
-    pub fn is_plainly_allowed(&self, job: &Job, path: &Path, intent: Intent) -> bool {
-        // A file that only the host has there was looked for in vain.
+    /// The fast path, which decides most calls with one lookup: returns whether the path is granted
+    /// as written and contains no symlink.
+    pub fn is_trivially_allowed(&self, job: &Job, path: &Path, intent: Intent) -> bool {
+        // In a private directory, a file that exists only on the host counts as denied.
         if let Root::Shared(supervised) = &self.root
             && let Some(private) = supervised.private(path)
         {
@@ -90,8 +91,8 @@ impl RootView {
         }
         let needed = match intent {
             Intent::Remove | Intent::Replace | Intent::Connect => return false,
-            Intent::Look | Intent::Enter | Intent::Execute => Access::Read,
-            Intent::Ask { write: false } | Intent::Open { write: false, create: false } => {
+            Intent::Stat | Intent::Chdir | Intent::Execute => Access::Read,
+            Intent::CheckAccess { write: false } | Intent::Open { write: false, create: false } => {
                 Access::Read
             }
             _ => Access::Write,
@@ -101,19 +102,19 @@ impl RootView {
             && matches!(self.open(path, OFlags::PATH), Ok(_) | Err(Errno::NOENT))
     }
 
-    /// Where `path` leads, going on in the host's tree where the command's ends. What a process has
-    /// under `/proc` is its own, and gives `None`.
-    pub fn follow(&self, path: &Path, follow_last: bool) -> Option<ResolvedPath> {
+    /// Resolves `path`, and continues in the host's filesystem where the sandbox hides a component.
+    /// Returns `None` under `/proc`, whose contents depend on the process that reads them.
+    pub fn resolve(&self, path: &Path, follow_last: bool) -> Option<ResolvedPath> {
         let mut opaque = false;
-        let way = ResolvedPath::find(path, follow_last, |path| {
+        let resolved = ResolvedPath::find(path, follow_last, |path| {
             opaque |= path.parent() == Some(Path::new("/proc")) && !path.ends_with("sys");
-            if opaque { (FileKind::Absent, false) } else { self.look(path) }
+            if opaque { (FileKind::Absent, false) } else { self.file_kind(path) }
         });
-        (!opaque).then_some(way)
+        (!opaque).then_some(resolved)
     }
 
-    /// What the command finds at `path`, a link at its end not followed.
-    pub fn reach(&self, path: &Path) -> Option<Reached> {
+    /// Returns what the command finds at `path`, without following a trailing symlink.
+    pub fn lookup(&self, path: &Path) -> Option<VisibleFile> {
         let opened = self.open(path, OFlags::PATH | OFlags::NOFOLLOW).ok()?;
         let found = fs::fstat(&opened).ok()?;
         let access = match &self.root {
@@ -126,24 +127,24 @@ impl RootView {
         };
         let kind = FileType::from_raw_mode(found.st_mode);
         let is_stream = !matches!(kind, FileType::RegularFile | FileType::Directory);
-        Some(Reached { access, is_stream: is_stream && self.has_own_root() })
+        Some(VisibleFile { access, is_stream: is_stream && self.has_own_root() })
     }
 
-    /// What the `#!` line of a script names.
+    /// Returns the interpreter in the `#!` line of a script.
     pub fn interpreter(&self, script: &Path) -> Option<PathBuf> {
-        let path = self.follow(script, true)?.path;
+        let path = self.resolve(script, true)?.path;
         let is_file = |found: Stat| FileType::from_raw_mode(found.st_mode) == FileType::RegularFile;
         self.stat(&path).is_ok_and(is_file).then_some(())?;
-        // The command may have put a pipe there since, which must not hold this thread.
+        // The command may have replaced the file with a FIFO, which must not block this thread.
         let file = self.open(&path, OFlags::NONBLOCK | OFlags::NOCTTY).ok()?;
         Shebang::read(std::fs::File::from(file)).map(|line| line.interpreter)
     }
 
     pub fn stat(&self, path: &Path) -> Result<Stat, Errno> {
-        fs::statat(self.top()?, relative(path), AtFlags::SYMLINK_NOFOLLOW)
+        fs::statat(self.root_fd()?, relative(path), AtFlags::SYMLINK_NOFOLLOW)
     }
 
-    fn look(&self, path: &Path) -> (FileKind, bool) {
+    fn file_kind(&self, path: &Path) -> (FileKind, bool) {
         let Some(found) = self.stat(path).ok().filter(|found| !self.is_mask(path, found)) else {
             if !self.has_own_root() || self.job.enforced_access(path) != Access::None {
                 return (FileKind::Absent, false);
@@ -154,8 +155,8 @@ impl RootView {
         };
         let entry = match FileType::from_raw_mode(found.st_mode) {
             FileType::Directory => FileKind::Directory,
-            FileType::Symlink => (self.top())
-                .and_then(|top| fs::readlinkat(top, relative(path), Vec::new()))
+            FileType::Symlink => (self.root_fd())
+                .and_then(|root_fd| fs::readlinkat(root_fd, relative(path), Vec::new()))
                 .map_or(FileKind::Absent, |it| {
                     FileKind::Symlink(OsString::from_vec(it.into()).into())
                 }),
@@ -164,7 +165,7 @@ impl RootView {
         (entry, false)
     }
 
-    /// A mask has no permissions, and stands where the policy ends all access.
+    /// A mask is a read-only mount with mode 0, at a path to which the policy denies all access.
     fn is_mask(&self, path: &Path, found: &Stat) -> bool {
         let read_only =
             |opened| Ok(fs::fstatvfs(opened)?.f_flag.contains(StatVfsMountFlags::RDONLY));
@@ -176,11 +177,11 @@ impl RootView {
 
     fn open(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
         let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
-        fs::openat2(self.top()?, path, flags | OFlags::CLOEXEC, Mode::empty(), resolve)
+        fs::openat2(self.root_fd()?, path, flags | OFlags::CLOEXEC, Mode::empty(), resolve)
     }
 
-    fn top(&self) -> Result<&OwnedFd, Errno> {
-        self.top.as_ref().ok_or(Errno::BADF)
+    fn root_fd(&self) -> Result<&OwnedFd, Errno> {
+        self.root_fd.as_ref().ok_or(Errno::BADF)
     }
 }
 

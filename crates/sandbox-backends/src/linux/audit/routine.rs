@@ -1,10 +1,10 @@
-//! What programs try as a matter of course, and do well without.
+//! The accesses that programs attempt routinely, and whose denial does not harm them.
 
 use std::path::Path;
 
 use crate::{DenialKind, Operation};
 
-/// The C library asks these services, and goes on without them.
+/// The C library tries these services, and continues if they are unavailable.
 const SERVICES: &[&str] = &[
     "/dev/log",
     "/run/nscd",
@@ -15,7 +15,7 @@ const SERVICES: &[&str] = &[
     "/var/run/utmp",
 ];
 
-/// Settings in the home. Reading them is routine, and changing them is not.
+/// Configuration files in the home directory. Reading them is routine, but writing them is not.
 const SETTINGS: &[&str] = &[
     ".bash_logout",
     ".bash_profile",
@@ -30,7 +30,7 @@ const SETTINGS: &[&str] = &[
     ".zshrc",
 ];
 
-/// Histories, logs and locks in the home.
+/// History, log and lock files in the home directory.
 const BOOKKEEPING: &[&str] = &[
     ".cargo/.global-cache",
     ".cargo/.global-cache-journal",
@@ -44,8 +44,8 @@ const BOOKKEEPING: &[&str] = &[
     ".wget-hsts",
 ];
 
-/// Tools look for these in every directory above a project, and in the home.
-const LOOKED_FOR: &[&str] = &[
+/// Tools search for these in every ancestor of a project, and in the home directory.
+const SEARCHED_NAMES: &[&str] = &[
     ".cache",
     ".config",
     ".editorconfig",
@@ -66,10 +66,10 @@ pub(super) fn is_routine(
     let among =
         |names: &[&str]| in_home.is_some_and(|it| names.iter().any(|name| it.starts_with(name)));
     SERVICES.iter().any(|service| path.starts_with(service))
-        // Every Java program looks for the host's, and then makes its own.
+        // Every JVM looks for the host's directory, and then creates its own.
         || path.as_os_str().as_encoded_bytes().starts_with(b"/tmp/hsperfdata_")
         || among(BOOKKEEPING)
         || (kind == DenialKind::Read && among(SETTINGS))
         || path.iter().any(|name| name == "__pycache__")
-        || (operation == Operation::Look && LOOKED_FOR.iter().any(|name| path.ends_with(name)))
+        || (operation == Operation::Look && SEARCHED_NAMES.iter().any(|name| path.ends_with(name)))
 }

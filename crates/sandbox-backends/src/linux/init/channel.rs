@@ -1,4 +1,4 @@
-//! A running init, and the socket to it.
+//! The handle of a running init, which sends it scripts and receives its events over a socket.
 
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut};
@@ -23,23 +23,24 @@ use crate::sys::thread::lock;
 use crate::sys::vfork;
 use crate::{Error, ErrorKind};
 
-/// The init of one sandbox. When this is dropped, or this process dies, the init kills its tree.
+/// The init of one sandbox. When this is dropped, or this process dies, the init kills its process
+/// tree.
 pub(crate) struct Init {
     socket: UnixStream,
     pid: Option<i32>,
-    /// The pidfd of the child of this process that is the init, or that started it.
+    /// The pidfd of this process's child, which is either the init or the helper that started it.
     child: Option<OwnedFd>,
     sending: Mutex<()>,
     inbox: Mutex<Inbox>,
 }
 
-/// What the init has said and nobody has asked for yet.
+/// The events that have been received from the init but not yet consumed.
 #[derive(Default)]
 struct Inbox {
     descriptors: Vec<(u64, OwnedFd)>,
     stops: Vec<i32>,
     exit: Option<Event>,
-    /// A script whose answer is still to be read.
+    /// The prologue, if its reply has not been read yet.
     prologue: Option<Script>,
 }
 
@@ -48,8 +49,8 @@ struct Inbox {
 pub(super) enum Failure {
     #[error("{cause}")]
     Op { index: usize, cause: io::Error },
-    #[error("cannot hear from the sandbox's init: {0}")]
-    Lost(io::Error),
+    #[error("lost the connection to the sandbox's init: {0}")]
+    Disconnected(io::Error),
     #[error(transparent)]
     Prologue(Error),
 }
@@ -58,7 +59,7 @@ impl Failure {
     pub fn into_error(self, script: &Script) -> Error {
         match self {
             Self::Op { index, cause } => script.error(index, cause),
-            Self::Lost(_) => Error::new(ErrorKind::Setup, self.to_string()),
+            Self::Disconnected(_) => Error::new(ErrorKind::Setup, self.to_string()),
             Self::Prologue(error) => error,
         }
     }
@@ -70,17 +71,17 @@ impl Init {
         Self::spawn_in(CloneFlags::empty())
     }
 
-    /// Starts an init in a new user namespace, a new pid namespace, or both.
+    /// Starts an init in a new user namespace, a new PID namespace, or both.
     pub fn spawn_in(namespaces: CloneFlags) -> Result<Self, Error> {
         let forbidden = |action: &str, cause: io::Error| {
-            let short = [libc::EMFILE, libc::ENFILE, libc::ENOMEM, libc::EAGAIN];
-            let passing = cause.raw_os_error().is_some_and(|errno| short.contains(&errno));
-            let kind = if passing { ErrorKind::Setup } else { ErrorKind::Unavailable };
+            let transient = [libc::EMFILE, libc::ENFILE, libc::ENOMEM, libc::EAGAIN];
+            let is_transient = cause.raw_os_error().is_some_and(|errno| transient.contains(&errno));
+            let kind = if is_transient { ErrorKind::Setup } else { ErrorKind::Unavailable };
             Error::new(kind, format!("cannot {action}: {cause}"))
         };
         let unrunnable = |cause| forbidden("execute the init from memory (vm.memfd_noexec)", cause);
         let (socket, theirs) =
-            UnixStream::pair().map_err(|it| Error::setup("make a socket", it))?;
+            UnixStream::pair().map_err(|it| Error::setup("create a socket", it))?;
         let image = super::image().map_err(unrunnable)?;
         let action =
             if namespaces.is_empty() { "start the init" } else { "create a user namespace" };
@@ -92,8 +93,9 @@ impl Init {
         Ok(init)
     }
 
-    /// Starts a helper that is to start the init, with the other end of `socket`. It inherits these
-    /// descriptors, has `output` for its streams, and must end when the init does.
+    /// Starts a helper program that starts the init with the other end of `socket`. The helper
+    /// inherits the file descriptors `inherited`, has `output` as its standard streams, and must
+    /// exit when the init does.
     pub fn spawn_via_helper(
         helper: &Path,
         arguments: &[OsString],
@@ -111,51 +113,53 @@ impl Init {
         })
     }
 
-    /// Takes note of the id that a helper has given for it.
+    /// Records the init's process id, as reported by the helper.
     pub fn set_pid(&mut self, pid: i32) {
         self.pid = Some(pid);
     }
 
-    /// An init that something else has started, with the other end of this socket.
+    /// Wraps the socket to an init that another program has started.
     pub fn connected(socket: UnixStream, pid: Option<i32>) -> Self {
         Self { socket, pid, child: None, sending: Mutex::default(), inbox: Mutex::default() }
     }
 
-    /// Its id in this process's pid namespace, where that is known.
+    /// Returns the init's process id in this process's PID namespace, if it is known.
     pub fn pid(&self) -> Option<i32> {
         self.pid
     }
 
-    /// False once it has said that the tree is gone.
+    /// Returns false once the init has reported that every process has exited.
     pub fn is_running(&self) -> bool {
         lock(&self.inbox).exit.is_none()
     }
 
-    /// Runs a script and waits until it is done. Any thread may.
+    /// Runs a script and waits until it is done. Any thread may call this.
     pub fn run(&self, script: Script) -> Result<(), Error> {
         self.run_with(script, &[])
     }
 
-    /// Likewise, with descriptors, which the script has to close.
+    /// Like [`run`](Self::run), but also sends file descriptors, which the script must close.
     pub fn run_with(&self, mut script: Script, fds: &[BorrowedFd<'_>]) -> Result<(), Error> {
         script.acknowledge();
-        self.converse(&script, fds).map_err(|failure| failure.into_error(&script))
+        self.send_and_wait(&script, fds).map_err(|failure| failure.into_error(&script))
     }
 
-    /// Sends a [prologue](Script::for_prologue) and returns. If it fails, so does the next script.
+    /// Sends a [prologue](Script::for_prologue) without waiting for it. If it fails, the next
+    /// script returns its error.
     pub fn send_prologue(&self, mut prologue: Script) -> Result<(), Error> {
         prologue.acknowledge();
-        self.send(&prologue, &[]).map_err(|cause| Failure::Lost(cause).into_error(&prologue))?;
+        self.send(&prologue, &[])
+            .map_err(|cause| Failure::Disconnected(cause).into_error(&prologue))?;
         lock(&self.inbox).prologue = Some(prologue);
         Ok(())
     }
 
     /// Waits until the prologue is done, if there is one.
     pub fn wait_for_prologue(&self) -> Result<(), Error> {
-        self.hear_prologue(&mut lock(&self.inbox))
+        self.read_prologue_reply(&mut lock(&self.inbox))
     }
 
-    /// A descriptor that a script has sent out.
+    /// Takes a file descriptor that a script has sent to this process.
     pub fn take(&self, tag: Tag) -> Option<OwnedFd> {
         let descriptors = &mut lock(&self.inbox).descriptors;
         let position = descriptors.iter().position(|(it, _)| *it == tag as u64)?;
@@ -163,39 +167,45 @@ impl Init {
     }
 
     /// Sends a script that tolerates every failure, and does not wait for it.
-    pub(super) fn post(&self, script: &Script) {
-        // It fails only once the init has ended, with all that the script could have touched.
+    pub(super) fn send_without_reply(&self, script: &Script) {
+        // Sending fails only once the init has exited, and then the script has nothing left to act
+        // on.
         drop(self.send(script, &[]));
     }
 
-    /// Sends a script and reads until it is done, the command has started, or the command has sent
-    /// its seccomp listener and waits for [`proceed`](Self::proceed).
-    pub(super) fn converse(&self, script: &Script, fds: &[BorrowedFd<'_>]) -> Result<(), Failure> {
+    /// Sends a script and reads events until the script is done, the command has started, or the
+    /// command has sent its seccomp listener and waits for
+    /// [`resume_command`](Self::resume_command).
+    pub(super) fn send_and_wait(
+        &self,
+        script: &Script,
+        fds: &[BorrowedFd<'_>],
+    ) -> Result<(), Failure> {
         let mut inbox = lock(&self.inbox);
-        self.hear_out(&mut inbox, self.send(script, fds))
+        self.read_reply(&mut inbox, self.send(script, fds))
     }
 
-    /// Lets a command that has sent its listener go on, and reads until it has started.
-    pub(super) fn proceed(&self) -> Result<(), Failure> {
+    /// Resumes a command that has sent its seccomp listener, and reads events until it has started.
+    pub(super) fn resume_command(&self) -> Result<(), Failure> {
         let mut inbox = lock(&self.inbox);
         let sent = retry_on_intr(|| rustix::net::send(&self.socket, &[1], SendFlags::NOSIGNAL));
-        self.hear_out(&mut inbox, sent.map(drop).map_err(Into::into))
+        self.read_reply(&mut inbox, sent.map(drop).map_err(Into::into))
     }
 
-    fn hear_prologue(&self, inbox: &mut Inbox) -> Result<(), Error> {
+    fn read_prologue_reply(&self, inbox: &mut Inbox) -> Result<(), Error> {
         let Some(prologue) = inbox.prologue.take() else { return Ok(()) };
-        self.hear_out(inbox, Ok(())).map_err(|failure| failure.into_error(&prologue))
+        self.read_reply(inbox, Ok(())).map_err(|failure| failure.into_error(&prologue))
     }
 
-    fn hear_out(&self, inbox: &mut Inbox, sent: io::Result<()>) -> Result<(), Failure> {
-        self.hear_prologue(inbox).map_err(Failure::Prologue)?;
-        // An init that has ended takes nothing, and what it said last is still to be read.
+    fn read_reply(&self, inbox: &mut Inbox, sent: io::Result<()>) -> Result<(), Failure> {
+        self.read_prologue_reply(inbox).map_err(Failure::Prologue)?;
+        // `EPIPE` means that the init has exited. Its last events can still be read.
         if let Some(error) = sent.err().filter(|it| it.kind() != io::ErrorKind::BrokenPipe) {
-            return Err(Failure::Lost(error));
+            return Err(Failure::Disconnected(error));
         }
         loop {
             let Event { kind, values } =
-                self.receive(inbox, RecvFlags::WAITALL).map_err(Failure::Lost)?;
+                self.receive(inbox, RecvFlags::WAITALL).map_err(Failure::Disconnected)?;
             match kind {
                 event::STARTED | event::DONE => return Ok(()),
                 event::DESCRIPTOR if values[0] == Tag::SeccompListener as u64 => return Ok(()),
@@ -208,8 +218,9 @@ impl Init {
         }
     }
 
-    /// Reads what the init has said of the command so far, without blocking.
-    pub(super) fn news(&self) -> io::Result<(Vec<i32>, Option<Event>)> {
+    /// Reads the pending events without blocking. Returns the signals that stopped the command, and
+    /// the `EXITED` event if it has arrived.
+    pub(super) fn poll_events(&self) -> io::Result<(Vec<i32>, Option<Event>)> {
         let mut inbox = lock(&self.inbox);
         while inbox.exit.is_none() {
             match self.receive(&mut inbox, RecvFlags::DONTWAIT) {
@@ -220,22 +231,22 @@ impl Init {
         Ok((std::mem::take(&mut inbox.stops), inbox.exit))
     }
 
-    /// Readable when there is [`news`](Self::news).
+    /// Returns the socket, which is readable when [`poll_events`](Self::poll_events) has work.
     pub(super) fn socket(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
 
-    /// Has the init kill the tree, report and exit.
+    /// Tells the init to kill the process tree, send `EXITED` and exit.
     pub fn shut_down(&self) {
         drop(self.socket.shutdown(Shutdown::Write));
         if let Some(pidfd) = &self.child {
-            // Where the command can signal its init, it may have stopped it.
+            // A command that can signal its init may have stopped it.
             let _ = pidfd_send_signal(pidfd, Signal::CONT);
         }
     }
 
-    /// Hangs up, and waits until the tree is gone.
-    pub(super) fn end(&self) {
+    /// Shuts the init down, and waits until every process has exited.
+    pub(super) fn shut_down_and_wait(&self) {
         self.shut_down();
         let mut inbox = lock(&self.inbox);
         while inbox.exit.is_none() && self.receive(&mut inbox, RecvFlags::WAITALL).is_ok() {}
@@ -272,7 +283,7 @@ impl Init {
             rustix::net::recvmsg(&self.socket, &mut slices, &mut control, flags)
         })?;
         if received.bytes != size_of::<Event>() {
-            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the init has ended"));
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the init has exited"));
         }
         let [kind, values @ ..] = bytes.map(u64::from_ne_bytes);
         let event = Event { kind, values };
@@ -280,7 +291,7 @@ impl Init {
             (event::DESCRIPTOR, Some(RecvAncillaryMessage::ScmRights(fds))) => {
                 inbox.descriptors.extend(fds.map(|fd| (values[0], fd)));
             }
-            // The kernel drops a descriptor for which this process has no room.
+            // The kernel drops a file descriptor if this process is at its `RLIMIT_NOFILE`.
             (event::DESCRIPTOR, _) => return Err(Errno::MFILE.into()),
             (event::STOPPED, _) => inbox.stops.push(values[0] as i32),
             (event::EXITED, _) => inbox.exit = Some(event),
@@ -294,7 +305,8 @@ impl Drop for Init {
     fn drop(&mut self) {
         self.shut_down();
         if let Some(pidfd) = &self.child {
-            // A host that ignores SIGCHLD or reaps every child makes this fail, once the init is gone.
+            // If the host program ignores `SIGCHLD` or reaps every child, this fails, but only
+            // after the init has exited.
             let _ = retry_on_intr(|| waitid(WaitId::PidFd(pidfd.as_fd()), WaitIdOptions::EXITED));
         }
     }

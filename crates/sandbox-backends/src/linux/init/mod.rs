@@ -19,7 +19,7 @@ pub(crate) use syscalls::{At, Pid};
 /// The init's executable.
 pub(crate) const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init"));
 
-/// The init as a file that nobody can change.
+/// Returns the init's executable as a sealed memfd.
 pub(crate) fn image() -> io::Result<File> {
     crate::sys::vfork::sealed_memfd(PROGRAM)
 }

@@ -1,4 +1,4 @@
-//! A command under an init, as a [`Process`].
+//! The [`Process`] implementation for a command that runs under an init.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -17,37 +17,38 @@ use crate::linux::seccomp::{Handler, Supervisor};
 use crate::sys::thread::lock;
 use crate::{Error, Exit, Launch, Observer, Process, Signal};
 
-/// Something that looks after a running command, on the thread that waits for it.
+/// A periodic check on a running command. It runs on the thread that waits for the command.
 pub(crate) trait Watcher: Send {
-    /// Called when the script has sent its descriptors. Only a command with a seccomp listener is
-    /// still held back then, so a watcher of any other must not fail.
+    /// Called when the script has sent its file descriptors. Only a command with a seccomp listener
+    /// has not been executed by then, so for any other command this must not fail.
     fn start(&mut self, _init: &Arc<Init>) -> Result<(), Error> {
         Ok(())
     }
 
-    /// Looks, and says how long until the next look, if there is to be one.
+    /// Runs the check, and returns the delay until the next one, or `None` to schedule no other.
     fn check(&mut self, _init: &Init) -> Option<Duration> {
         None
     }
 
-    /// A descriptor whose readiness calls for a look at once.
+    /// Returns a file descriptor whose readiness triggers a check at once.
     fn wake_fd(&self) -> Option<PollFd<'_>> {
         None
     }
 
-    /// Called once the tree is gone. `survivors` outlived the command and were killed.
+    /// Called once every process has exited. `survivors` counts those that outlived the command and
+    /// were killed.
     fn finish(&mut self, _exit: &mut Exit, _survivors: u64) {}
 }
 
-/// What serves a command from outside while it runs.
+/// The seccomp handlers and watchers that run in the caller while the command runs.
 #[derive(Default)]
 pub(crate) struct Monitors {
-    /// Asked in order about each system call that the filter reports.
+    /// They are called in order for each seccomp notification.
     pub handlers: Vec<Box<dyn Handler>>,
     pub watchers: Vec<Box<dyn Watcher>>,
 }
 
-/// A watcher, and the time of its next look.
+/// A watcher, and the time of its next check.
 type Scheduled = (Box<dyn Watcher>, Option<Instant>);
 
 pub(crate) struct InitProcess {
@@ -59,8 +60,8 @@ pub(crate) struct InitProcess {
 }
 
 impl InitProcess {
-    /// Has the init run a script that starts the command. The script gets the descriptors that
-    /// [`confine`](crate::linux::confine) names.
+    /// Makes the init run a script that starts the command. The script is sent with the file
+    /// descriptors that [`confine`](crate::linux::confine) expects.
     pub fn start(
         init: Arc<Init>,
         script: &Script,
@@ -78,16 +79,16 @@ impl InitProcess {
             failure => failure.into_error(script),
         };
         let Monitors { handlers, watchers } = monitors;
-        let conversed = init.converse(script, &fds);
-        let first_look = Some(Instant::now() + SHORT_RUN);
+        let started = init.send_and_wait(script, &fds);
+        let first_check = Some(Instant::now() + SHORT_RUN);
         let mut process = Self {
             init,
             supervisor: None,
-            watchers: Mutex::new(watchers.into_iter().map(|it| (it, first_look)).collect()),
+            watchers: Mutex::new(watchers.into_iter().map(|it| (it, first_check)).collect()),
             observer: launch.observer.clone(),
             terminal_on_demand: launch.terminal.is_some_and(|terminal| terminal.on_demand),
         };
-        conversed.map_err(explain)?;
+        started.map_err(explain)?;
         for (watcher, _) in lock(&process.watchers).iter_mut() {
             watcher.start(&process.init)?;
         }
@@ -95,28 +96,28 @@ impl InitProcess {
             let supervisor = Supervisor::start(listener, handlers);
             process.supervisor =
                 Some(supervisor.map_err(|it| Error::setup("start the supervisor", it))?);
-            process.init.proceed().map_err(explain)?;
+            process.init.resume_command().map_err(explain)?;
         }
         Ok(process)
     }
 
-    /// Has the init run a script that sets everything up and then exits in place of the exec.
+    /// Makes the init run a script that sets everything up and then exits instead of executing.
     pub fn dry_run(init: &Init, script: &Script) -> Result<(), Error> {
         let null =
             crate::sys::open_null().map_err(|error| Error::setup("open /dev/null", error))?;
         let fds = [null.as_fd(); 5];
-        let mut rehearsed = init.converse(script, &fds);
-        if rehearsed.is_ok() && init.take(Tag::SeccompListener).is_some() {
-            rehearsed = init.proceed();
+        let mut result = init.send_and_wait(script, &fds);
+        if result.is_ok() && init.take(Tag::SeccompListener).is_some() {
+            result = init.resume_command();
         }
-        rehearsed.map_err(|failure| failure.into_error(script))
+        result.map_err(|failure| failure.into_error(script))
     }
 
     fn stopped(&self, signal: i32) {
         if self.terminal_on_demand && matches!(signal, libc::SIGTTIN | libc::SIGTTOU) {
             let mut script = Script::new();
             script.tcsetpgrp(Kept::Terminal.fd(), Pid::COMMAND).tolerate_all();
-            self.init.post(&script);
+            self.init.send_without_reply(&script);
         }
         self.observer.stopped(signal);
     }
@@ -125,22 +126,23 @@ impl InitProcess {
 impl Process for InitProcess {
     fn wait(&self, timeout: Option<Duration>) -> io::Result<Option<Exit>> {
         let mut watchers = lock(&self.watchers);
-        let next_look = watchers.iter().filter_map(|(_, due)| *due).min();
-        let until_look = next_look.map(|due| due.saturating_duration_since(Instant::now()));
-        let timeout = [timeout, until_look].into_iter().flatten().min();
+        let next_check = watchers.iter().filter_map(|(_, due)| *due).min();
+        let until_check = next_check.map(|due| due.saturating_duration_since(Instant::now()));
+        let timeout = [timeout, until_check].into_iter().flatten().min();
 
-        let alarms = watchers.iter().enumerate().filter_map(|(at, it)| Some((at, it.0.wake_fd()?)));
-        let (alarmed, mut fds): (Vec<_>, Vec<_>) = alarms.unzip();
+        let wake_fds =
+            watchers.iter().enumerate().filter_map(|(at, it)| Some((at, it.0.wake_fd()?)));
+        let (indices, mut fds): (Vec<_>, Vec<_>) = wake_fds.unzip();
         fds.push(PollFd::from_borrowed_fd(self.init.socket(), PollFlags::IN));
-        fds.extend(self.observer.wake_pipe().map(|alarm| PollFd::new(alarm, PollFlags::IN)));
+        fds.extend(self.observer.wake_pipe().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
         match poll(&mut fds, timeout.and_then(|it| Timespec::try_from(it).ok()).as_ref()) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
-        let ringing = alarmed.into_iter().zip(fds).filter(|(_, fd)| !fd.revents().is_empty());
-        let ringing: Vec<_> = ringing.map(|(at, _)| at).collect();
+        let woken = indices.into_iter().zip(fds).filter(|(_, fd)| !fd.revents().is_empty());
+        let woken: Vec<_> = woken.map(|(at, _)| at).collect();
 
-        let (stops, ended) = self.init.news()?;
+        let (stops, ended) = self.init.poll_events()?;
         stops.into_iter().for_each(|signal| self.stopped(signal));
         if let Some([status, cpu_micros, peak_kib, survivors]) = ended.map(|event| event.values) {
             let mut exit = Exit::from(ExitStatus::from_raw(status as i32));
@@ -150,7 +152,7 @@ impl Process for InitProcess {
             return Ok(Some(exit));
         }
         for (at, (watcher, due)) in watchers.iter_mut().enumerate() {
-            if ringing.contains(&at) || due.is_some_and(|due| due <= Instant::now()) {
+            if woken.contains(&at) || due.is_some_and(|due| due <= Instant::now()) {
                 *due = watcher.check(&self.init).map(|pause| Instant::now() + pause);
             }
         }
@@ -161,7 +163,7 @@ impl Process for InitProcess {
         let target = if signal.reaches_group() { Pid::COMMAND_GROUP } else { Pid::COMMAND };
         let mut script = Script::new();
         script.kill(target, signal).tolerate_all();
-        self.init.post(&script);
+        self.init.send_without_reply(&script);
         Ok(())
     }
 
@@ -169,7 +171,7 @@ impl Process for InitProcess {
         let mut script = Script::new();
         script.signal_tree(libc::SIGTERM);
         script.signal_tree(libc::SIGCONT);
-        self.init.post(&script);
+        self.init.send_without_reply(&script);
     }
 
     fn kill(&self) {
@@ -179,7 +181,7 @@ impl Process for InitProcess {
 
 impl Drop for InitProcess {
     fn drop(&mut self) {
-        // The tree goes first, and only then what watches and limits it.
-        self.init.end();
+        // The processes must exit before their watchers and limits are dropped.
+        self.init.shut_down_and_wait();
     }
 }

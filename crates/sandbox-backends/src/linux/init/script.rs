@@ -1,4 +1,4 @@
-//! A set-up as plain data: named steps, each some system calls for the init to make.
+//! The builder of the init's scripts. A script is plain data: named steps made of system calls.
 //!
 //! Nothing here touches the host, so a script can be printed and tested without being run. The
 //! typed constructors of the calls are in [`syscalls`](super::syscalls).
@@ -28,7 +28,7 @@ impl Fd {
         Self(Arg::Slot(wire::SLOT_RECEIVED + index))
     }
 
-    /// The slot lies past the real ones until the script is encoded.
+    /// Returns a placeholder slot beyond the real ones, which `encode` replaces.
     const fn attached(index: usize) -> Self {
         Self(Arg::Slot((wire::SLOTS + index) as u8))
     }
@@ -39,10 +39,10 @@ impl Fd {
 #[repr(u8)]
 pub(crate) enum Kept {
     /// A pidfd of the caller. The init ends the run when it becomes readable.
-    Lifeline = wire::SLOT_LIFELINE,
+    CallerPidfd = wire::SLOT_CALLER_PIDFD,
     /// The command's PTY.
     Terminal = wire::SLOT_RECEIVED + wire::MAX_RECEIVED as u8,
-    /// The tmpfs in which the mounts are put together.
+    /// The tmpfs in which the mounts are assembled.
     StagingTmpfs,
 }
 
@@ -56,12 +56,12 @@ impl Kept {
 const GENERAL_SLOTS: u128 = u128::MAX << (Kept::StagingTmpfs as u8 + 1);
 const _: () = assert!(wire::SLOTS == u128::BITS as usize);
 
-/// Says what a descriptor is that the init sends out.
+/// Identifies a file descriptor that the init sends to the library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tag {
     /// The seccomp listener.
     SeccompListener,
-    /// The file system that holds the private directories.
+    /// The filesystem that holds the private directories.
     PrivateDirectories,
     /// The root of the sandbox's mounts.
     Root,
@@ -73,7 +73,7 @@ pub(crate) enum Tag {
     /// Unused TCP sockets in the sandbox's network namespace.
     Ipv4Socket,
     Ipv6Socket,
-    /// A file of a container's.
+    /// A file that was opened inside a container.
     Opened,
 }
 
@@ -115,16 +115,16 @@ pub(crate) struct Script {
 #[derive(Debug)]
 struct Step {
     first_op: usize,
-    /// What it does, in words that complete "cannot ...".
+    /// What the step does, in words that complete "cannot ...".
     action: String,
-    tests_host: bool,
+    probes_host: bool,
 }
 
 /// The op that was just added.
-pub(crate) struct Added<'a>(&'a mut Op);
+pub(crate) struct AddedOp<'a>(&'a mut Op);
 
-impl Added<'_> {
-    /// The script goes on after these errors.
+impl AddedOp<'_> {
+    /// Makes the script continue after these errors.
     pub fn tolerate(self, errnos: &[i32]) {
         self.0.tolerated = errnos.iter().fold(0, |bits, errno| bits | 1 << errno.min(&63));
     }
@@ -145,33 +145,35 @@ impl Script {
         }
     }
 
-    /// With room for a usual launch, so that it is never copied as it grows.
+    /// Returns a script with enough capacity for a typical launch, so that it need not reallocate.
     pub fn for_launch() -> Self {
         Self { ops: Vec::with_capacity(320), data: Vec::with_capacity(8 << 10), ..Self::new() }
     }
 
-    /// One that later scripts depend on, and are sent behind: if it fails, the init ends.
+    /// Returns a prologue: a script that later scripts depend on, although they are sent without
+    /// waiting for it. If it fails, the init exits.
     pub fn for_prologue() -> Self {
         let mut script = Self::for_launch();
-        script.push(op::INSIST, &[]);
+        script.push(op::EXIT_ON_FAILURE, &[]);
         script
     }
 
-    /// Names what the ops from here on do.
+    /// Starts a new step, which names the ops that follow.
     pub fn step(&mut self, action: impl Into<String>) {
         self.steps.push(Step {
             first_op: self.ops.len(),
             action: action.into(),
-            tests_host: false,
+            probes_host: false,
         });
     }
 
-    /// If the kernel forbids or lacks the current step, the backend cannot work on this host.
+    /// Marks the current step: if the kernel forbids or lacks it, the backend is unavailable on
+    /// this host.
     pub fn unavailable_if_forbidden(&mut self) {
-        self.steps.last_mut().into_iter().for_each(|step| step.tests_host = true);
+        self.steps.last_mut().into_iter().for_each(|step| step.probes_host = true);
     }
 
-    /// Has the init keep `fd`, which this script has just opened, for later scripts.
+    /// Makes the init keep `fd`, which this script has just opened, for later scripts.
     pub fn keep(&mut self, fd: Fd, role: Kept) -> Fd {
         if let (Arg::Slot(slot), Some(opening)) = (fd.0, self.ops.last_mut()) {
             assert_eq!(opening.result, slot, "only the result of the last call can be kept");
@@ -181,15 +183,15 @@ impl Script {
         role.fd()
     }
 
-    /// Lets a later call store its result where this value is.
+    /// Frees the slot of `value` for the result of a later call.
     pub(super) fn free(&mut self, value: Arg) {
         if let Arg::Slot(slot) = value {
             self.free_slots |= 1_u128.checked_shl(slot.into()).unwrap_or(0) & GENERAL_SLOTS;
         }
     }
 
-    /// In the command: a descriptor that travels with the script, after those of its sender. The
-    /// init closes its own copy after the fork.
+    /// Attaches a file descriptor for the command to use. It is sent with the script, after the
+    /// sender's own. The init closes its copy after the fork.
     pub fn attach(&mut self, file: &Arc<File>) -> Fd {
         self.attached.push(file.clone());
         Fd::attached(self.attached.len() - 1)
@@ -205,17 +207,18 @@ impl Script {
         Arg::Data(self.data.len() - bytes.len())
     }
 
-    /// A C string. Resolving a job refuses any text that holds a NUL.
-    pub(super) fn text(&mut self, text: impl AsRef<OsStr>) -> Arg {
-        let start = self.bytes(text.as_ref().as_bytes());
+    /// Adds a C string to the data. Resolving a job rejects any string that contains a NUL.
+    pub(super) fn c_string(&mut self, string: impl AsRef<OsStr>) -> Arg {
+        let start = self.bytes(string.as_ref().as_bytes());
         self.data.push(0);
         start
     }
 
-    /// A structure of 64-bit fields. The init fills in those that are slots or addresses.
-    pub(super) fn words(&mut self, words: &[Arg]) -> Arg {
+    /// Adds a structure of 64-bit fields to the data. The init fills in those that are slots or
+    /// addresses.
+    pub(super) fn struct_of_words(&mut self, fields: &[Arg]) -> Arg {
         let start = self.bytes(&[]);
-        for word in words {
+        for word in fields {
             let field = Arg::Data(self.data.len());
             let known = if let Arg::Integer(value) = word { Some(*value) } else { None };
             self.data.extend_from_slice(&known.unwrap_or(0).to_ne_bytes());
@@ -226,14 +229,15 @@ impl Script {
         start
     }
 
-    /// An array of C strings that ends in a null pointer.
-    fn texts(&mut self, texts: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Arg {
-        let mut pointers: Vec<_> = texts.into_iter().map(|text| self.text(text)).collect();
+    /// Adds a null-terminated array of C strings to the data.
+    fn c_string_array(&mut self, strings: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Arg {
+        let mut pointers: Vec<_> =
+            strings.into_iter().map(|string| self.c_string(string)).collect();
         pointers.push(0.into());
-        self.words(&pointers)
+        self.struct_of_words(&pointers)
     }
 
-    pub(super) fn call(&mut self, syscall: libc::c_long, args: &[Arg]) -> Added<'_> {
+    pub(super) fn call(&mut self, syscall: libc::c_long, args: &[Arg]) -> AddedOp<'_> {
         let added = self.push(op::CALL, args);
         added.0.syscall = syscall as u32;
         added
@@ -241,7 +245,7 @@ impl Script {
 
     /// Adds a call whose result later calls use.
     pub(super) fn call_for_result(&mut self, syscall: libc::c_long, args: &[Arg]) -> Arg {
-        // A script holds a few results at a time, however large the policy is.
+        // A script holds only a few results at a time, however large the policy is.
         assert_ne!(self.free_slots, 0, "a script must close what it opens");
         let slot = self.free_slots.trailing_zeros() as u8;
         self.free_slots &= !(1 << slot);
@@ -249,13 +253,14 @@ impl Script {
         Arg::Slot(slot)
     }
 
-    /// The call that was added last, for one whose constructor returns its result.
-    pub fn last_call(&mut self) -> Added<'_> {
+    /// Returns the call that was added last. This is for constructors that return the call's result
+    /// instead.
+    pub fn last_call(&mut self) -> AddedOp<'_> {
         let last = self.ops.len() - 1;
-        Added(&mut self.ops[last])
+        AddedOp(&mut self.ops[last])
     }
 
-    /// Adds ops that are passed over if the last one fails in a way that it tolerates.
+    /// Adds ops that are skipped if the previous op fails with a tolerated error.
     pub fn if_succeeded(&mut self, then: impl FnOnce(&mut Self)) {
         let first = self.ops.len();
         then(self);
@@ -275,8 +280,8 @@ impl Script {
         }
     }
 
-    /// In the command: joins a cgroup v2. Where `clone3` is allowed the command is born in it, since
-    /// a move makes the kernel wait for every CPU.
+    /// Makes the command join a cgroup v2. Where `clone3` is allowed, the command is cloned into
+    /// it, since migrating a process makes the kernel wait for every CPU.
     pub fn join_cgroup(&mut self, directory: &Arc<File>, procs: &Arc<File>) {
         let (directory, procs) = (self.attach(directory), self.attach(procs));
         if let (Some(fork), Arg::Slot(slot)) =
@@ -287,18 +292,20 @@ impl Script {
         self.push(op::JOIN_CGROUP, &[procs.into()]);
     }
 
-    /// In the command: waits until the init has run the rest of the script.
+    /// Makes the command wait until the init has run the rest of the script.
     pub fn await_init(&mut self) {
         self.push(op::AWAIT_INIT, &[]);
     }
 
-    /// Sends a descriptor to the library.
+    /// Sends a file descriptor to the library.
     pub fn send(&mut self, fd: Fd, tag: Tag) {
         self.push(op::SEND, &[fd.into(), (tag as u64).into()]);
         if tag == Tag::SeccompListener {
-            // With a copy kept here, a reported exec would wait for ever once the caller has died.
+            // If a copy stayed open here, an intercepted exec would block for ever once the caller
+            // has died.
             self.close(fd);
-            // If the library cannot serve it, the launch fails, and then nothing may have run.
+            // If the library cannot start a supervisor, the launch fails, and the command must not
+            // have run.
             self.push(op::AWAIT_CALLER, &[]);
         }
     }
@@ -312,8 +319,11 @@ impl Script {
     ) {
         let assignment =
             |(name, value): (&OsString, &OsString)| [&**name, value].join(OsStr::new("="));
-        let args =
-            [self.texts(paths), self.texts(argv), self.texts(environment.iter().map(assignment))];
+        let args = [
+            self.c_string_array(paths),
+            self.c_string_array(argv),
+            self.c_string_array(environment.iter().map(assignment)),
+        ];
         self.push(op::EXEC, &args);
     }
 
@@ -333,14 +343,14 @@ impl Script {
         self.ops.get(index).is_some_and(|it| it.kind == op::EXEC)
     }
 
-    /// Says which step the op at this index failed in.
+    /// Returns an error that names the step in which the op at `index` failed.
     pub(super) fn error(&self, index: usize, cause: io::Error) -> Error {
         use libc::{EACCES, EBUSY, EINVAL, ENOSPC, ENOSYS, EPERM, EROFS};
         let step = self.steps.iter().rev().find(|step| step.first_op <= index);
         let action = step.map_or("set up the sandbox", |step| &step.action);
-        let tests_host = step.is_some_and(|step| step.tests_host);
+        let probes_host = step.is_some_and(|step| step.probes_host);
         match cause.raw_os_error() {
-            Some(EPERM | EACCES | ENOSYS | ENOSPC | EROFS | EINVAL | EBUSY) if tests_host => {
+            Some(EPERM | EACCES | ENOSYS | ENOSPC | EROFS | EINVAL | EBUSY) if probes_host => {
                 Error::new(ErrorKind::Unavailable, format!("cannot {action}: {cause}"))
             }
             Some(ENOSPC) if action.starts_with("mask") || action.starts_with("pin") => {
@@ -353,7 +363,7 @@ impl Script {
         }
     }
 
-    /// `given` descriptors are sent ahead of the attached ones.
+    /// Serializes the script. `given` file descriptors are sent ahead of the attached ones.
     pub(super) fn encode(&self, given: usize) -> Vec<u8> {
         let first_attached = u64::from(wire::SLOT_RECEIVED) + given as u64;
         let mut bytes = Vec::with_capacity(16 + size_of_val(&*self.ops) + self.data.len());
@@ -374,7 +384,7 @@ impl Script {
         bytes
     }
 
-    fn push(&mut self, kind: u8, args: &[Arg]) -> Added<'_> {
+    fn push(&mut self, kind: u8, args: &[Arg]) -> AddedOp<'_> {
         let mut op = Op { kind, result: wire::SLOT_DISCARD, ..Op::default() };
         for (index, given) in args.iter().enumerate() {
             (op.arg_kinds[index], op.args[index]) = match *given {
@@ -385,9 +395,9 @@ impl Script {
         }
         let index = self.ops.len();
         self.ops.push(op);
-        Added(&mut self.ops[index])
+        AddedOp(&mut self.ops[index])
     }
 }
 
-// `words` puts 32-bit fields in the low half of a word.
+// `struct_of_words` puts 32-bit fields in the low half of a word.
 const _: () = assert!(cfg!(target_endian = "little"));

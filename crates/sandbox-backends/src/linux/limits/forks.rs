@@ -1,4 +1,4 @@
-//! A limit on processes and threads without a cgroup.
+//! Limits the number of processes and threads without a cgroup.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use crate::linux::seccomp::{Action, Call, Filter, Handler, Reply};
 use crate::sys::process_tree;
 use crate::{Denial, DenialKind, Observer};
 
-/// `clone3` does not exist under a filter.
+/// `clone3` is not listed, because the filter makes it fail with `ENOSYS`.
 const FORKS: &[libc::c_long] = &[
     libc::SYS_clone,
     #[cfg(target_arch = "x86_64")]
@@ -19,17 +19,18 @@ const FORKS: &[libc::c_long] = &[
     libc::SYS_vfork,
 ];
 
-/// How long a fork that was let through may take to show in `/proc`.
+/// How long an allowed fork may take to appear in `/proc`.
 const IN_FLIGHT: Duration = Duration::from_millis(20);
 
-/// From Linux 5.14 the kernel counts for each user namespace, and the init is in this one too.
+/// Sets `RLIMIT_NPROC`. From Linux 5.14 the kernel counts processes per user namespace. The init is
+/// in the same namespace, so the limit is one higher.
 pub(super) fn set_rlimit(script: &mut Script, pids: u32) {
-    let most = (u64::from(pids) + 1).min(getrlimit(Resource::Nproc).current.unwrap_or(u64::MAX));
+    let limit = (u64::from(pids) + 1).min(getrlimit(Resource::Nproc).current.unwrap_or(u64::MAX));
     script.step(format!("allow {pids} processes in the user namespace"));
-    script.set_process_rlimit(most);
+    script.set_process_rlimit(limit);
 }
 
-pub(super) fn report_in(filter: &mut Filter) {
+pub(super) fn intercept_forks(filter: &mut Filter) {
     FORKS.iter().for_each(|fork| filter.rule(*fork).otherwise = Action::Notify);
     filter.rule(libc::SYS_clone3).otherwise = Action::Errno(libc::ENOSYS);
     filter.restart_in_shells();
@@ -39,39 +40,40 @@ pub(super) fn install_own_filter(script: &mut Script) {
     script.step("forbid new privileges, so that forks can be counted");
     script.set_no_new_privs();
     let mut filter = Filter::default();
-    report_in(&mut filter);
+    intercept_forks(&mut filter);
     filter.install(script);
 }
 
-/// Lets a fork through while the tree has room for it.
-pub(super) struct Gate {
+/// A seccomp handler that allows a fork while the process tree is below its limit.
+pub(super) struct ForkCounter {
     init: i32,
     limit: u32,
     observer: Observer,
-    /// The last count and every fork since. Only when that reaches the limit is the tree walked.
-    at_most: u64,
-    /// Each thread whose fork may not have happened yet.
+    /// The last count plus every fork since. The process tree is walked only when this reaches the
+    /// limit.
+    upper_bound: u64,
+    /// The threads whose fork was allowed but may not have completed yet.
     in_flight: HashMap<i32, Instant>,
 }
 
-impl Gate {
+impl ForkCounter {
     pub fn new(init: i32, limit: u32, observer: &Observer) -> Self {
         observer.watching(DenialKind::Pids);
-        Self { init, limit, observer: observer.clone(), at_most: 1, in_flight: HashMap::new() }
+        Self { init, limit, observer: observer.clone(), upper_bound: 1, in_flight: HashMap::new() }
     }
 
     fn has_room(&mut self) -> bool {
         let limit = u64::from(self.limit);
-        while self.at_most >= limit {
+        while self.upper_bound >= limit {
             self.in_flight.retain(|_, since| since.elapsed() < IN_FLIGHT);
             let mut threads = 0;
             process_tree::walk(self.init, |member| threads += member.threads);
-            self.at_most = threads + self.in_flight.len() as u64;
+            self.upper_bound = threads + self.in_flight.len() as u64;
             if threads >= limit {
                 return false;
             }
-            if self.at_most >= limit {
-                // Those in flight may have been counted twice. Time tells.
+            if self.upper_bound >= limit {
+                // The forks in flight may have been counted twice, so wait and count again.
                 std::thread::sleep(IN_FLIGHT / 4);
             }
         }
@@ -79,7 +81,7 @@ impl Gate {
     }
 }
 
-impl Handler for Gate {
+impl Handler for ForkCounter {
     fn handle(&mut self, call: &Call) -> Option<Reply> {
         if !FORKS.contains(&call.number) {
             return None;
@@ -89,7 +91,7 @@ impl Handler for Gate {
             self.observer.deny(Denial::of_fork(self.limit));
             return Some(Reply::Errno(libc::EAGAIN));
         }
-        self.at_most += 1;
+        self.upper_bound += 1;
         self.in_flight.insert(call.thread, Instant::now());
         None
     }

@@ -1,7 +1,7 @@
-//! Memory, CPU and process limits for the tree beneath an init, on every Linux backend.
+//! Memory, CPU and process limits for an init's descendants, on every Linux backend.
 //!
-//! A backend states them with [`Limits::state`], hands them to `confine::script`, and calls
-//! [`Limits::add_monitors`] before it starts the command.
+//! A backend reports their guarantees with [`Limits::state`], passes them to `confine::script`, and
+//! calls [`Limits::add_monitors`] before it starts the command.
 
 mod cgroup;
 mod forks;
@@ -12,7 +12,7 @@ use sandbox_policy::{Access, Guarantee};
 
 pub(crate) use cgroup::RunCgroups;
 use cgroup::{Cgroups, Controller};
-use forks::Gate;
+use forks::ForkCounter;
 use sampler::Sampler;
 use throttle::Throttle;
 
@@ -22,7 +22,7 @@ use super::seccomp::Filter;
 use crate::sys::process_tree;
 use crate::{Error, ErrorKind, Guarantees, Job, Observer};
 
-/// What would let cgroups keep a limit that is approximated without them.
+/// Returns advice on how to get cgroups, for a limit that is only approximated without them.
 pub(crate) fn remedy(guarantee: Guarantee) -> Option<&'static str> {
     matches!(guarantee, Guarantee::Memory | Guarantee::Cpus | Guarantee::Pids).then_some(
         "start the caller in a cgroup of its own (`systemd-run --user --scope -p Delegate=yes`), or \
@@ -30,11 +30,11 @@ pub(crate) fn remedy(guarantee: Guarantee) -> Option<&'static str> {
     )
 }
 
-/// What a backend puts around the command, which decides how processes are counted without a cgroup.
+/// How a backend isolates the command, which decides how processes are counted without a cgroup.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(dead_code, reason = "each backend names one")]
 pub(crate) enum Isolation {
-    /// A user namespace that holds only the init and its tree, and a seccomp filter.
+    /// A user namespace that holds only the init and its descendants, and a seccomp filter.
     UserNamespace,
     /// A seccomp filter.
     Seccomp,
@@ -42,36 +42,36 @@ pub(crate) enum Isolation {
     Unconfined,
 }
 
-/// How a limit is kept that no cgroup keeps.
+/// How a limit is enforced without a cgroup.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fallback {
     Sampling { bytes: u64 },
-    Pausing { cpus: f64 },
+    Throttling { cpus: f64 },
     Rlimit { pids: u32 },
-    Gate { pids: u32 },
+    CountingForks { pids: u32 },
 }
 
 impl Fallback {
-    fn how(self) -> &'static str {
+    fn description(self) -> &'static str {
         match self {
             Self::Sampling { .. } => {
-                "the tree's memory is sampled: it can pass the limit between two samples, and \
+                "the processes' memory is sampled: it can exceed the limit between two samples, and \
                  memory that no process maps is not seen outside the private directories"
             }
-            Self::Pausing { .. } => {
-                "the tree is pinned to that many CPUs and paused when it has used more than its share"
+            Self::Throttling { .. } => {
+                "the processes are pinned to that many CPUs and paused when they exceed their share"
             }
             Self::Rlimit { .. } => {
-                "RLIMIT_NPROC counts within the sandbox's user namespace, and refusals are not seen"
+                "RLIMIT_NPROC counts within the sandbox's user namespace, and failed forks are not reported"
             }
-            Self::Gate { .. } => {
-                "each fork waits to be counted from outside, where a signal can interrupt it"
+            Self::CountingForks { .. } => {
+                "each fork waits for the supervisor to count it, and a signal can interrupt that wait"
             }
         }
     }
 }
 
-/// How one job's limits are kept on this host.
+/// How one job's limits are enforced on this host.
 pub(crate) struct Limits<'a> {
     job: &'a Job,
     cgroups: &'a Cgroups,
@@ -83,7 +83,7 @@ impl<'a> Limits<'a> {
         Self { job, cgroups: cgroups.get(job.policy()), isolation }
     }
 
-    /// States `memory`, `cpus` and `pids`.
+    /// Reports the `memory`, `cpus` and `pids` guarantees.
     pub fn state(&self, guarantees: &mut Guarantees) {
         for (guarantee, controller) in [
             (Guarantee::Memory, Controller::Memory),
@@ -96,44 +96,44 @@ impl<'a> Limits<'a> {
                 }
                 (Some(group), _) if self.job.access(group.path()) == Access::Write => guarantees
                     .approximate(guarantee, "the policy lets the command write to its own cgroup"),
-                (Some(group), _) if group.misses_swap && controller == Controller::Memory => {
+                (Some(group), _) if group.ignores_swap && controller == Controller::Memory => {
                     guarantees.approximate(guarantee, "this kernel's cgroups do not count swap")
                 }
                 (_, Some(_)) if !process_tree::is_possible() => guarantees
                     .missing(guarantee, "no cgroup is delegated, and /proc lists no children"),
                 (_, Some(fallback)) => guarantees.approximate(
                     guarantee,
-                    format!("no cgroup is delegated, so {}", fallback.how()),
+                    format!("no cgroup is delegated, so {}", fallback.description()),
                 ),
-                // A cgroup keeps it, or the policy sets no such limit.
+                // Either a cgroup enforces the limit, or the policy does not set it.
                 (_, None) => guarantees.enforced([guarantee]),
             };
         }
     }
 
-    /// Adds the command's steps. The script carries the descriptors that they need.
+    /// Adds the command's steps, and attaches the file descriptors that they need.
     pub fn apply(&self, script: &mut Script, purpose: Purpose<'_>) {
         self.cgroups.join(script, purpose);
         for fallback in self.fallbacks() {
             match fallback {
-                Fallback::Pausing { cpus } => throttle::pin(script, cpus),
+                Fallback::Throttling { cpus } => throttle::set_affinity(script, cpus),
                 Fallback::Rlimit { pids } => forks::set_rlimit(script, pids),
-                Fallback::Gate { .. } if self.isolation == Isolation::Unconfined => {
+                Fallback::CountingForks { .. } if self.isolation == Isolation::Unconfined => {
                     forks::install_own_filter(script);
                 }
-                Fallback::Gate { .. } | Fallback::Sampling { .. } => {}
+                Fallback::CountingForks { .. } | Fallback::Sampling { .. } => {}
             }
         }
     }
 
-    /// Adds the calls that have to be counted.
+    /// Makes `filter` intercept forks, if they have to be counted.
     pub fn restrict(&self, filter: &mut Filter) {
-        if let Some(Fallback::Gate { .. }) = self.fallback(Controller::Pids) {
-            forks::report_in(filter);
+        if let Some(Fallback::CountingForks { .. }) = self.fallback(Controller::Pids) {
+            forks::intercept_forks(filter);
         }
     }
 
-    /// Adds what watches the tree. The init's id must be known.
+    /// Adds the watchers and handlers for the limits. The init's process id must be known.
     pub fn add_monitors(
         &self,
         monitors: &mut Monitors,
@@ -142,7 +142,7 @@ impl<'a> Limits<'a> {
     ) -> Result<(), Error> {
         let unknown = "cannot apply the limits: the id of the sandbox's init is not known";
         let pid = || init.pid().ok_or_else(|| Error::new(ErrorKind::Setup, unknown));
-        self.cgroups.admit(pid)?;
+        self.cgroups.move_init_to_scope(pid)?;
         self.cgroups.watch(monitors, self.job.policy(), observer);
         let mut sampler = Sampler::new(observer);
         for fallback in self.fallbacks() {
@@ -150,15 +150,15 @@ impl<'a> Limits<'a> {
             match fallback {
                 Fallback::Sampling { bytes } => sampler.memory_limit = Some(bytes),
                 Fallback::Rlimit { pids } => sampler.pids_limit = Some(pids),
-                Fallback::Pausing { cpus } => {
+                Fallback::Throttling { cpus } => {
                     monitors.watchers.push(Box::new(Throttle::new(init, cpus)));
                 }
-                Fallback::Gate { pids } => {
-                    monitors.handlers.push(Box::new(Gate::new(init, pids, observer)));
+                Fallback::CountingForks { pids } => {
+                    monitors.handlers.push(Box::new(ForkCounter::new(init, pids, observer)));
                 }
             }
         }
-        // Without a limit too, for the report's peak.
+        // The sampler runs even without a limit, to measure the peak for the report.
         if self.cgroups.with(Controller::Memory).is_none() {
             monitors.watchers.push(Box::new(sampler));
         }
@@ -176,16 +176,17 @@ impl<'a> Limits<'a> {
         let policy = self.job.policy();
         Some(match controller {
             Controller::Memory => Fallback::Sampling { bytes: policy.memory()? },
-            Controller::Cpu => Fallback::Pausing { cpus: policy.cpus()? },
+            Controller::Cpu => Fallback::Throttling { cpus: policy.cpus()? },
             Controller::Pids => {
                 let pids = policy.pids()?;
-                // Elsewhere it would count all of the user's processes, and it never binds root.
+                // Without a user namespace, `RLIMIT_NPROC` would count all of the user's processes.
+                // It never applies to root.
                 if self.isolation == Isolation::UserNamespace
                     && !rustix::process::getuid().is_root()
                 {
                     Fallback::Rlimit { pids }
                 } else {
-                    Fallback::Gate { pids }
+                    Fallback::CountingForks { pids }
                 }
             }
         })

@@ -1,4 +1,5 @@
-//! Measures a tree's memory where no cgroup does, and ends the run if it is over its limit.
+//! Samples a process tree's memory usage without a cgroup, and ends the run if it exceeds the
+//! limit.
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -9,11 +10,11 @@ use crate::sys::kernel_file::{field, read};
 use crate::sys::process_tree::{self, Member};
 use crate::{Error, Exit, Observer, Termination};
 
-/// About as fast as a process can touch new memory, in bytes a second.
+/// Roughly the fastest rate at which a process can touch new memory, in bytes per second.
 const FASTEST_GROWTH: f64 = 4e9;
-const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
-const USUAL_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const MIN_INTERVAL: Duration = Duration::from_millis(2);
+const DEFAULT_INTERVAL: Duration = Duration::from_millis(100);
+const MAX_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Memory that cannot be dropped and read again from a file, in bytes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,12 +25,13 @@ struct Usage {
 }
 
 impl Usage {
-    /// Cheap, but a page counts in full for each process that maps it.
+    /// Reads the RSS. This is cheap, but a page counts in full for each process that maps it.
     fn resident(member: &Member) -> Option<Self> {
         Self::read(member, "status", ["RssAnon:", "VmSwap:", "RssShmem:"])
     }
 
-    /// A page is divided among those that map it. The kernel has to visit every one for this.
+    /// Reads the PSS, which divides a page among the processes that map it. The kernel has to visit
+    /// every page for this.
     fn proportional(member: &Member) -> Option<Self> {
         Self::read(member, "smaps_rollup", ["Pss_Anon:", "SwapPss:", "Pss_Shmem:"])
     }
@@ -40,11 +42,12 @@ impl Usage {
             let [anonymous, swap, shared] = keys.map(|key| field(&text, key).map(|kib| kib << 10));
             Some(Self { private: anonymous? + swap?, shared: shared? })
         };
-        // A process whose first thread has exited shows its memory only under the others.
+        // If the main thread has exited, only the other threads show the process's memory.
         from(member.pid).or_else(|| member.thread_ids().into_iter().find_map(from))
     }
 
-    /// A file in the private directories that is mapped would otherwise count twice.
+    /// Sums the usage. A mapped file in the private directories is also shared memory, so only the
+    /// larger of those two figures counts.
     fn total(usages: impl Iterator<Item = Self>, in_directories: u64) -> u64 {
         let (private, shared) =
             usages.fold((0, 0), |sum, it| (sum.0 + it.private, sum.1 + it.shared));
@@ -54,14 +57,15 @@ impl Usage {
 
 pub(super) struct Sampler {
     pub memory_limit: Option<u64>,
-    /// A limit whose refusals nobody sees. Reaching it is worth a warning.
+    /// A process limit whose failed forks cannot be observed, so the sampler warns when it is
+    /// reached.
     pub pids_limit: Option<u32>,
     observer: Observer,
     private_directories: Vec<OwnedFd>,
     peak: u64,
-    /// The cheap count when the costly one was last made, and by how much it was too high.
+    /// The RSS total when the PSS was last read, and the amount by which it exceeded the PSS.
     checked: (u64, u64),
-    /// The cheap count when it last moved, and when that was.
+    /// The RSS total when it last changed noticeably, and the time of that change.
     steady: (u64, Instant),
 }
 
@@ -83,7 +87,8 @@ impl Sampler {
         found.map(|it| it.f_blocks.saturating_sub(it.f_bfree) * it.f_frsize).sum()
     }
 
-    /// The best estimate of what the tree uses. It is over the limit only if that was confirmed.
+    /// Returns the best estimate of the memory usage. It exceeds the limit only if that was
+    /// confirmed.
     fn measure(&mut self, init: i32) -> u64 {
         let (mut members, mut threads) = (Vec::new(), 0);
         process_tree::walk(init, |member| {
@@ -96,35 +101,39 @@ impl Sampler {
             ));
         }
         let in_directories = self.in_private_directories();
-        let rough = Usage::total(members.iter().map(|it| it.1), in_directories);
-        if rough.abs_diff(self.steady.0) > rough / 64 {
-            self.steady = (rough, Instant::now());
+        let rss_total = Usage::total(members.iter().map(|it| it.1), in_directories);
+        if rss_total.abs_diff(self.steady.0) > rss_total / 64 {
+            self.steady = (rss_total, Instant::now());
         }
-        let over = self.memory_limit.is_some_and(|limit| rough > limit);
-        let new_high = rough > self.peak && rough.abs_diff(self.checked.0) > rough / 8;
+        let over = self.memory_limit.is_some_and(|limit| rss_total > limit);
+        let new_high = rss_total > self.peak && rss_total.abs_diff(self.checked.0) > rss_total / 8;
         let used = if members.len() <= 1 {
-            rough
+            rss_total
         } else if over || new_high {
-            let own = members.iter().filter(|(member, _)| !member.borrows_memory());
-            // One that may not be inspected counts in full, and one that has ended not at all.
+            let own = members.iter().filter(|(member, _)| !member.shares_parent_memory());
+            // A process that cannot be inspected counts with its RSS, and one that has exited does
+            // not count.
             let share =
                 |(member, _): &_| Usage::proportional(member).or_else(|| Usage::resident(member));
             Usage::total(own.filter_map(share), in_directories)
         } else {
-            return rough.saturating_sub(self.checked.1);
+            return rss_total.saturating_sub(self.checked.1);
         };
-        self.checked = (rough, rough.saturating_sub(used));
+        self.checked = (rss_total, rss_total.saturating_sub(used));
         self.peak = self.peak.max(used);
         used
     }
 }
 
-/// Soon enough to catch a rush at the limit, but ever cheaper while nothing changes.
-fn pause(room: Option<u64>, cost: Duration, steady_for: Duration) -> Duration {
-    let thrifty = cost * 400;
-    let Some(room) = room else { return thrifty.clamp(USUAL_PAUSE, LONGEST_PAUSE.max(steady_for)) };
-    let to_fill = Duration::from_secs_f64(room as f64 / FASTEST_GROWTH).min(USUAL_PAUSE);
-    to_fill.max(cost * 4).max(thrifty.min(steady_for / 4)).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+/// Returns the delay until the next sample. It is short enough to catch fast growth towards the
+/// limit, and gets longer while the usage is stable.
+fn next_interval(headroom: Option<u64>, cost: Duration, steady_for: Duration) -> Duration {
+    let low_overhead = cost * 400;
+    let Some(headroom) = headroom else {
+        return low_overhead.clamp(DEFAULT_INTERVAL, MAX_INTERVAL.max(steady_for));
+    };
+    let to_fill = Duration::from_secs_f64(headroom as f64 / FASTEST_GROWTH).min(DEFAULT_INTERVAL);
+    to_fill.max(cost * 4).max(low_overhead.min(steady_for / 4)).clamp(MIN_INTERVAL, MAX_INTERVAL)
 }
 
 impl Watcher for Sampler {
@@ -136,17 +145,22 @@ impl Watcher for Sampler {
 
     fn check(&mut self, init: &Init) -> Option<Duration> {
         let init = init.pid()?;
-        let (used, cost) = process_tree::costed(|| self.measure(init));
+        let (used, cost) = process_tree::with_cpu_time(|| self.measure(init));
         if self.memory_limit.is_some_and(|limit| used > limit) {
             self.observer.end(Termination::OutOfMemory);
             return None;
         }
-        Some(pause(self.memory_limit.map(|limit| limit - used), cost, self.steady.1.elapsed()))
+        Some(next_interval(
+            self.memory_limit.map(|limit| limit - used),
+            cost,
+            self.steady.1.elapsed(),
+        ))
     }
 
     fn finish(&mut self, exit: &mut Exit, _: u64) {
         let in_directories = self.in_private_directories();
-        // They are as large as the limit, so with what filled them the tree was over it.
+        // The private directories are as large as the limit, so if they are full, the process that
+        // filled them took the total over it.
         if self.memory_limit.is_some_and(|limit| in_directories >= limit) {
             self.observer.end(Termination::OutOfMemory);
         }
@@ -159,13 +173,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn looks_sooner_near_the_limit_and_later_when_idle() {
+    fn samples_sooner_near_the_limit_and_later_when_idle() {
         let (cost, ms) = (Duration::from_micros(100), Duration::from_millis);
-        assert_eq!(pause(Some(1 << 30), cost, ms(0)), USUAL_PAUSE);
-        assert_eq!(pause(Some(40_000_000), cost, ms(0)), ms(10));
-        assert_eq!(pause(Some(0), cost, ms(0)), SHORTEST_PAUSE);
-        assert_eq!(pause(Some(0), cost, ms(5000)), ms(40));
-        // A tree that is costly to measure cannot buy itself much time.
-        assert_eq!(pause(Some(0), ms(900), ms(5000)), LONGEST_PAUSE);
+        assert_eq!(next_interval(Some(1 << 30), cost, ms(0)), DEFAULT_INTERVAL);
+        assert_eq!(next_interval(Some(40_000_000), cost, ms(0)), ms(10));
+        assert_eq!(next_interval(Some(0), cost, ms(0)), MIN_INTERVAL);
+        assert_eq!(next_interval(Some(0), cost, ms(5000)), ms(40));
+        // A process tree that is slow to measure cannot delay the next sample for long.
+        assert_eq!(next_interval(Some(0), ms(900), ms(5000)), MAX_INTERVAL);
     }
 }

@@ -1,4 +1,4 @@
-//! A CPU limit without a cgroup: affinity for the whole CPUs, and pauses for what is left.
+//! Limits CPU usage without a cgroup: CPU affinity for the whole CPUs, and `SIGSTOP` for the rest.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -10,65 +10,70 @@ use crate::sys::affinity;
 use crate::sys::process_tree::{self, Member};
 
 const PERIOD: Duration = Duration::from_millis(100);
-const LONGEST_GAP: Duration = Duration::from_secs(1);
-/// In seconds of CPU. Times come in ticks, so a smaller debt may be no debt at all.
-const OVERDRAFT: f64 = 0.05;
+const MAX_INTERVAL: Duration = Duration::from_secs(1);
+/// The debt that is tolerated, in CPU seconds. CPU times are counted in clock ticks, so a smaller
+/// debt may be a rounding error.
+const DEBT_TOLERANCE: f64 = 0.05;
 
-/// Programs size their thread pools by affinity, and most then never need a pause.
-pub(super) fn pin(script: &mut Script, cpus: f64) {
+/// Sets the CPU affinity. Programs size their thread pools by it, so most never need to be stopped.
+pub(super) fn set_affinity(script: &mut Script, cpus: f64) {
     let (allowed, wanted) = (affinity::allowed(), cpus.ceil() as usize);
     if wanted >= allowed.len() {
         return;
     }
-    // From a random one, so that several sandboxes do not crowd onto the first.
+    // Start at a random CPU, so that several sandboxes do not all use the first.
     let first = crate::sys::random() as usize % allowed.len();
-    script.step(format!("keep to {wanted} of the CPUs"));
+    script.step(format!("set the CPU affinity to {wanted} of the CPUs"));
     script.sched_setaffinity(allowed.iter().copied().cycle().skip(first).take(wanted));
 }
 
-/// Stops the tree while it is in debt. That also binds a command which widens its affinity.
+/// Stops the process tree while it has used more than its share. This also limits a command that
+/// widens its affinity.
 pub(super) struct Throttle {
     init: i32,
     cpus: f64,
-    /// Seconds of CPU that the tree may still use.
+    /// The CPU seconds that the process tree may still use.
     balance: f64,
-    last_look: Instant,
+    last_update: Instant,
     last_total: Duration,
-    /// Parents first.
+    /// The processes that this has stopped, with parents before their children.
     stopped: Vec<Pid>,
 }
 
 impl Throttle {
     pub fn new(init: i32, cpus: f64) -> Self {
-        let (last_look, last_total) = (Instant::now(), Duration::ZERO);
-        Self { init, cpus, balance: 0.0, last_look, last_total, stopped: Vec::new() }
+        let (last_update, last_total) = (Instant::now(), Duration::ZERO);
+        Self { init, cpus, balance: 0.0, last_update, last_total, stopped: Vec::new() }
     }
 
-    /// Says whether the tree is running, or has since the last time.
-    fn settle(&mut self) -> bool {
+    /// Updates the balance, and returns whether any process is running or has run since the last
+    /// update.
+    fn update_balance(&mut self) -> bool {
         let mut total = Member::of(self.init).map_or(Duration::ZERO, |init| init.cpu_time);
         let (mut threads, mut is_running) = (0, false);
         process_tree::walk(self.init, |member| {
             total += member.cpu_time;
             threads += member.threads;
-            // One that has just begun has not been charged a tick yet.
+            // A process that has just started has not been charged a tick yet.
             is_running |= member.state == b'R';
         });
         let elapsed =
-            std::mem::replace(&mut self.last_look, Instant::now()).elapsed().as_secs_f64();
+            std::mem::replace(&mut self.last_update, Instant::now()).elapsed().as_secs_f64();
         let spent = total.saturating_sub(std::mem::replace(&mut self.last_total, total));
-        // A process that one walk missed comes back with all its past, which was paid for already.
-        let possible = elapsed * (threads + 1) as f64 + OVERDRAFT;
-        let savings = PERIOD.as_secs_f64() * self.cpus;
+        // A process that one walk missed reappears with all its CPU time, which was already
+        // charged.
+        let possible = elapsed * (threads + 1) as f64 + DEBT_TOLERANCE;
+        let max_balance = PERIOD.as_secs_f64() * self.cpus;
         self.balance += elapsed * self.cpus - spent.as_secs_f64().min(possible);
-        self.balance = self.balance.min(savings);
+        self.balance = self.balance.min(max_balance);
         is_running || !spent.is_zero()
     }
 
-    /// Parents first: a stopped shell neither sees its jobs stop nor frees their ids.
+    /// Stops parents first, so that a shell neither sees its jobs stop nor reaps them and frees
+    /// their ids.
     fn stop(&mut self) {
         process_tree::walk(self.init, |member| {
-            // What the user has stopped stays so.
+            // Skip a process that the user has stopped, so that it is not resumed later.
             if let Some(pid) = Pid::from_raw(member.pid).filter(|_| member.state != b'T')
                 && kill_process(pid, Signal::STOP).is_ok()
             {
@@ -78,7 +83,7 @@ impl Throttle {
     }
 
     fn resume(&mut self) {
-        // One that was killed meanwhile may have passed its id on to a stranger.
+        // If a process was killed in the meantime, an unrelated process may have reused its id.
         let mut present = HashSet::new();
         process_tree::walk(self.init, |member| present.extend([member.pid]));
         for pid in self.stopped.drain(..).rev().filter(|it| present.contains(&it.as_raw_pid())) {
@@ -89,16 +94,16 @@ impl Throttle {
 
 impl Watcher for Throttle {
     fn check(&mut self, _: &Init) -> Option<Duration> {
-        let (busy, cost) = process_tree::costed(|| self.settle());
-        if self.balance < -OVERDRAFT {
+        let (busy, cost) = process_tree::with_cpu_time(|| self.update_balance());
+        if self.balance < -DEBT_TOLERANCE {
             self.stop();
-            return Some(Duration::from_secs_f64(-self.balance / self.cpus).min(LONGEST_GAP));
+            return Some(Duration::from_secs_f64(-self.balance / self.cpus).min(MAX_INTERVAL));
         }
         if !self.stopped.is_empty() {
             self.resume();
         } else if !busy {
-            return Some((cost * 400).clamp(PERIOD, LONGEST_GAP));
+            return Some((cost * 400).clamp(PERIOD, MAX_INTERVAL));
         }
-        Some(PERIOD.mul_f64(self.cpus.clamp(0.2, 1.0)).max(cost * 20).min(LONGEST_GAP))
+        Some(PERIOD.mul_f64(self.cpus.clamp(0.2, 1.0)).max(cost * 20).min(MAX_INTERVAL))
     }
 }

@@ -1,7 +1,7 @@
-//! The calls of one bind mount.
+//! The system calls that make one bind mount.
 //!
-//! Another sandbox may be writing in the same directories. So a path that is partly the host's is
-//! opened without following any symlink, and used by file descriptor.
+//! Another sandbox may be writing in the same directories. A path that is partly on the host is
+//! therefore opened without following any symlink, and used by file descriptor.
 
 use std::path::Path;
 
@@ -13,14 +13,14 @@ pub(super) const READ_ONLY: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_RDONLY;
 pub(super) const NO_DEVICES: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NODEV;
 
 #[derive(Clone, Copy)]
-pub(super) enum Place<'a> {
-    /// Wholly in the staging tmpfs, which nobody else can reach.
+pub(super) enum MountPath<'a> {
+    /// The path is entirely in the staging tmpfs, which no other process can reach.
     Own(At<'a>),
-    /// Partly on the host, where a symlink may have been swapped in.
+    /// The path is partly on the host, where a component may have been replaced with a symlink.
     Shared(At<'a>),
 }
 
-impl Place<'_> {
+impl MountPath<'_> {
     fn with<T>(self, script: &mut Script, then: impl FnOnce(&mut Script, At<'_>) -> T) -> T {
         match self {
             Self::Own(at) => then(script, at),
@@ -35,15 +35,16 @@ impl Place<'_> {
 }
 
 pub(super) struct Bind<'a> {
-    pub source: Place<'a>,
-    pub target: Place<'a>,
+    pub source: MountPath<'a>,
+    pub target: MountPath<'a>,
     pub flags: MountAttrFlags,
 }
 
 impl Bind<'_> {
     pub fn add_to(&self, script: &mut Script) {
         let tree = self.source.with(script, |script, source| script.clone_tree(source));
-        // Without private propagation, what the host mounts later would appear, with its own flags.
+        // Without private propagation, later mounts on the host would appear here, with their own
+        // flags.
         let flags = self.flags | MountAttrFlags::MOUNT_ATTR_NOSUID;
         script.mount_setattr(At::itself(tree), flags, MountPropagationFlags::PRIVATE);
         self.target.with(script, |script, target| script.move_mount(tree, target));
@@ -51,8 +52,9 @@ impl Bind<'_> {
     }
 }
 
-/// In the finished sandbox: mounts `source` over `target`, read-only and `nodev`.
+/// Bind-mounts `source` over `target`, read-only and `nodev`, in a sandbox that is already running.
 pub(crate) fn cover(script: &mut Script, source: &Path, target: &Path) {
-    let (source, target) = (Place::Shared(At::path(source)), Place::Shared(At::path(target)));
+    let (source, target) =
+        (MountPath::Shared(At::path(source)), MountPath::Shared(At::path(target)));
     Bind { source, target, flags: READ_ONLY | NO_DEVICES }.add_to(script);
 }

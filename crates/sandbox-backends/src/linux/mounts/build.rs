@@ -8,14 +8,14 @@ use rustix::fs::Mode;
 use rustix::mount::MountAttrFlags;
 use sandbox_policy::printable;
 
-use super::bind::{Bind, NO_DEVICES, Place, READ_ONLY};
+use super::bind::{Bind, MountPath, NO_DEVICES, READ_ONLY};
 use crate::linux::init::syscalls::NewMount;
 use crate::linux::init::{At, Fd, Kept, Script, Tag};
 use crate::resolve::mount_plan::{Entry, Mount, MountKind, MountPlan};
 use crate::resolve::rebase;
 
-/// One tmpfs holds all that is not the host's, so one size bounds it. It is mounted over the one
-/// directory that exists everywhere and is never the source of a bind mount.
+/// One tmpfs holds every file that is not the host's, so that one size limits them all. It is
+/// mounted over the only directory that exists everywhere and is never the source of a bind mount.
 const STAGING_PATH: &str = "/proc";
 const STAGING: Fd = Kept::StagingTmpfs.fd();
 /// The directory in that tmpfs which becomes `/`.
@@ -28,8 +28,8 @@ pub(crate) fn begin(script: &mut Script) {
     script.without_umask(|script| assemble(script, &COMMON, None));
 }
 
-/// After [`begin`]: builds the rest of the plan and makes it the root. `size` bounds the private
-/// directories together; if it is given, their filesystem is sent to the caller.
+/// Builds the rest of the plan after [`begin`], and makes it the root. `size` limits the total size
+/// of the private directories; if it is given, their filesystem is sent to the caller.
 pub(crate) fn finish(script: &mut Script, plan: &MountPlan, size: Option<u64>) {
     let built = Some(&*COMMON).filter(|common| plan.starts_with(common));
     if built.is_none() {
@@ -42,15 +42,15 @@ pub(crate) fn finish(script: &mut Script, plan: &MountPlan, size: Option<u64>) {
         script.send(STAGING, Tag::PrivateDirectories);
     }
 
-    script.step("make that tree the root");
+    script.step("make the new mount tree the root");
     script.unavailable_if_forbidden();
     script.chdir(&Path::new(STAGING_PATH).join(NEW_ROOT));
     script.pivot_root_to_cwd();
     script.close(STAGING);
 }
 
-/// After [`finish`] the host's root lies on top of the new one, where only `..` leads. Unmounting it
-/// is mostly a wait for the other CPUs, during which the command can do something else.
+/// Unmounts the host's root, which [`finish`] leaves on top of the new one, where only `..` reaches
+/// it. This is mostly a wait for the other CPUs, during which the command can run its own steps.
 pub(crate) fn detach_host_root(script: &mut Script) {
     script.step("unmount the host's root");
     script.unavailable_if_forbidden();
@@ -62,7 +62,7 @@ fn mount_staging(script: &mut Script, flags: MsFlags, options: &str) {
     script.mount(NewMount { filesystem: "tmpfs", target, flags, options });
 }
 
-/// Adds to the part that is `built`, or else starts again in a new tmpfs.
+/// Adds the mounts that `built` lacks or, if it is `None`, builds all of them in a new tmpfs.
 fn assemble(script: &mut Script, plan: &MountPlan, built: Option<&MountPlan>) {
     if built.is_none() {
         script.step("mount a tmpfs for the sandbox's own directories");
@@ -76,7 +76,8 @@ fn assemble(script: &mut Script, plan: &MountPlan, built: Option<&MountPlan>) {
     }
     let mut built = built.iter().flat_map(|plan| &plan.mounts).enumerate().peekable();
     let first_new = built.clone().count();
-    // The mounts above the current one, each with whether it and all above it are in the tmpfs.
+    // The ancestors of the current mount, each with whether it and all its ancestors are in the
+    // tmpfs.
     let mut above: Vec<(&Path, bool)> = Vec::new();
     for (index, (target, mount)) in plan.mounts.iter().enumerate() {
         while above.pop_if(|(top, _)| !target.starts_with(top)).is_some() {}
@@ -89,12 +90,12 @@ fn assemble(script: &mut Script, plan: &MountPlan, built: Option<&MountPlan>) {
     }
 }
 
-/// `index` names what the mount needs in the tmpfs. `own` says that nothing of the host's is mounted
-/// above the target.
+/// Adds one mount. `index` is the name of its source in the tmpfs, if it needs one. `own` says that
+/// no ancestor of the target is a mount from the host.
 fn add_mount(script: &mut Script, index: usize, (target, own): (&Path, bool), mount: &Mount) {
     let staged = in_new_root(target);
     let onto = At::new(STAGING, &staged);
-    let onto = if own { Place::Own(onto) } else { Place::Shared(onto) };
+    let onto = if own { MountPath::Own(onto) } else { MountPath::Shared(onto) };
     let bind =
         |script: &mut Script, source, flags| Bind { source, target: onto, flags }.add_to(script);
     let mount_new = |script: &mut Script, filesystem, flags, options| {
@@ -108,15 +109,15 @@ fn add_mount(script: &mut Script, index: usize, (target, own): (&Path, bool), mo
             let mut flags = MountAttrFlags::empty();
             flags.set(NO_DEVICES, !source.starts_with("/dev"));
             flags.set(READ_ONLY, !writable);
-            bind(script, Place::Shared(At::path(source)), flags);
+            bind(script, MountPath::Shared(At::path(source)), flags);
             if !mount.pins.is_empty() {
                 add_pins(script, mount);
                 script.step(format!("mount {} again, over its pins", printable(target)));
-                bind(script, Place::Shared(At::path(source)), flags);
+                bind(script, MountPath::Shared(At::path(source)), flags);
             }
         }
         MountKind::Device { source } => {
-            bind(script, Place::Shared(At::path(source)), READ_ONLY);
+            bind(script, MountPath::Shared(At::path(source)), READ_ONLY);
         }
         MountKind::Private | MountKind::Empty => {
             let (mode, flags) = match mount.kind {
@@ -125,15 +126,15 @@ fn add_mount(script: &mut Script, index: usize, (target, own): (&Path, bool), mo
             };
             create(script, &own_source, &Entry::Directory, mode);
             create_entries(script, index, target, mount, None);
-            bind(script, Place::Own(At::new(STAGING, &own_source)), flags);
+            bind(script, MountPath::Own(At::new(STAGING, &own_source)), flags);
         }
         MountKind::Mask => {
-            bind(script, Place::Own(At::new(STAGING, mask(mount.is_dir))), READ_ONLY);
+            bind(script, MountPath::Own(At::new(STAGING, mask(mount.is_dir))), READ_ONLY);
         }
         MountKind::Text(text) => {
             create(script, &own_source, &Entry::File, 0o644);
             script.write_file(At::new(STAGING, &own_source), text.as_bytes());
-            bind(script, Place::Own(At::new(STAGING, &own_source)), READ_ONLY);
+            bind(script, MountPath::Own(At::new(STAGING, &own_source)), READ_ONLY);
         }
         MountKind::Proc => {
             // It is read-only as a whole, since root owns `/proc/sys` even without capabilities.
@@ -147,7 +148,8 @@ fn add_mount(script: &mut Script, index: usize, (target, own): (&Path, bool), mo
     }
 }
 
-/// Creates the entries of one of the sandbox's own directories, except those that it got `early`.
+/// Creates the entries of one of the sandbox's own directories, except those that `early` already
+/// has.
 fn create_entries(
     script: &mut Script,
     index: usize,
@@ -157,7 +159,7 @@ fn create_entries(
 ) {
     let mut made = early.iter().flat_map(|early| early.entries.keys()).peekable();
     if early.is_some_and(|early| early.entries.len() < mount.entries.len()) {
-        script.step(format!("make the mount points in {}", printable(target)));
+        script.step(format!("create the mount points in {}", printable(target)));
     }
     let directory = PathBuf::from(index.to_string());
     for (path, entry) in &mount.entries {
@@ -172,8 +174,8 @@ fn add_pins(script: &mut Script, mount: &Mount) {
     for (path, is_dir) in mount.pins.iter().rev() {
         script.step(format!("pin {}", printable(path)));
         let staged = in_new_root(path);
-        let source = Place::Own(At::new(STAGING, mask(*is_dir)));
-        Bind { source, target: Place::Shared(At::new(STAGING, &staged)), flags: READ_ONLY }
+        let source = MountPath::Own(At::new(STAGING, mask(*is_dir)));
+        Bind { source, target: MountPath::Shared(At::new(STAGING, &staged)), flags: READ_ONLY }
             .add_to(script);
     }
 }
@@ -188,7 +190,7 @@ fn create(script: &mut Script, path: &Path, entry: &Entry, mode: u32) {
     }
 }
 
-/// The entry in the tmpfs that is mounted over a denied path.
+/// Returns the entry in the tmpfs that is mounted over a denied path.
 fn mask(is_dir: bool) -> &'static Path {
     Path::new(if is_dir { "masked-directory" } else { "masked-file" })
 }

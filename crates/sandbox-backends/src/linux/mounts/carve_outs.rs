@@ -1,7 +1,8 @@
-//! Puts a carve-out back when the host replaces what it was mounted on.
+//! Restores a carve-out (a denied or read-only path inside a granted one) when the host replaces
+//! its mount point.
 //!
-//! `sed -i .env` outside renames a new file over the old, and the kernel then drops every mount on
-//! the old one.
+//! For example, `sed -i .env` on the host renames a new file over the old one, and the kernel then
+//! detaches every mount on the old file.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -16,21 +17,21 @@ use crate::resolve::mount_plan::{Mount, MountKind, MountPlan};
 use crate::sys::mountinfo;
 use crate::{Observer, Termination};
 
-const PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const MIN_INTERVAL: Duration = Duration::from_millis(100);
+const MAX_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) struct CarveOuts {
     covers: Vec<Cover>,
-    /// Signals each change to the sandbox's mounts. A name that is removed and only later made
-    /// again changes none, so there are regular looks as well.
+    /// The init's `mountinfo`, which signals each change to the sandbox's mounts. Recreating a path
+    /// that was removed earlier changes no mount, so there are periodic checks as well.
     mount_table: Option<File>,
     observer: Observer,
 }
 
 struct Cover {
-    /// On the host.
+    /// The protected path on the host.
     covered: PathBuf,
-    /// In the sandbox.
+    /// The mount point in the sandbox.
     target: PathBuf,
     hides: bool,
 }
@@ -56,8 +57,8 @@ impl CarveOuts {
 
     fn restore(&self, init: &Init, cover: &Cover, is_dir: bool) {
         let mut script = Script::new();
-        script.step("cover it again");
-        // Nothing can open a device on a mount that forbids them.
+        script.step("restore the mount over a replaced path");
+        // The mount is `nodev`, so this `/dev/null` cannot be opened.
         let source = if cover.hides { Path::new("/dev/null") } else { &cover.target };
         super::cover(&mut script, source, &cover.target);
         let shown = printable(&cover.covered);
@@ -90,8 +91,8 @@ impl Watcher for CarveOuts {
                 self.restore(init, cover, found.is_dir());
             }
         }
-        // A long table is read less often, so that watching stays under a hundredth of a CPU.
-        Some(PAUSE.max(began.elapsed() * 100).min(LONGEST_PAUSE))
+        // A long table is read less often, so that the checks use under 1% of a CPU.
+        Some(MIN_INTERVAL.max(began.elapsed() * 100).min(MAX_INTERVAL))
     }
 
     fn wake_fd(&self) -> Option<PollFd<'_>> {

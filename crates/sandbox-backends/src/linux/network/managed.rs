@@ -1,8 +1,8 @@
 //! The managed network of a sandbox that has a network namespace.
 //!
-//! The namespace has only its loopback, so nothing leaves it but through sockets that the init makes
-//! inside and hands to the proxy outside. A backend calls each function here from its launch; all do
-//! nothing for a job that needs no managed network.
+//! The namespace has only a loopback interface, so traffic leaves it only through sockets that the
+//! init creates inside and passes to the proxy outside. A backend calls each function here from its
+//! launch; they all do nothing for a job that needs no managed network.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -18,7 +18,7 @@ use rustix::net::{AddressFamily, SocketType};
 use sandbox_egress::{Endpoint, Session};
 use sandbox_policy::{Host, HostVerdict};
 
-use super::redirect::{Connecting, Redirector};
+use super::redirect::{PendingConnect, Redirector};
 use super::{namespace_sockets, resolver};
 use crate::contract::egress::{self, Egress};
 use crate::linux::init::{Init, Monitors, Script, Tag, Watcher};
@@ -26,8 +26,8 @@ use crate::linux::seccomp::{Action, Filter};
 use crate::sys::thread::lock;
 use crate::{Error, Exit, Job, Launch, Observer};
 
-/// Where every resolver looks when it has no configuration.
-const NAME_SERVICE: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 53);
+/// The address that every resolver uses when it has no configuration.
+const DNS_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 53);
 const SERVICES: [Tag; 4] = [Tag::Proxy, Tag::DnsDatagrams, Tag::DnsStreams, Tag::Transparent];
 
 fn proxy_address(job: &Job) -> SocketAddrV4 {
@@ -35,36 +35,37 @@ fn proxy_address(job: &Job) -> SocketAddrV4 {
 }
 
 fn own_addresses(job: &Job) -> [SocketAddrV4; 2] {
-    [proxy_address(job), NAME_SERVICE]
+    [proxy_address(job), DNS_ADDRESS]
 }
 
-/// Refuses a policy that wants a port of the loopback which the managed network takes for itself.
+/// Rejects a policy that uses a loopback port on which the proxy or the DNS server listens.
 pub(crate) fn check_ports(job: &Job) -> Result<(), Error> {
     let policy = job.policy();
     for port in own_addresses(job).map(|it| it.port()).into_iter().filter(|_| job.needs_proxy()) {
-        let leads_out = matches!(
+        let reaches_host = matches!(
             policy.hosts().check(&Host::localhost(), port),
             HostVerdict::Allowed(rule) if rule.port().is_some()
         );
-        let wish = match (policy.publish().contains(&port), leads_out) {
+        let purpose = match (policy.publish().contains(&port), reaches_host) {
             (true, _) => "be published",
             (_, true) => "lead to the host's localhost",
             _ => continue,
         };
         return Err(Error::policy(format!(
-            "port {port} cannot {wish}: the sandbox's own proxy or name service listens there; \
+            "port {port} cannot {purpose}: the sandbox's own proxy or DNS server listens there; \
              choose another, or move the proxy with network.proxy_port"
         )));
     }
     Ok(())
 }
 
-/// The host's files that the command sees another text in, so that only the name service resolves names.
+/// Returns the host files that are replaced inside, with their contents, so that only the sandbox's
+/// DNS server resolves names.
 pub(crate) fn replaced_files(job: &Job) -> Vec<(PathBuf, String)> {
     if job.needs_proxy() { resolver::files() } else { Vec::new() }
 }
 
-/// In the init, once the loopback is up.
+/// Adds the init's steps that open the proxy and DNS sockets. The loopback interface must be up.
 pub(crate) fn open_sockets(script: &mut Script, job: &Job) {
     if !job.needs_proxy() {
         return;
@@ -72,16 +73,16 @@ pub(crate) fn open_sockets(script: &mut Script, job: &Job) {
     let proxy = proxy_address(job);
     script.step(format!("listen inside for the proxy on {proxy} (network.proxy_port)"));
     open(script, SocketType::STREAM, proxy, Tag::Proxy);
-    script.step(format!("listen inside for the name service on {NAME_SERVICE}"));
+    script.step(format!("listen inside for DNS queries on {DNS_ADDRESS}"));
     script.unavailable_if_forbidden();
-    open(script, SocketType::DGRAM, NAME_SERVICE, Tag::DnsDatagrams);
-    open(script, SocketType::STREAM, NAME_SERVICE, Tag::DnsStreams);
+    open(script, SocketType::DGRAM, DNS_ADDRESS, Tag::DnsDatagrams);
+    open(script, SocketType::STREAM, DNS_ADDRESS, Tag::DnsStreams);
     resolver::add_own_address(script);
 }
 
-/// In the init, in place of [`watch_connections`] where the caller may not look into the command:
-/// listens on the web's ports and on each that a rule states, which the command's own servers then
-/// cannot have.
+/// Adds the init's steps that listen on ports 80 and 443 and on each port that a rule names. The
+/// command's own servers then cannot use those ports. This replaces [`watch_connections`] where the
+/// caller cannot inspect the command.
 pub(crate) fn listen_on_known_ports(script: &mut Script, job: &Job) {
     if !job.needs_proxy() {
         return;
@@ -89,7 +90,7 @@ pub(crate) fn listen_on_known_ports(script: &mut Script, job: &Job) {
     let policy = job.policy();
     let stated = policy.hosts().allowed().iter().filter_map(|rule| rule.port());
     let ports: BTreeSet<u16> = stated.chain([80, 443]).collect();
-    let taken = [policy.publish(), &[policy.proxy_port(), NAME_SERVICE.port()]].concat();
+    let taken = [policy.publish(), &[policy.proxy_port(), DNS_ADDRESS.port()]].concat();
     for port in ports.into_iter().filter(|port| !taken.contains(port)) {
         script.step(format!("listen inside for connections to port {port}"));
         let address = SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port);
@@ -123,8 +124,8 @@ pub(crate) fn set_variables(variables: &mut BTreeMap<OsString, OsString>, job: &
     }
 }
 
-/// Adds what serves the sockets of [`open_sockets`], the calls of [`watch_connections`], and the
-/// published ports.
+/// Adds the monitors that serve the sockets of [`open_sockets`], the calls of
+/// [`watch_connections`], and the published ports.
 pub(crate) fn add_monitors(
     monitors: &mut Monitors,
     launch: &Launch<'_>,
@@ -143,7 +144,7 @@ pub(crate) fn add_monitors(
         own: own_addresses(job),
         services: Mutex::default(),
         serving: Once::new(),
-        connecting: Connecting::default(),
+        pending_connect: PendingConnect::default(),
     });
     if job.needs_proxy() {
         monitors.handlers.push(Box::new(Redirector::new(network.clone())));
@@ -152,25 +153,26 @@ pub(crate) fn add_monitors(
     Ok(())
 }
 
-/// The proxy starts at the command's first connection or the first look, so a short command never
-/// pays for it. Until then the sockets queue what arrives.
+/// The proxy starts at the command's first connection or the first periodic check, so a short
+/// command never pays for it. Until then the kernel queues what arrives on the sockets.
 pub(super) struct Network {
     egress: Egress,
     pub init: Arc<Init>,
     pub observer: Observer,
-    /// Where the proxy and the name service listen.
+    /// The addresses of the proxy and the DNS server.
     pub own: [SocketAddrV4; 2],
     services: Mutex<Vec<(Tag, OwnedFd)>>,
     published: Mutex<Vec<(u16, TcpListener)>>,
     serving: Once,
-    pub connecting: Connecting,
+    pub pending_connect: PendingConnect,
 }
 
 impl Network {
     pub fn session(&self) -> &Session {
         let session = self.egress.session();
         self.serving.call_once(|| {
-            // The proxy's thread inherits this, and so takes none of the host program's signals.
+            // The proxy's thread inherits this mask, and so receives none of the host program's
+            // signals.
             let _blocked = crate::sys::signals::Blocked::all();
             if let Err(error) = self.serve(session) {
                 self.observer.notice(format!("the command has no network: {error}"));
@@ -199,7 +201,7 @@ impl Network {
         Ok(())
     }
 
-    /// The sockets that are not being served yet.
+    /// Returns the sockets that are not being served yet.
     fn services(&self) -> std::sync::MutexGuard<'_, Vec<(Tag, OwnedFd)>> {
         let mut services = lock(&self.services);
         for tag in SERVICES {
@@ -222,7 +224,7 @@ impl Watcher for Arc<Network> {
     }
 
     fn finish(&mut self, exit: &mut Exit, _survivors: u64) {
-        self.connecting.abort();
+        self.pending_connect.abort();
         if self.has_waiting_clients() {
             self.session();
         }

@@ -18,7 +18,7 @@ use crate::{Guarantees, Job};
 #[cfg(all(feature = "egress", feature = "landlock"))]
 pub(crate) use redirect::{accept_from, loopback_destination};
 
-/// States `network` and `unix_sockets`.
+/// Reports the `network` and `unix_sockets` guarantees.
 pub(crate) fn state_guarantees(guarantees: &mut Guarantees, job: &Job, abi: u32) {
     if !job.needs_managed_network() || cfg!(feature = "egress") {
         guarantees.enforced([Guarantee::Network]);
@@ -41,7 +41,7 @@ pub(crate) fn state_guarantees(guarantees: &mut Guarantees, job: &Job, abi: u32)
 }
 
 pub(crate) fn bring_up_loopback(script: &mut Script) {
-    script.step("bring its loopback up");
+    script.step("bring up the loopback interface");
     script.unavailable_if_forbidden();
     let socket = script.socket(AddressFamily::INET, SocketType::DGRAM);
     script.set_interface_up(socket, "lo");

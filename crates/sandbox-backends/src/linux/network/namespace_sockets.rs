@@ -11,18 +11,18 @@ use rustix::net::{AddressFamily, SocketType};
 
 use crate::linux::init::{Init, Script, Tag};
 
-/// Only a server whose queue is full makes a connection on loopback wait.
+/// A loopback connection blocks only if the server's backlog is full.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A new TCP socket of the family of `address`. The init makes it, since a process with threads
-/// cannot enter a user namespace.
+/// Returns a new TCP socket in the address family of `address`. The init creates it, since a
+/// multithreaded process cannot enter a user namespace.
 pub(super) fn socket_for(init: &Init, address: SocketAddr) -> io::Result<OwnedFd> {
     let (family, tag) = match address {
         SocketAddr::V4(_) => (AddressFamily::INET, Tag::Ipv4Socket),
         SocketAddr::V6(_) => (AddressFamily::INET6, Tag::Ipv6Socket),
     };
     let mut script = Script::new();
-    script.step("make a socket inside the sandbox");
+    script.step("create a socket inside the sandbox");
     let socket = script.socket(family, SocketType::STREAM);
     script.send(socket, tag);
     script.close(socket);
@@ -30,7 +30,7 @@ pub(super) fn socket_for(init: &Init, address: SocketAddr) -> io::Result<OwnedFd
     init.take(tag).ok_or_else(|| io::Error::other("the init sent no socket"))
 }
 
-/// Connects to the server on `port` of the sandbox's loopback, whichever family it chose.
+/// Connects to the server on `port` of the sandbox's loopback interface, over IPv4 or else IPv6.
 pub(super) fn connect(init: &Weak<Init>, port: u16) -> io::Result<TcpStream> {
     let connect = |address: SocketAddr| {
         let socket = socket_for(&*init.upgrade().ok_or(io::ErrorKind::NotConnected)?, address)?;

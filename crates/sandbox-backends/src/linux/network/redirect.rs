@@ -1,8 +1,8 @@
-//! Serves programs that know nothing of proxies, by making their `connect` calls for them.
+//! Supports programs that ignore proxy settings, by making their `connect` calls for them.
 //!
-//! A connection to a host that may be reached is made to a listener inside the namespace instead, and
-//! its other end goes to the proxy. Nothing here confines: a call that is left to the kernel finds no
-//! route out, and the proxy checks each connection again.
+//! A connection to an allowed host is made to a listener inside the namespace instead, and the
+//! accepted end is passed to the proxy. Confinement does not depend on this module: a call that is
+//! left to the kernel finds no route out, and the proxy checks each connection again.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
@@ -28,7 +28,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Redirector {
     network: Arc<Network>,
-    /// For IPv4 and for IPv6, each made when it is first needed.
+    /// The IPv4 and the IPv6 listener. Each is created on first use.
     listeners: [Option<TcpListener>; 2],
 }
 
@@ -38,10 +38,10 @@ impl Handler for Redirector {
             return None;
         }
         self.connect(call).unwrap_or_else(|error| {
-            // A bad descriptor or address is the kernel's to report.
-            let is_own_fault =
+            // The kernel reports a bad file descriptor or address itself.
+            let is_bad_argument =
                 matches!(error.raw_os_error(), Some(libc::EBADF | libc::ENOTSOCK | libc::EFAULT));
-            if !is_own_fault && call.is_pending() {
+            if !is_bad_argument && call.is_pending() {
                 let warning = format!("a connection that bypassed the proxy failed: {error}");
                 self.network.observer.warn(warning);
             }
@@ -70,7 +70,8 @@ impl Redirector {
             return Ok(None);
         }
         if self.network.session().screen(&host, wanted.port()).is_err() {
-            // The address of a name is on loopback, where a server inside might answer for it.
+            // A name resolves to a loopback address, where a server inside might accept the
+            // connection if the call continued.
             return Ok(host.name().map(|_| Reply::Errno(libc::ECONNREFUSED)));
         }
 
@@ -79,7 +80,8 @@ impl Redirector {
         let listener = self.listener(local.to_canonical())?;
         // Some programs call again to learn whether the first call has finished.
         let is_repeat = socket.peer_addr().is_ok();
-        let result = network.connecting.run(&socket, (local, listener.local_addr()?.port()).into());
+        let result =
+            network.pending_connect.run(&socket, (local, listener.local_addr()?.port()).into());
         if matches!(result, Ok(()) | Err(Errno::INPROGRESS)) && !is_repeat {
             let served = accept_from(listener, socket.local_addr()?)
                 .and_then(|stream| network.session().serve_stream(stream, host, wanted.port()));
@@ -93,7 +95,7 @@ impl Redirector {
         ))
     }
 
-    /// The host that `wanted` stands for, unless it is a server inside.
+    /// Returns the host that `wanted` stands for, or `None` if it is a server inside the sandbox.
     fn host_outside(&self, call: &Call, wanted: SocketAddr) -> Option<Host> {
         let session = self.network.session();
         let (address, port) = (wanted.ip().to_canonical(), wanted.port());
@@ -126,12 +128,12 @@ impl Redirector {
     }
 }
 
-/// The socket that is being connected. The command owns it too, and can make the call take minutes,
-/// which must not hold up the end of the run.
+/// The socket that is being connected, and whether the run has ended. The command shares the socket
+/// and can make `connect` block for minutes, which must not delay the end of the run.
 #[derive(Default)]
-pub(super) struct Connecting(Mutex<(Option<Arc<TcpStream>>, bool)>);
+pub(super) struct PendingConnect(Mutex<(Option<Arc<TcpStream>>, bool)>);
 
-impl Connecting {
+impl PendingConnect {
     fn run(&self, socket: &Arc<TcpStream>, address: SocketAddr) -> Result<(), Errno> {
         match &mut *lock(&self.0) {
             (_, true) => return Err(Errno::CONNABORTED),
@@ -142,7 +144,7 @@ impl Connecting {
         result
     }
 
-    /// Ends the call in progress, and refuses later ones.
+    /// Aborts the `connect` in progress, and makes later ones fail.
     pub fn abort(&self) {
         lock(&self.0).1 = true;
         let current = || lock(&self.0).0.clone();
@@ -153,8 +155,8 @@ impl Connecting {
     }
 }
 
-/// The host that a connection to a loopback address is meant for, unless that is a server inside the
-/// sandbox. `is_served_inside` says whether the command listens on that port itself.
+/// Returns the host that a connection to a loopback address is meant for, or `None` for a server
+/// inside the sandbox. `is_served_inside` returns whether the command listens on that port itself.
 pub(crate) fn loopback_destination(
     session: &Session,
     wanted: SocketAddr,
@@ -166,12 +168,13 @@ pub(crate) fn loopback_destination(
     let host = if is_localhost { Host::localhost() } else { session.host_at(ip) };
     match session.rules().check(&host, wanted.port()) {
         HostVerdict::Allowed(rule) if rule.port().is_some() => Some(host),
-        // A rule for every port must not take the command's own servers from it.
+        // A rule that allows every port must not redirect connections to the command's own servers.
         verdict => (verdict.is_allowed() && !is_served_inside()).then_some(host),
     }
 }
 
-/// The connection from `source`. Any other was made to the listener directly, and is closed.
+/// Accepts the connection from `source`. Any other was made to the listener directly, and is
+/// closed.
 pub(crate) fn accept_from(listener: &TcpListener, source: SocketAddr) -> io::Result<TcpStream> {
     let deadline = Instant::now() + HANDSHAKE_TIMEOUT;
     while let Some(left) = deadline.checked_duration_since(Instant::now()) {
@@ -191,7 +194,7 @@ pub(crate) fn accept_from(listener: &TcpListener, source: SocketAddr) -> io::Res
     Err(io::ErrorKind::TimedOut.into())
 }
 
-/// Whether something listens on `port` in the network namespace of `thread`.
+/// Returns whether a socket listens on `port` in the network namespace of `thread`.
 fn has_listener(thread: i32, port: u16) -> bool {
     proc_net::tables(thread, "tcp").into_iter().flatten().any(|rows| {
         // Each table lists its listeners first.
@@ -209,22 +212,23 @@ mod tests {
 
     #[test]
     fn a_connect_that_hangs_is_ended_with_the_run() {
-        // With its queue full, a listener lets further handshakes go unanswered.
+        // A listener whose backlog is full leaves further handshakes unanswered.
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         rustix::net::listen(&listener, 0).unwrap();
         let address = listener.local_addr().unwrap();
         let _queued = TcpStream::connect(address).unwrap();
 
         let socket = rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None).unwrap();
-        let (socket, connecting) = (Arc::new(TcpStream::from(socket)), Connecting::default());
+        let (socket, pending_connect) =
+            (Arc::new(TcpStream::from(socket)), PendingConnect::default());
         std::thread::scope(|scope| {
-            let call = scope.spawn(|| connecting.run(&socket, address));
+            let call = scope.spawn(|| pending_connect.run(&socket, address));
             while socket.local_addr().unwrap().port() == 0 {
                 std::thread::yield_now();
             }
-            connecting.abort();
+            pending_connect.abort();
             assert_eq!(call.join().unwrap(), Err(Errno::CONNRESET));
         });
-        assert_eq!(connecting.run(&socket, address), Err(Errno::CONNABORTED));
+        assert_eq!(pending_connect.run(&socket, address), Err(Errno::CONNABORTED));
     }
 }

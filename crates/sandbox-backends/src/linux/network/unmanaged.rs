@@ -1,5 +1,5 @@
-//! What a build without the `egress` feature has in place of the managed network. It states the
-//! `network` guarantee as missing for any job that needs one.
+//! The stubs that replace the managed network in a build without the `egress` feature. Such a build
+//! reports the `network` guarantee as missing for any job that needs a managed network.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

@@ -8,8 +8,8 @@ use crate::linux::init::{Script, Tag};
 
 const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 
-/// `mseal`. What a later call does is not known here, so it does not exist: that takes in x32 too,
-/// whose numbers have bit 30 set.
+/// The number of `mseal`. The filter does not know what later system calls do, so they fail with
+/// `ENOSYS`. That includes the x32 ABI, whose numbers have bit 30 set.
 const LAST_KNOWN: u32 = 462;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub(crate) enum Action {
     Notify,
 }
 
-/// Holds when `argument & mask == value`, for one 32-bit half of an argument.
+/// A condition that holds when `argument & mask == value`, for one 32-bit half of an argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Test {
     pub argument: u32,
@@ -31,7 +31,7 @@ pub(crate) struct Test {
 }
 
 impl Test {
-    /// Looks at the low half only, as the kernel does for an `int`.
+    /// Compares only the low half, as the kernel does for an `int`.
     pub const fn equals(argument: u32, value: u32) -> Self {
         Self::masked(argument, u32::MAX, value)
     }
@@ -41,7 +41,7 @@ impl Test {
     }
 }
 
-/// The first case all of whose tests hold decides.
+/// The rule for one system call. The first case whose tests all hold decides the action.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Rule {
     pub cases: Vec<(Vec<Test>, Action)>,
@@ -64,12 +64,12 @@ const fn jump(condition: u32, value: u32, if_true: u8, if_false: u8) -> Instruct
 }
 
 impl Filter {
-    /// The rule for a system call, which starts out allowing it.
+    /// Returns the rule for a system call. A new rule allows the call.
     pub fn rule(&mut self, syscall: c_long) -> &mut Rule {
         self.rules.entry(syscall as u32).or_default()
     }
 
-    /// Adds a case to the rule for a system call, after those that it has.
+    /// Appends a case to the rule for a system call.
     pub fn when(
         &mut self,
         syscall: c_long,
@@ -81,7 +81,8 @@ impl Filter {
         rule
     }
 
-    /// Adds the steps that install it and, if it reports any call, send its listener out.
+    /// Adds the steps that install the filter and, if it has a `Notify` action, send its listener
+    /// to the library.
     pub fn install(&self, script: &mut Script) {
         let program = self.compile();
         let notifies = self.rules.values().any(|rule| {
@@ -102,7 +103,7 @@ impl Filter {
     }
 
     fn compile(&self) -> Vec<Instruction> {
-        // Runs of numbers that share a rule, each from its first number.
+        // Find the ranges of system call numbers that share a rule, keyed by their first number.
         let allow = Rule::default();
         let unknown = Rule { cases: Vec::new(), otherwise: Action::Errno(libc::ENOSYS) };
         let mut starts = BTreeMap::from([(0, &allow), (LAST_KNOWN + 1, &unknown)]);
@@ -110,39 +111,40 @@ impl Filter {
             starts.insert(*number, rule);
             starts.insert(number + 1, if *number < LAST_KNOWN { &allow } else { &unknown });
         }
-        let mut runs: Vec<_> = starts.into_iter().collect();
-        runs.dedup_by_key(|(_, rule)| *rule);
+        let mut ranges: Vec<_> = starts.into_iter().collect();
+        ranges.dedup_by_key(|(_, rule)| *rule);
 
         let mut program = vec![
             statement(BPF_LD | BPF_ABS, 4),
             jump(BPF_JEQ, ARCHITECTURE, 1, 0),
-            // Another architecture's numbers mean other calls.
+            // On another architecture the same numbers mean different system calls.
             statement(BPF_RET, libc::SECCOMP_RET_KILL_PROCESS),
             statement(BPF_LD | BPF_ABS, 0),
         ];
-        program.extend(search(&runs));
+        program.extend(binary_search(&ranges));
         program
     }
 }
 
-/// A binary search: the kernel runs the filter for every number when it installs it.
-fn search(runs: &[(u32, &Rule)]) -> Vec<Instruction> {
-    if let [(_, rule)] = runs {
-        return decide(rule);
+/// Emits a binary search, since the kernel runs the filter for every system call number when it
+/// installs it.
+fn binary_search(ranges: &[(u32, &Rule)]) -> Vec<Instruction> {
+    if let [(_, rule)] = ranges {
+        return compile_rule(rule);
     }
-    let (lower, upper) = runs.split_at(runs.len() / 2);
-    let (below, pivot) = (search(lower), upper[0].0);
+    let (lower, upper) = ranges.split_at(ranges.len() / 2);
+    let (below, pivot) = (binary_search(lower), upper[0].0);
     let mut program = match u8::try_from(below.len()) {
         Ok(distance) => vec![jump(BPF_JGE, pivot, distance, 0)],
         Err(_) => vec![jump(BPF_JGE, pivot, 0, 1), statement(BPF_JMP | BPF_JA, below.len() as u32)],
     };
     program.extend(below);
-    program.extend(search(upper));
+    program.extend(binary_search(upper));
     program
 }
 
-fn decide(rule: &Rule) -> Vec<Instruction> {
-    let give = |action: Action| {
+fn compile_rule(rule: &Rule) -> Vec<Instruction> {
+    let return_action = |action: Action| {
         let value = match action {
             Action::Allow => libc::SECCOMP_RET_ALLOW,
             Action::Errno(errno) => libc::SECCOMP_RET_ERRNO | errno as u32,
@@ -152,8 +154,8 @@ fn decide(rule: &Rule) -> Vec<Instruction> {
     };
     let mut program = Vec::new();
     for (tests, action) in &rule.cases {
-        // Built from the end, so that each test knows how far it is to the next case.
-        let mut case = vec![give(*action)];
+        // The case is built backwards, so that each test knows the jump offset to the next case.
+        let mut case = vec![return_action(*action)];
         for test in tests.iter().rev() {
             case.push(jump(BPF_JEQ, test.value, 0, case.len() as u8));
             if test.mask != u32::MAX {
@@ -164,6 +166,6 @@ fn decide(rule: &Rule) -> Vec<Instruction> {
         }
         program.extend(case.into_iter().rev());
     }
-    program.push(give(rule.otherwise));
+    program.push(return_action(rule.otherwise));
     program
 }

@@ -1,9 +1,10 @@
-//! System call filtering: the filter, what it refuses, and the supervisor of the calls it reports.
+//! System call filtering: the seccomp filter, its baseline rules, and the supervisor that handles
+//! its notifications.
 
+mod baseline;
 mod filter;
 mod notify;
-mod restart;
-mod rules;
+mod shell_restart;
 mod supervisor;
 
 pub(crate) use filter::{Action, Filter, Test};

@@ -1,4 +1,4 @@
-//! A system call that a filter has reported: looking into its thread, and answering it.
+//! A seccomp notification: reading the calling thread's memory and file descriptors, and replying.
 
 use std::ffi::{CStr, OsStr, OsString};
 use std::fs::File;
@@ -17,53 +17,57 @@ use crate::sys::seccomp::Listener;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Reply {
-    /// The kernel makes the call. Only for what its own rules will judge: the command can change
-    /// what the arguments point to after they were read.
+    /// The kernel runs the call. Use this only where the kernel itself enforces the policy: the
+    /// command can change the memory that the arguments point to after it was read.
     Continue,
     Value(i64),
     Errno(i32),
-    /// The handler has answered, or will from another thread, through a clone of the call.
+    /// The handler has already replied, or will reply from another thread through a clone of the
+    /// call.
     Taken,
 }
 
 impl Reply {
-    /// Only for a thread with a signal to take: it does, and then calls again as its handler says.
+    /// `ERESTARTSYS`. Use it only for a thread with a pending signal: the thread handles the
+    /// signal, and then restarts the call if the handler has `SA_RESTART`.
     pub const RESTART: Self = Self::Errno(512);
 }
 
-/// A system call that a thread of the sandbox is waiting in.
+/// A system call in which a thread of the sandbox is blocked until it gets a reply.
 #[derive(Clone)]
 pub(crate) struct Call {
     listener: Arc<Listener>,
     /// The id of the notification.
     pub id: u64,
-    /// The thread's id in this process's pid namespace.
+    /// The thread's id in this process's PID namespace.
     pub thread: i32,
     pub number: libc::c_long,
     pub args: [u64; 6],
 }
 
 impl Call {
-    /// Waits for a call. It fails if that call is interrupted meanwhile.
+    /// Waits for a notification. Fails if the notifying call is interrupted in the meantime.
     pub(super) fn receive(listener: &Arc<Listener>) -> io::Result<Self> {
         let libc::seccomp_notif { id, pid, data, .. } = listener.receive()?;
         let (thread, number) = (pid as i32, data.nr.into());
         Ok(Self { listener: listener.clone(), id, thread, number, args: data.args })
     }
 
-    /// Whether the thread still waits. If so, what was read about its id until now was about it.
+    /// Returns whether the thread is still waiting. If so, its id has not been reused, and
+    /// everything read through that id so far belongs to it.
     pub fn is_pending(&self) -> bool {
         self.listener.is_valid(self.id)
     }
 
-    /// Copies the thread's memory, as far as it is mapped, and says how much.
+    /// Copies the thread's memory as far as it is mapped, and returns the number of bytes copied.
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
         let read = process_vm_readv(self.pid(), &mut [IoSliceMut::new(buffer)], &remote);
         self.or_via_proc_mem(read, |memory| memory.read_at(buffer, address))
     }
 
-    /// Older container profiles refuse the calls that copy memory, and leave its file open to use.
+    /// Falls back to `/proc/PID/mem`. Older container profiles deny `process_vm_readv` and
+    /// `process_vm_writev`, but allow that file.
     fn or_via_proc_mem(
         &self,
         copied: nix::Result<usize>,
@@ -97,12 +101,13 @@ impl Call {
         if written == bytes.len() { Ok(()) } else { Err(Errno::FAULT.into()) }
     }
 
-    /// Gives the thread a copy of `fd`, and says under which number.
+    /// Installs a duplicate of `fd` in the thread, and returns its number there.
     pub fn add_fd(&self, fd: BorrowedFd<'_>, close_on_exec: bool) -> io::Result<i32> {
         self.add_with(0, fd, 0, close_on_exec)
     }
 
-    /// Ends the call with a copy of `fd` as its result, under `number` or else the lowest free one.
+    /// Completes the call with a duplicate of `fd` as its result, at `number` or else the lowest
+    /// free number.
     pub fn reply_with_fd(
         &self,
         fd: BorrowedFd<'_>,
@@ -141,7 +146,7 @@ impl Call {
         Some(OsStr::from_bytes(CStr::from_bytes_until_nul(&buffer[..read]).ok()?.to_bytes()))
     }
 
-    /// Copies a C string no longer than a path.
+    /// Copies a C string of at most `PATH_MAX` bytes.
     pub fn read_c_string(&self, address: u64) -> io::Result<OsString> {
         for size in [256, libc::PATH_MAX as usize] {
             let mut bytes = vec![0; size];
@@ -154,10 +159,10 @@ impl Call {
         Err(io::Error::from_raw_os_error(libc::ENAMETOOLONG))
     }
 
-    /// A copy of the thread's descriptor `number`.
+    /// Returns a duplicate of the thread's file descriptor `number`.
     pub fn get_fd(&self, number: i32) -> io::Result<OwnedFd> {
         let open = |id: i32, flags| pidfd_open(Pid::from_raw(id).ok_or(Errno::SRCH)?, flags);
-        // Before Linux 6.9 only a whole process has a pidfd, under the id of its first thread.
+        // Before Linux 6.9 only a whole process has a pidfd, under the id of its main thread.
         let pidfd = open(self.thread, PidfdFlags::from_bits_retain(libc::PIDFD_THREAD))
             .or_else(|_| open(self.thread, PidfdFlags::empty()))
             .or_else(|_| open(self.process().ok_or(Errno::SRCH)?, PidfdFlags::empty()))?;
@@ -183,7 +188,8 @@ impl Call {
             Reply::Taken => return,
         };
         let response = libc::seccomp_notif_resp { id: self.id, val, error, flags };
-        // It fails if the thread was killed or interrupted meanwhile, and then nobody waits.
+        // This fails if the thread was killed or interrupted in the meantime, and then needs no
+        // reply.
         drop(self.listener.send(response));
     }
 }

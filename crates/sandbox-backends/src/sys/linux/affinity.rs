@@ -1,17 +1,17 @@
-//! Which CPUs a process may run on.
+//! CPU affinity: which CPUs a process may run on.
 
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
-/// The CPUs that the calling thread may run on.
+/// Returns the CPUs that the calling thread may run on.
 pub(crate) fn allowed() -> Vec<usize> {
     let Ok(set) = sched_getaffinity(None) else { return Vec::new() };
     (0..CpuSet::MAX_CPU).filter(|cpu| set.is_set(*cpu)).take(set.count() as usize).collect()
 }
 
-/// Moves a child that is ready to run off the calling thread's CPU. A scheduler may leave a new
-/// process beside its parent, where the two only take turns. It is not kept there, since the other
-/// CPUs may be busy.
+/// Moves a runnable child off the calling thread's CPU. The scheduler may leave a new process on
+/// its parent's CPU, where the two cannot run in parallel. The child's affinity is then restored,
+/// since the other CPUs may be busy.
 pub(crate) fn move_to_another_cpu(child: i32) -> std::io::Result<()> {
     let (child, all) = (Pid::from_raw(child), sched_getaffinity(None).unwrap_or_default());
     let mut others = all;

@@ -6,7 +6,7 @@ use rustix::io::Errno;
 
 use super::checked;
 
-/// A structure that describes a file.
+/// Which metadata structure to read.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Description {
     Stat,
@@ -14,7 +14,7 @@ pub(crate) enum Description {
     Statfs,
 }
 
-/// The structure as the kernel writes it, for the file that `fd` refers to.
+/// Returns the bytes of the structure, as the kernel writes them for the file that `fd` refers to.
 pub(crate) fn describe(fd: BorrowedFd<'_>, what: Description) -> Result<Vec<u8>, Errno> {
     let (mut buffer, fd) = ([0_u64; 32], fd.as_raw_fd());
     let (out, empty) = (buffer.as_mut_ptr(), c"".as_ptr());
@@ -34,12 +34,13 @@ pub(crate) fn describe(fd: BorrowedFd<'_>, what: Description) -> Result<Vec<u8>,
     Ok(buffer.iter().flat_map(|word| word.to_ne_bytes()).take(size).collect())
 }
 
-/// Sets a file's flags from `value`, with `FS_IOC_SETFLAGS` or, if it is longer, `FS_IOC_FSSETXATTR`.
+/// Sets a file's flags from `value`, with `FS_IOC_SETFLAGS` or, if it is longer,
+/// `FS_IOC_FSSETXATTR`.
 pub(crate) fn set_flags(fd: BorrowedFd<'_>, value: &[u8]) -> Result<(), Errno> {
     let mut padded = [0_u8; 28];
     padded.iter_mut().zip(value).for_each(|(to, from)| *to = *from);
     let request = if value.len() > 4 { SET_EXTENDED_FLAGS } else { SET_FLAGS };
-    // SAFETY: neither request reads more than those 28 bytes.
+    // SAFETY: neither request reads more than the 28 bytes of `padded`.
     checked(unsafe { libc::syscall(libc::SYS_ioctl, fd.as_raw_fd(), request, padded.as_ptr()) })
         .map(drop)
 }

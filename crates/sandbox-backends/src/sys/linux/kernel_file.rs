@@ -1,4 +1,5 @@
-//! The small text files of `/proc` and of cgroups, with as few system calls as they need.
+//! Reads and writes the small text files of `/proc` and cgroups with as few system calls as
+//! possible.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -15,10 +16,10 @@ pub(crate) fn read(path: impl AsRef<Path>) -> io::Result<String> {
     read_at(CWD, path)
 }
 
-/// A process chooses its name, so the text need not be UTF-8.
+/// Invalid UTF-8 is replaced, since these files can contain a name that a process chose.
 pub(crate) fn read_at(directory: impl AsFd, name: impl AsRef<Path>) -> io::Result<String> {
     let mut bytes = Vec::with_capacity(4096);
-    // Through `take`, which does not ask for a size that these files do not have.
+    // `take` keeps `read_to_end` from asking for a size, which these files do not have.
     open(directory, name, OFlags::RDONLY)?.take(u64::MAX).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
@@ -35,7 +36,7 @@ pub(crate) fn write_at(
     open(directory, name, OFlags::WRONLY)?.write_all(value.to_string().as_bytes())
 }
 
-/// The number after `key`, which is the first word of its line.
+/// Returns the number after `key`, which must be the first word of its line.
 pub(crate) fn field(text: &str, key: &str) -> Option<u64> {
     let mut values = text.lines().filter_map(|line| line.strip_prefix(key));
     values.find(|rest| rest.starts_with([' ', '\t']))?.split_whitespace().next()?.parse().ok()

@@ -20,7 +20,7 @@ use std::io;
 
 use rustix::io::Errno;
 
-/// The errno of an I/O error, or `EIO` if it has none.
+/// Returns the errno of an I/O error, or `EIO` if it has none.
 pub(crate) fn errno(error: io::Error) -> Errno {
     Errno::from_io_error(&error).unwrap_or(Errno::IO)
 }

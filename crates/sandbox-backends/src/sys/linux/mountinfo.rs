@@ -24,7 +24,7 @@ impl MountInfo<'_> {
     }
 }
 
-/// The mount table of the calling thread, or an empty one if `/proc` is not mounted.
+/// Returns the mount table of the calling thread, or an empty one if `/proc` is not mounted.
 pub(crate) fn read_own() -> Vec<u8> {
     File::open("/proc/thread-self/mountinfo").and_then(|file| read(&file)).unwrap_or_default()
 }
@@ -38,7 +38,7 @@ pub(crate) fn read(mut file: &File) -> io::Result<Vec<u8>> {
     Ok(table)
 }
 
-/// The mounts in the kernel's order, in which a mount follows any that it covers.
+/// Returns the mounts in the kernel's order, in which a mount follows any that it hides.
 pub(crate) fn parse(table: &[u8]) -> impl DoubleEndedIterator<Item = MountInfo<'_>> {
     table.split(|byte| *byte == b'\n').filter_map(parse_line)
 }

@@ -1,4 +1,4 @@
-//! Signals through a pidfd.
+//! Sends signals through a pidfd.
 
 use std::ffi::c_int;
 use std::os::fd::{AsRawFd, BorrowedFd};

@@ -15,8 +15,8 @@ pub(crate) struct SocketRow {
     pub inode: u64,
 }
 
-/// The IPv4 table and, if the kernel has one, the IPv6 table of `protocol` (`tcp` or `udp`) in the
-/// network namespace of `/proc/{process}`. Each is read only as far as it is iterated.
+/// Returns the IPv4 table and, if the kernel has one, the IPv6 table of `protocol` (`tcp` or `udp`)
+/// in the network namespace of `/proc/{process}`. Each is read only as far as it is iterated.
 pub(crate) fn tables(
     process: impl Display,
     protocol: &str,
@@ -32,7 +32,7 @@ pub(crate) fn tables(
     Ok([open("")?].into_iter().chain(ipv6).map(rows))
 }
 
-/// Every socket of `protocol` in the calling thread's network namespace.
+/// Returns every socket of `protocol` in the calling thread's network namespace.
 pub(crate) fn own_sockets(protocol: &str) -> io::Result<Vec<SocketRow>> {
     tables("thread-self", protocol)?.flatten().collect()
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-/// A file of `/proc` with a field on each line.
+/// The contents of a `/proc` file that has one field per line.
 pub(crate) struct Status(Vec<u8>);
 
 impl Status {
@@ -15,7 +15,7 @@ impl Status {
         Self::read(&format!("/proc/{thread}/status"))
     }
 
-    /// Reads the first lines, which hold all that is asked for.
+    /// Reads only the first 512 bytes, which hold every field that its callers need.
     pub fn read(path: &str) -> Result<Self, Errno> {
         let file = rustix::fs::open(path, OFlags::CLOEXEC, Mode::empty())?;
         let mut bytes = vec![0; 512];
@@ -28,7 +28,8 @@ impl Status {
         fs::read(format!("/proc/{thread}/status")).map(Self).map_err(super::errno)
     }
 
-    /// Whether a signal waits that this very thread is sure to take.
+    /// Returns whether an unblocked signal is pending that this particular thread is certain to
+    /// receive.
     pub fn is_signalled(&self) -> bool {
         let set =
             |name| self.field(name).and_then(|it| u64::from_str_radix(it, 16).ok()).unwrap_or(0);
@@ -52,12 +53,13 @@ impl Status {
     }
 }
 
-/// The link to a thread's descriptor.
+/// Returns the path of the `/proc` symlink for a thread's file descriptor.
 pub(crate) fn descriptor_link(thread: i32, number: i32) -> String {
     format!("/proc/{thread}/fd/{number}")
 }
 
-/// A path that leads to what one of the supervisor's own descriptors refers to, and nowhere else.
+/// Returns a `/proc` path that resolves to exactly the file that one of this process's file
+/// descriptors refers to.
 pub(crate) fn path_to(fd: BorrowedFd<'_>) -> PathBuf {
     format!("/proc/thread-self/fd/{}", fd.as_raw_fd()).into()
 }

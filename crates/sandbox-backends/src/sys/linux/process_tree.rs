@@ -1,4 +1,4 @@
-//! The processes beneath an init, as `/proc` lists them. The init adopts orphans, so that is the tree.
+//! Lists an init's descendants from `/proc`. The init is a subreaper, so orphans are included.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -8,23 +8,23 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::kernel_file::read;
 
-/// The unit of times in `/proc`, on every architecture that has an init.
+/// The unit of CPU times in `/proc`, on every architecture that the init supports.
 const TICK: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Member {
     pub pid: i32,
-    /// The letter that `ps` shows.
+    /// The state letter that `ps` shows.
     pub state: u8,
     pub process_group: i32,
     pub resident_pages: u64,
     /// User and system time, without that of its children.
     pub own_cpu_time: Duration,
     pub threads: u64,
-    /// Its own, and that of the children which it has reaped.
+    /// The process's own CPU time plus that of the children that it has reaped.
     pub cpu_time: Duration,
     pub address_space: u64,
-    /// The thread that started it, and the size of that one's address space.
+    /// The id of the parent thread, and the size of the parent's address space.
     pub parent: (i32, u64),
 }
 
@@ -34,7 +34,8 @@ impl Member {
     }
 
     fn parse(pid: i32, stat: &str) -> Option<Self> {
-        // The name before it is the process's own choice, brackets and all.
+        // The process chooses its own name, which may contain parentheses, so split at the last
+        // one.
         let fields: Vec<_> = stat.rsplit_once(") ")?.1.splitn(23, ' ').collect();
         let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
         let time = |fields: std::ops::RangeInclusive<usize>| {
@@ -55,7 +56,7 @@ impl Member {
     }
 
     /// Between a `vfork` and its exec, a child shows its parent's memory as its own.
-    pub fn borrows_memory(&self) -> bool {
+    pub fn shares_parent_memory(&self) -> bool {
         let (thread, address_space) = self.parent;
         address_space == self.address_space && Self::of(thread).is_some_and(|it| it.state == b'D')
     }
@@ -64,16 +65,17 @@ impl Member {
         if self.threads <= 1 {
             return vec![self.pid];
         }
-        numbered(format!("/proc/{}/task", self.pid)).collect()
+        numeric_entries(format!("/proc/{}/task", self.pid)).collect()
     }
 }
 
-/// It takes `CONFIG_PROC_CHILDREN`, and a `/proc` that can be read.
+/// Returns whether the tree can be walked, which requires `CONFIG_PROC_CHILDREN` and a readable
+/// `/proc`.
 pub(crate) fn is_possible() -> bool {
     Path::new("/proc/thread-self/children").exists()
 }
 
-/// Visits each process before it looks for that one's children.
+/// Visits each descendant of `init`, and lists a process's children only after visiting it.
 pub(crate) fn walk(init: i32, mut visit: impl FnMut(&Member)) {
     let mut seen = HashSet::new();
     let mut pending = vec![Member { pid: init, ..Member::default() }];
@@ -81,7 +83,7 @@ pub(crate) fn walk(init: i32, mut visit: impl FnMut(&Member)) {
         for thread in parent.thread_ids() {
             let pids = match read(format!("/proc/{}/task/{thread}/children", parent.pid)) {
                 Ok(list) => list.split(' ').filter_map(|pid| pid.parse().ok()).collect(),
-                Err(_) if parent.pid == init => children_by_search(init),
+                Err(_) if parent.pid == init => scan_for_children(init),
                 Err(_) => continue,
             };
             for mut member in
@@ -95,30 +97,32 @@ pub(crate) fn walk(init: i32, mut visit: impl FnMut(&Member)) {
     }
 }
 
-/// The ids of the processes beneath an init, parents first.
+/// Returns the process ids of an init's descendants, with parents before their children.
 pub(crate) fn members(init: i32) -> Vec<i32> {
     let mut found = Vec::new();
     walk(init, |member| found.push(member.pid));
     found
 }
 
-/// The init is not dumpable, so a `/proc` with `hidepid` hides it even from its own user.
-fn children_by_search(init: i32) -> Vec<i32> {
+/// Finds the init's children by scanning `/proc`. The init is not dumpable, so `hidepid` hides it
+/// even from its own user.
+fn scan_for_children(init: i32) -> Vec<i32> {
     all().filter(|it| it.parent.0 == init).map(|it| it.pid).collect()
 }
 
-/// Every process that `/proc` shows.
+/// Returns every process that `/proc` shows.
 pub(crate) fn all() -> impl Iterator<Item = Member> {
-    numbered("/proc").filter_map(Member::of)
+    numeric_entries("/proc").filter_map(Member::of)
 }
 
-fn numbered(directory: impl AsRef<Path>) -> impl Iterator<Item = i32> {
+fn numeric_entries(directory: impl AsRef<Path>) -> impl Iterator<Item = i32> {
     let entries = std::fs::read_dir(directory).into_iter().flatten();
     entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }
 
-/// Gives what `work` cost this thread. The clock on the wall would count a busy machine too.
-pub(crate) fn costed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+/// Runs `work`, and also returns the CPU time that it took on this thread. Wall-clock time would
+/// include waiting on a busy machine.
+pub(crate) fn with_cpu_time<T>(work: impl FnOnce() -> T) -> (T, Duration) {
     let now = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
     let before = now();
     (work(), now().saturating_sub(before))

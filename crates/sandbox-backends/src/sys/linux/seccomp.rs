@@ -12,7 +12,7 @@ pub(crate) fn supports_killable_wait() -> bool {
     listener_errno(WAIT_KILLABLE_RECV) == Some(libc::EFAULT)
 }
 
-/// Whether an outer filter keeps this process from having a listener of its own.
+/// Returns whether an outer filter keeps this process from having a listener of its own.
 pub(crate) fn refuses_listeners() -> bool {
     listener_errno(0) == Some(libc::EBUSY)
 }
@@ -42,7 +42,7 @@ impl Listener {
         unsafe { libc::ioctl(self.0.as_raw_fd(), SET_FLAGS, u64::from(enabled)) };
     }
 
-    /// Waits for a notification. It fails if that call is interrupted meanwhile.
+    /// Waits for a notification. Fails if the notifying call is interrupted in the meantime.
     pub fn receive(&self) -> io::Result<seccomp_notif> {
         // SAFETY: all zeros is a valid `seccomp_notif`, and the only one that the kernel accepts.
         let mut notification: seccomp_notif = unsafe { std::mem::zeroed() };
@@ -51,7 +51,7 @@ impl Listener {
         Ok(notification)
     }
 
-    /// Whether the thread of this notification is still waiting for its answer.
+    /// Returns whether the thread of this notification is still waiting for its reply.
     pub fn is_valid(&self, mut id: u64) -> bool {
         // SAFETY: the request reads a `u64`.
         unsafe { self.ioctl(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut id) }.is_ok()

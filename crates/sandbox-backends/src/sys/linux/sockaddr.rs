@@ -1,4 +1,4 @@
-//! Socket addresses, to and from the bytes that the kernel uses.
+//! Converts socket addresses to and from the bytes of a `sockaddr`.
 
 use std::ffi::OsString;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
@@ -9,13 +9,13 @@ pub(crate) enum Address {
     Inet(SocketAddr),
     Path(OsString),
     Abstract(Vec<u8>),
-    /// Asks the kernel to choose an abstract name.
+    /// Asks the kernel to autobind the socket to an abstract name.
     Unnamed,
     Netlink {
         port: u32,
         groups: u32,
     },
-    /// Dissolves a connection.
+    /// `AF_UNSPEC`, which disconnects a socket.
     Unspecified,
 }
 
@@ -44,7 +44,7 @@ impl Address {
         })
     }
 
-    /// The IP address and port, if this is one that can be connected to.
+    /// Returns the IP address and port, if a socket can connect to them.
     pub fn into_destination(self) -> Option<SocketAddr> {
         match self {
             Self::Inet(address) if address.port() != 0 => Some(address),
@@ -84,13 +84,13 @@ impl From<std::net::SocketAddrV4> for Address {
     }
 }
 
-/// Whether a packet for `ip` stays on this machine's loopback.
+/// Returns whether a packet for `ip` stays on the loopback interface.
 pub(crate) fn is_local(ip: IpAddr) -> bool {
     ip.to_canonical().is_loopback() || ip.to_canonical().is_unspecified()
 }
 
-/// `ip` itself if it is a loopback address, and otherwise the usual one in the same form. Programs
-/// such as FTP clients make their next connection to the address of their peer.
+/// Returns `ip` if it is a loopback address, and otherwise the standard loopback address in the
+/// same form. Programs such as FTP clients make their next connection to the address of their peer.
 pub(crate) fn loopback_like(ip: IpAddr) -> IpAddr {
     match (ip, ip.to_canonical()) {
         (_, plain) if plain.is_loopback() => ip,

@@ -15,10 +15,10 @@ pub(crate) enum Ipc {
 }
 
 impl Ipc {
-    /// Makes one that has no key on the host, and gives its id.
+    /// Creates an object with the key `IPC_PRIVATE`, and returns its id.
     pub fn create(self, size: u64, flags: c_int) -> Result<c_int, Errno> {
         let key = libc::IPC_PRIVATE;
-        // SAFETY: no address is passed.
+        // SAFETY: the call is passed no pointer.
         let id = unsafe {
             match self {
                 Self::Memory => libc::shmget(key, size as usize, flags),
@@ -31,7 +31,7 @@ impl Ipc {
 
     pub fn remove(self, id: c_int) -> Result<(), Errno> {
         let (remove, none) = (libc::IPC_RMID, std::ptr::null_mut::<u8>());
-        // SAFETY: this command reads no structure.
+        // SAFETY: `IPC_RMID` ignores the buffer argument, so it may be null.
         let result = unsafe {
             match self {
                 Self::Memory => libc::shmctl(id, remove, none.cast()),

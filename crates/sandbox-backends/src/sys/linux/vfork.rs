@@ -17,11 +17,12 @@ use crate::sys::signals::Blocked;
 
 const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER.union(CloneFlags::CLONE_NEWPID);
 
-/// What the init needs in a new user namespace: chown, dac_override, dac_read_search, fowner, kill,
-/// setgid, setuid, setpcap, net_bind_service, net_admin, sys_ptrace and sys_admin.
+/// The capabilities that the init needs in a new user namespace: chown, dac_override,
+/// dac_read_search, fowner, kill, setgid, setuid, setpcap, net_bind_service, net_admin, sys_ptrace
+/// and sys_admin.
 const CAPABILITIES: [u32; 12] = [0, 1, 2, 3, 5, 6, 7, 8, 10, 12, 19, 21];
 
-/// Copies an executable into a memfd that nobody can change.
+/// Copies an executable into a memfd, and seals it against changes.
 pub(crate) fn sealed_memfd(program: &[u8]) -> io::Result<File> {
     let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
     let mut image = File::from(match memfd_create("sandbox-init", flags | MemfdFlags::EXEC) {
@@ -37,24 +38,26 @@ pub(crate) fn sealed_memfd(program: &[u8]) -> io::Result<File> {
     Ok(image)
 }
 
-/// All that the child reads, prepared beforehand: it shares the memory of a threaded program.
-struct Prepared<'a> {
-    /// A descriptor and a path from there, as `execveat` takes them.
+/// Everything that the child reads. It is prepared before the clone, since the child shares the
+/// memory of a multithreaded program.
+struct ChildArgs<'a> {
+    /// A file descriptor and a path relative to it, as `execveat` takes them.
     program: (c_int, &'a CStr),
-    /// Ends in null.
+    /// The null-terminated `argv`.
     arguments: &'a [*const libc::c_char],
     inherited: &'a [c_int],
-    /// For a helper, which leaves the caller's session: what replaces its three streams.
+    /// For a helper, the file descriptor that replaces its three standard streams. A helper also
+    /// leaves the caller's session.
     output: Option<c_int>,
     keep_capabilities: bool,
     errno: AtomicI32,
 }
 
-/// A new process's id, its pidfd, and whether it was executed. The pidfd comes also with a failed
-/// exec, since the process has to be reaped.
+/// A new process's id, its pidfd, and the result of its exec. The pidfd is returned even if the
+/// exec failed, since the process has to be reaped.
 type Spawned = (i32, OwnedFd, io::Result<()>);
 
-/// Starts the init, in a new user or pid namespace if `namespaces` says so.
+/// Starts the init, in a new user or PID namespace if `namespaces` says so.
 pub(crate) fn spawn(
     image: &File,
     channel: BorrowedFd<'_>,
@@ -63,7 +66,7 @@ pub(crate) fn spawn(
     // Only namespace flags are safe: others would share more with the child, or need arguments.
     let namespaces = (namespaces & NAMESPACES).bits();
     let number = CString::new(channel.as_raw_fd().to_string())?;
-    let prepared = Prepared {
+    let prepared = ChildArgs {
         program: (image.as_raw_fd(), c""),
         arguments: &[c"sandbox-init".as_ptr(), number.as_ptr(), null()],
         inherited: &[channel.as_raw_fd()],
@@ -74,19 +77,21 @@ pub(crate) fn spawn(
     clone(&prepared, namespaces)
 }
 
-/// Starts a program that is to start the init. It has no variables, and takes no signals.
+/// Starts a helper program that starts the init. The helper has an empty environment, and all
+/// signals blocked.
 pub(crate) fn spawn_helper(
     program: &Path,
     arguments: &[OsString],
     inherited: &[c_int],
     output: BorrowedFd<'_>,
 ) -> io::Result<Spawned> {
-    let words = [program.as_os_str()].into_iter().chain(arguments.iter().map(AsRef::as_ref));
-    let words = words.map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;
-    let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([null()]).collect();
+    let argv = [program.as_os_str()].into_iter().chain(arguments.iter().map(AsRef::as_ref));
+    let argv =
+        argv.map(|argument| CString::new(argument.as_bytes())).collect::<Result<Vec<_>, _>>()?;
+    let pointers: Vec<_> = argv.iter().map(|argument| argument.as_ptr()).chain([null()]).collect();
     let output = rustix::io::fcntl_dupfd_cloexec(output, 3)?;
-    let prepared = Prepared {
-        program: (libc::AT_FDCWD, &words[0]),
+    let prepared = ChildArgs {
+        program: (libc::AT_FDCWD, &argv[0]),
         arguments: &pointers,
         inherited,
         output: Some(output.as_raw_fd()),
@@ -96,13 +101,13 @@ pub(crate) fn spawn_helper(
     clone(&prepared, 0)
 }
 
-fn clone(prepared: &Prepared<'_>, namespaces: c_int) -> io::Result<Spawned> {
+fn clone(prepared: &ChildArgs<'_>, namespaces: c_int) -> io::Result<Spawned> {
     let mut stack = Vec::<u128>::with_capacity(2048);
     let top = stack.spare_capacity_mut().as_mut_ptr_range().end.cast();
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_PIDFD | libc::SIGCHLD | namespaces;
     let mut pidfd: c_int = -1;
 
-    // No handler of the caller's may run in the child.
+    // None of the caller's signal handlers may run in the child.
     let blocked = Blocked::all();
     // SAFETY: this thread is suspended until the child has executed or exited, so the stack and
     // `prepared` outlive its use of them, and `child` makes nothing but system calls.
@@ -120,7 +125,7 @@ fn clone(prepared: &Prepared<'_>, namespaces: c_int) -> io::Result<Spawned> {
     if pid < 0 {
         return Err(failure);
     }
-    // SAFETY: `CLONE_PIDFD` stored a new descriptor there, which nothing else owns.
+    // SAFETY: `CLONE_PIDFD` stored a new file descriptor in `pidfd`, which nothing else owns.
     let pidfd = unsafe { OwnedFd::from_raw_fd(pidfd) };
     Ok(match prepared.errno.load(Ordering::Relaxed) {
         0 => (pid, pidfd, Ok(())),
@@ -128,12 +133,13 @@ fn clone(prepared: &Prepared<'_>, namespaces: c_int) -> io::Result<Spawned> {
     })
 }
 
-/// Runs between the clone and the exec: no allocation, no lock, no panic.
+/// This runs between the clone and the exec, so it must not allocate, lock or panic.
 extern "C" fn child(prepared: *mut c_void) -> c_int {
-    // SAFETY: `clone` passes a `Prepared`, and is suspended while this runs.
-    let prepared = unsafe { &*prepared.cast::<Prepared<'_>>() };
-    let no_variables = [null::<libc::c_char>()];
-    // SAFETY: the calls are given live arrays that end in null, and a C string.
+    // SAFETY: `clone` passes a `ChildArgs`, and is suspended while this runs.
+    let prepared = unsafe { &*prepared.cast::<ChildArgs<'_>>() };
+    let empty_environment = [null::<libc::c_char>()];
+    // SAFETY: `prepared` holds a C string and a null-terminated `argv` that the suspended parent
+    // keeps alive. The other pointers are to locals.
     unsafe {
         if prepared.keep_capabilities {
             keep_capabilities();
@@ -143,7 +149,7 @@ extern "C" fn child(prepared: *mut c_void) -> c_int {
             for stream in 0..3 {
                 libc::syscall(libc::SYS_dup3, output, stream, 0);
             }
-            // Ignored, it would keep the helper from learning that its child has ended.
+            // If `SIGCHLD` stayed ignored, the helper would not learn that its child has exited.
             let default = [0_usize; 4];
             libc::syscall(
                 libc::SYS_rt_sigaction,
@@ -161,7 +167,7 @@ extern "C" fn child(prepared: *mut c_void) -> c_int {
             prepared.program.0,
             prepared.program.1.as_ptr(),
             prepared.arguments.as_ptr(),
-            no_variables.as_ptr(),
+            empty_environment.as_ptr(),
             libc::AT_EMPTY_PATH,
         );
         prepared.errno.store(*libc::__errno_location(), Ordering::Relaxed);
@@ -169,8 +175,8 @@ extern "C" fn child(prepared: *mut c_void) -> c_int {
     125
 }
 
-/// An exec drops the capabilities of a new user namespace unless they are ambient. If this fails,
-/// the first step that needs one does too, and says so.
+/// Makes the capabilities of a new user namespace ambient, since an exec would otherwise drop them.
+/// If this fails, the first step that needs a capability reports the error.
 fn keep_capabilities() {
     const VERSION_3: u32 = 0x2008_0522;
     let mask = CAPABILITIES.iter().fold(0_u32, |mask, capability| mask | 1 << capability);
@@ -179,7 +185,7 @@ fn keep_capabilities() {
     unsafe { libc::syscall(libc::SYS_capset, header.as_ptr(), sets.as_ptr()) };
     for capability in CAPABILITIES {
         let raise = [libc::PR_CAP_AMBIENT_RAISE as usize, capability as usize, 0];
-        // SAFETY: no address is passed.
+        // SAFETY: the call is passed no pointer.
         unsafe {
             libc::syscall(
                 libc::SYS_prctl,

@@ -5,23 +5,24 @@ use std::path::Path;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use super::{At, call, call_for_fd};
-use crate::linux::init::script::{Added, Fd, Script};
+use crate::linux::init::script::{AddedOp, Fd, Script};
 
 impl Script {
     pub fn openat(&mut self, at: At<'_>, flags: OFlags) -> Fd {
         let flags = (flags | OFlags::CLOEXEC).bits();
-        call_for_fd!(self, SYS_openat, at.directory, self.text(at.path), flags)
+        call_for_fd!(self, SYS_openat, at.directory, self.c_string(at.path), flags)
     }
 
-    /// Opens with `O_PATH`, and fails if a symlink lies on the way. A final symlink is itself opened.
+    /// Opens with `O_PATH`, and fails if a parent component is a symlink. A trailing symlink is
+    /// opened itself.
     pub fn open_without_symlinks(&mut self, at: At<'_>) -> Fd {
         let flags = (OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC).bits();
         let how = [flags.into(), 0.into(), ResolveFlags::NO_SYMLINKS.bits().into()];
-        let (how, size) = (self.words(&how), 8 * how.len());
-        call_for_fd!(self, SYS_openat2, at.directory, self.text(at.path), how, size)
+        let (how, size) = (self.struct_of_words(&how), 8 * how.len());
+        call_for_fd!(self, SYS_openat2, at.directory, self.c_string(at.path), how, size)
     }
 
-    pub fn close(&mut self, fd: Fd) -> Added<'_> {
+    pub fn close(&mut self, fd: Fd) -> AddedOp<'_> {
         self.free(fd.0);
         call!(self, SYS_close, fd)
     }
@@ -42,20 +43,27 @@ impl Script {
     }
 
     pub fn chdir(&mut self, path: &Path) {
-        call!(self, SYS_chdir, self.text(path));
+        call!(self, SYS_chdir, self.c_string(path));
     }
 
-    pub fn mkdirat(&mut self, at: At<'_>, mode: Mode) -> Added<'_> {
-        call!(self, SYS_mkdirat, at.directory, self.text(at.path), mode.bits())
+    pub fn mkdirat(&mut self, at: At<'_>, mode: Mode) -> AddedOp<'_> {
+        call!(self, SYS_mkdirat, at.directory, self.c_string(at.path), mode.bits())
     }
 
-    /// Makes an empty regular file.
+    /// Creates an empty regular file.
     pub fn mknodat(&mut self, at: At<'_>, mode: Mode) {
-        call!(self, SYS_mknodat, at.directory, self.text(at.path), libc::S_IFREG | mode.bits(), 0);
+        call!(
+            self,
+            SYS_mknodat,
+            at.directory,
+            self.c_string(at.path),
+            libc::S_IFREG | mode.bits(),
+            0
+        );
     }
 
-    pub fn symlinkat(&mut self, target: &Path, at: At<'_>) -> Added<'_> {
-        call!(self, SYS_symlinkat, self.text(target), at.directory, self.text(at.path))
+    pub fn symlinkat(&mut self, target: &Path, at: At<'_>) -> AddedOp<'_> {
+        call!(self, SYS_symlinkat, self.c_string(target), at.directory, self.c_string(at.path))
     }
 
     /// Adds calls that run with a umask of 0.

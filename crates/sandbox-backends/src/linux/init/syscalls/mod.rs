@@ -36,7 +36,7 @@ macro_rules! call_for_fd {
 }
 use {call, call_for_fd};
 
-/// A path, and the directory at which it starts if it is relative.
+/// A path, and the directory from which it is resolved if it is relative.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct At<'a> {
     pub directory: Fd,
@@ -52,13 +52,13 @@ impl<'a> At<'a> {
         Self::new(Fd::CWD, path)
     }
 
-    /// What `fd` itself refers to, for the calls that take an empty path.
+    /// Refers to the file of `fd` itself, for the calls that accept an empty path.
     pub fn itself(fd: Fd) -> Self {
         Self::new(fd, "")
     }
 }
 
-/// A process, thread or process group id, in the pid namespace of the process that runs the script.
+/// A process, thread or process group id, in the PID namespace of the process that runs the script.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pid(Arg);
 

@@ -5,7 +5,7 @@ use rustix::thread::CpuSet;
 
 use super::{Pid, call};
 use crate::Signal;
-use crate::linux::init::script::{Added, Fd, Script};
+use crate::linux::init::script::{AddedOp, Fd, Script};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum StdStream {
@@ -20,7 +20,7 @@ impl Script {
         call!(self, SYS_dup3, fd, stream as i32, 0);
     }
 
-    pub fn setsid(&mut self) -> Added<'_> {
+    pub fn setsid(&mut self) -> AddedOp<'_> {
         call!(self, SYS_setsid)
     }
 
@@ -37,11 +37,11 @@ impl Script {
         call!(self, SYS_ioctl, terminal, libc::TIOCSCTTY, 0);
     }
 
-    pub fn tcsetpgrp(&mut self, terminal: Fd, group: Pid) -> Added<'_> {
-        call!(self, SYS_ioctl, terminal, libc::TIOCSPGRP, self.words(&[group.0]))
+    pub fn tcsetpgrp(&mut self, terminal: Fd, group: Pid) -> AddedOp<'_> {
+        call!(self, SYS_ioctl, terminal, libc::TIOCSPGRP, self.struct_of_words(&[group.0]))
     }
 
-    pub fn kill(&mut self, target: Pid, signal: Signal) -> Added<'_> {
+    pub fn kill(&mut self, target: Pid, signal: Signal) -> AddedOp<'_> {
         call!(self, SYS_kill, target.0, signal.number())
     }
 
@@ -57,7 +57,7 @@ impl Script {
 
     /// Sets the soft and the hard `RLIMIT_NPROC`.
     pub fn set_process_rlimit(&mut self, limit: u64) {
-        let limits = self.words(&[limit.into(), limit.into()]);
+        let limits = self.struct_of_words(&[limit.into(), limit.into()]);
         call!(self, SYS_prlimit64, 0, libc::RLIMIT_NPROC, limits, 0);
     }
 

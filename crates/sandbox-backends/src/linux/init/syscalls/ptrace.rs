@@ -1,4 +1,5 @@
-//! Calls that trace a thread for a moment. The thread may end at any time, so each tolerates failure.
+//! The `ptrace` calls that briefly attach to a thread. The thread may exit at any time, so each
+//! call tolerates failure.
 
 use super::{Pid, call};
 use crate::linux::init::script::Script;
@@ -12,7 +13,8 @@ impl Script {
         call!(self, SYS_ptrace, libc::PTRACE_INTERRUPT, thread.0, 0, 0).tolerate_all();
     }
 
-    /// Waits until the thread has stopped or ended, and leaves it for the init's own loop to reap.
+    /// Waits until the thread has stopped or exited, and leaves it for the init's main loop to
+    /// reap.
     pub fn wait_for_stop(&mut self, thread: Pid) {
         let flags = libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT | libc::__WALL;
         let information = self.bytes(&[0; size_of::<libc::siginfo_t>()]);
@@ -29,8 +31,8 @@ impl Script {
             }
         } else {
             const NT_PRSTATUS: usize = 1;
-            let registers = self.words(&values.map(Into::into));
-            let vector = self.words(&[registers, size_of_val(&values).into()]);
+            let registers = self.struct_of_words(&values.map(Into::into));
+            let vector = self.struct_of_words(&[registers, size_of_val(&values).into()]);
             call!(self, SYS_ptrace, libc::PTRACE_SETREGSET, thread.0, NT_PRSTATUS, vector)
                 .tolerate_all();
         }

@@ -4,7 +4,7 @@ use landlock::{AccessFs, BitFlags};
 use rustix::process::{Gid, Uid};
 
 use super::{call, call_for_fd};
-use crate::linux::init::script::{Added, Fd, Script};
+use crate::linux::init::script::{AddedOp, Fd, Script};
 use crate::sys::landlock::CREATE_RULESET_VERSION;
 use crate::sys::seccomp::{WAIT_KILLABLE_RECV, supports_killable_wait};
 
@@ -40,24 +40,24 @@ impl Script {
         call!(self, SYS_prctl, libc::PR_SET_NO_NEW_PRIVS, 1);
     }
 
-    pub fn drop_from_bounding_set(&mut self, capability: u32) -> Added<'_> {
+    pub fn drop_from_bounding_set(&mut self, capability: u32) -> AddedOp<'_> {
         call!(self, SYS_prctl, libc::PR_CAPBSET_DROP, capability)
     }
 
     /// Empties the effective, permitted and inheritable sets.
     pub fn clear_capabilities(&mut self) {
         const VERSION_3: u64 = 0x2008_0522;
-        call!(self, SYS_capset, self.words(&[VERSION_3.into()]), self.bytes(&[0; 24]));
+        call!(self, SYS_capset, self.struct_of_words(&[VERSION_3.into()]), self.bytes(&[0; 24]));
     }
 
-    /// Asks for the Landlock ABI version, which fails where Landlock cannot be used.
+    /// Queries the Landlock ABI version. The call fails where Landlock is unavailable.
     pub fn landlock_query_abi(&mut self) {
         call!(self, SYS_landlock_create_ruleset, 0, 0, CREATE_RULESET_VERSION);
     }
 
     pub fn landlock_add_rule(&mut self, ruleset: Fd, rule: PathBeneath) {
         const PATH_BENEATH: u32 = 1;
-        let rule = self.words(&[rule.access.bits().into(), rule.parent.into()]);
+        let rule = self.struct_of_words(&[rule.access.bits().into(), rule.parent.into()]);
         call!(self, SYS_landlock_add_rule, ruleset, PATH_BENEATH, rule, 0);
     }
 
@@ -80,11 +80,18 @@ impl Script {
         call_for_fd!(self, SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, program)
     }
 
-    /// Answers a notification so that its thread, which must have been interrupted, calls again.
-    pub fn seccomp_restart_call(&mut self, listener: Fd, notification: u64) -> Added<'_> {
+    /// Answers a notification so that its thread restarts the call. The thread must have been
+    /// interrupted.
+    pub fn seccomp_restart_call(&mut self, listener: Fd, notification: u64) -> AddedOp<'_> {
         const ERESTARTNOINTR: i32 = 513;
         let response = [notification.into(), 0.into(), (-ERESTARTNOINTR as u32).into()];
-        call!(self, SYS_ioctl, listener, libc::SECCOMP_IOCTL_NOTIF_SEND, self.words(&response))
+        call!(
+            self,
+            SYS_ioctl,
+            listener,
+            libc::SECCOMP_IOCTL_NOTIF_SEND,
+            self.struct_of_words(&response)
+        )
     }
 
     fn sock_fprog(&mut self, program: &[libc::sock_filter]) -> super::Arg {
@@ -95,6 +102,6 @@ impl Script {
             bytes.extend(instruction.k.to_ne_bytes());
         }
         let instructions = self.bytes(&bytes);
-        self.words(&[program.len().into(), instructions])
+        self.struct_of_words(&[program.len().into(), instructions])
     }
 }

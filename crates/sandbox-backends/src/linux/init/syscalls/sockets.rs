@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use rustix::net::{AddressFamily, SocketType};
 
 use super::{Arg, call, call_for_fd};
-use crate::linux::init::script::{Added, Fd, Script};
+use crate::linux::init::script::{AddedOp, Fd, Script};
 use crate::sys::sockaddr::Address;
 
 impl Script {
@@ -23,7 +23,7 @@ impl Script {
         call!(self, SYS_listen, socket, libc::SOMAXCONN);
     }
 
-    pub fn connect(&mut self, socket: Fd, address: &Address) -> Added<'_> {
+    pub fn connect(&mut self, socket: Fd, address: &Address) -> AddedOp<'_> {
         let address = address.to_bytes();
         call!(self, SYS_connect, socket, self.bytes(&address), address.len())
     }
@@ -38,7 +38,7 @@ impl Script {
         socket: Fd,
         interface: &str,
         ip: Ipv4Addr,
-    ) -> Added<'_> {
+    ) -> AddedOp<'_> {
         let request = self.ifreq(interface, &Address::from(SocketAddrV4::new(ip, 0)).to_bytes());
         call!(self, SYS_ioctl, socket, libc::SIOCSIFADDR, request)
     }

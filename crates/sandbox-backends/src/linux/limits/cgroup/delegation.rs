@@ -1,7 +1,8 @@
-//! Finds a cgroup v2 beneath which a run may have one of its own.
+//! Finds a cgroup v2 beneath which a run can create its own cgroup.
 //!
-//! Only the root cgroup may both hold processes and hand controllers down, and the caller's own
-//! holds at least the caller.
+//! Only the root cgroup may both contain processes and enable controllers for its children, and the
+//! caller's cgroup contains at least the caller. To use that cgroup, a run borrows it: it moves the
+//! processes into a child cgroup, and the last run moves them back.
 
 use std::fs::{self, File};
 use std::io;
@@ -17,18 +18,19 @@ use super::systemd::{self, Scope};
 use super::{Controller, group};
 use crate::sys::kernel_file::{self, read, write};
 
-/// Where the processes of a borrowed cgroup wait until its last run has ended.
+/// The child cgroup that holds the processes of a borrowed cgroup until its last run has ended.
 pub(super) const CALLERS: &str = "sandbox-callers";
 const SUBTREE: &str = "cgroup.subtree_control";
 
-/// A cgroup that hands controllers down.
+/// A cgroup that enables controllers for its children.
 pub(super) struct Parent {
     pub path: PathBuf,
-    /// Those of the wanted ones that it does hand down.
+    /// The wanted controllers that it enables.
     pub controllers: Vec<Controller>,
-    /// Keeps others from giving a borrowed cgroup back before the run has made its own in it.
-    pub turn: Option<File>,
-    _loan: Option<Loan>,
+    /// Keeps other runs from restoring a borrowed cgroup before this run has created its child
+    /// there.
+    pub lock: Option<File>,
+    _guard: Option<BorrowGuard>,
     pub scope: Option<Scope>,
 }
 
@@ -37,26 +39,29 @@ pub(super) fn find(own: &Membership) -> Option<Parent> {
     if !home.join("cgroup.type").exists() {
         return Parent::prepare(home, wanted);
     }
-    let above = home.parent().filter(|above| above.starts_with(&own.top) && is_delegated(above));
-    // Beside the caller nothing has to move, but whatever limits it has would be left behind.
-    let beside = above.filter(|_| !has_limits(home) && pids_limit(home).is_none());
-    // Root needs nobody's leave for its own cgroup, unless systemd manages that.
+    let above =
+        home.parent().filter(|above| above.starts_with(&own.mount_point) && is_delegated(above));
+    // A sibling of the caller's cgroup requires moving no process, but would escape that cgroup's
+    // limits.
+    let sibling_parent = above.filter(|_| !has_limits(home) && pids_limit(home).is_none());
+    // Root may rearrange its own cgroup without delegation, unless systemd manages it.
     let may_borrow =
         above.is_some() || is_delegated(home) || group::is_run(home) || !systemd::is_running();
-    beside
+    sibling_parent
         .and_then(|above| Parent::prepare(above, wanted))
         .or_else(|| may_borrow.then(|| Parent::borrow(home, wanted))?)
         .or_else(|| in_new_scope(own))
 }
 
 fn in_new_scope(own: &Membership) -> Option<Parent> {
-    let lineage = || own.path.ancestors().take_while(|it| it.starts_with(&own.top));
-    // A service may be confined in ways that no file shows; a session or a terminal is a scope.
-    if !systemd::is_running() || own.path.extension()? != "scope" || lineage().any(has_limits) {
+    let ancestors = || own.path.ancestors().take_while(|it| it.starts_with(&own.mount_point));
+    // A service may be confined in ways that no file shows. A login session or a terminal is a
+    // scope.
+    if !systemd::is_running() || own.path.extension()? != "scope" || ancestors().any(has_limits) {
         return None;
     }
-    available(&own.top, &own.controllers)?;
-    let scope = Scope::start(own, lineage().filter_map(pids_limit).min()).ok()?;
+    available(&own.mount_point, &own.controllers)?;
+    let scope = Scope::start(own, ancestors().filter_map(pids_limit).min()).ok()?;
     let parent = Parent::borrow(scope.path(), &own.controllers)?;
     Some(Parent { scope: Some(scope), ..parent })
 }
@@ -64,64 +69,68 @@ fn in_new_scope(own: &Membership) -> Option<Parent> {
 impl Parent {
     fn prepare(path: &Path, wanted: &[Controller]) -> Option<Self> {
         let controllers = available(path, wanted).filter(|_| can_move_within(path))?;
-        hand_down(path, &controllers).ok()?;
-        Some(Self { path: path.into(), controllers, turn: None, _loan: None, scope: None })
+        enable_controllers(path, &controllers).ok()?;
+        Some(Self { path: path.into(), controllers, lock: None, _guard: None, scope: None })
     }
 
-    /// Moves the processes of `home` one level down, where its limits still bind them.
+    /// Moves the processes of `home` into a child cgroup, where its limits still apply to them.
     fn borrow(home: &Path, wanted: &[Controller]) -> Option<Self> {
         let controllers = available(home, wanted).filter(|_| can_move_within(home))?;
-        // Declared first, so that a failure gives up the turn before it gives the cgroup back.
-        let loan = Some(Loan(home.into()));
-        let turn = Some(take_turn(home, PATIENT)?);
+        // This is declared first, so that a failure releases the lock before it restores the
+        // cgroup.
+        let guard = Some(BorrowGuard(home.into()));
+        let lock = Some(lock_subtree(home, LOCK_ATTEMPTS)?);
         drop(fs::create_dir(home.join(CALLERS)));
         move_all(home, &home.join(CALLERS)).ok()?;
-        hand_down(home, &controllers).ok()?;
-        Some(Self { path: home.into(), controllers, turn, _loan: loan, scope: None })
+        enable_controllers(home, &controllers).ok()?;
+        Some(Self { path: home.into(), controllers, lock, _guard: guard, scope: None })
     }
 }
 
-/// Dropping it puts a borrowed cgroup back as it was, unless another run still needs it.
-struct Loan(PathBuf);
+/// Restores a borrowed cgroup when it is dropped, unless another run still needs that cgroup.
+struct BorrowGuard(PathBuf);
 
-impl Drop for Loan {
+impl Drop for BorrowGuard {
     fn drop(&mut self) {
-        give_back(&self.0, PATIENT);
+        restore(&self.0, LOCK_ATTEMPTS);
     }
 }
 
-/// Clears away what killed runs have left in the places that [`find`] chooses from.
+/// Removes what killed runs have left in the cgroups that [`find`] chooses from.
 pub(super) fn sweep(own: &Membership) {
     let home = home(own);
     if home != own.path {
-        give_back(home, 1);
+        restore(home, 1);
     }
     group::sweep(home);
-    home.parent().filter(|above| above.starts_with(&own.top)).into_iter().for_each(group::sweep);
+    home.parent()
+        .filter(|above| above.starts_with(&own.mount_point))
+        .into_iter()
+        .for_each(group::sweep);
 }
 
-/// The caller's cgroup, or the one that it was moved down from.
+/// Returns the caller's cgroup or, if that is [`CALLERS`], the borrowed cgroup above it.
 fn home(own: &Membership) -> &Path {
     own.path.parent().filter(|_| own.path.ends_with(CALLERS)).unwrap_or(&own.path)
 }
 
-fn give_back(home: &Path, attempts: u32) {
+fn restore(home: &Path, attempts: u32) {
     let callers = home.join(CALLERS);
-    let Some(_turn) = take_turn(home, attempts).filter(|_| callers.exists()) else { return };
+    let Some(_lock) = lock_subtree(home, attempts).filter(|_| callers.exists()) else { return };
     group::sweep(home);
     if group::runs_in(home).next().is_none() {
         let names = Controller::ALL.map(|controller| format!("-{}", controller.name()));
         let emptied =
             write(home.join(SUBTREE), names.join(" ")).and_then(|()| move_all(&callers, home));
-        // What cannot be undone now is tried again by the next run.
+        // If this fails, the next run tries again.
         drop(emptied.and_then(|()| fs::remove_dir(&callers)));
     }
 }
 
-/// Bounded, since anything that can read the file can hold its lock.
-const PATIENT: u32 = 2500;
+/// The wait for the lock is bounded, since any process that can read the file can hold its lock.
+const LOCK_ATTEMPTS: u32 = 2500;
 
-fn take_turn(home: &Path, attempts: u32) -> Option<File> {
+fn lock_subtree(home: &Path, attempts: u32) -> Option<File> {
     let file = kernel_file::open(CWD, home.join(SUBTREE), OFlags::WRONLY).ok()?;
     let locked = |attempt: u32| {
         std::thread::sleep(Duration::from_millis(2) * attempt.min(1));
@@ -131,7 +140,7 @@ fn take_turn(home: &Path, attempts: u32) -> Option<File> {
 }
 
 fn move_all(from: &Path, to: &Path) -> io::Result<()> {
-    // Those not yet moved may fork meanwhile.
+    // Processes that have not been moved yet may fork in the meantime.
     for round in 0..100 {
         let pids = read(from.join("cgroup.procs"))?;
         if pids.is_empty() {
@@ -148,7 +157,7 @@ fn move_all(from: &Path, to: &Path) -> io::Result<()> {
     Err(io::ErrorKind::ResourceBusy.into())
 }
 
-/// Those of `wanted` that this file names.
+/// Returns the controllers in `wanted` that this file lists.
 fn listed(path: PathBuf, wanted: &[Controller]) -> Vec<Controller> {
     let names = read(path).unwrap_or_default();
     let named = |it: &Controller| names.split_whitespace().any(|name| name == it.name());
@@ -159,7 +168,7 @@ fn available(path: &Path, wanted: &[Controller]) -> Option<Vec<Controller>> {
     Some(listed(path.join("cgroup.controllers"), wanted)).filter(|found| !found.is_empty())
 }
 
-fn hand_down(path: &Path, controllers: &[Controller]) -> io::Result<()> {
+fn enable_controllers(path: &Path, controllers: &[Controller]) -> io::Result<()> {
     if listed(path.join(SUBTREE), controllers) == controllers {
         return Ok(());
     }
@@ -167,23 +176,25 @@ fn hand_down(path: &Path, controllers: &[Controller]) -> io::Result<()> {
     write(path.join(SUBTREE), names.join(" "))
 }
 
-/// Moving a process takes the right to write this file of the cgroup that holds both ends.
+/// Migrating a process requires write access to `cgroup.procs` in the common ancestor of both
+/// cgroups.
 pub(super) fn can_move_within(path: &Path) -> bool {
     rustix::fs::access(path.join("cgroup.procs"), Access::WRITE_OK).is_ok()
 }
 
-/// Whether someone has handed this cgroup over for the caller to arrange.
+/// Returns whether this cgroup has been delegated to the caller.
 fn is_delegated(path: &Path) -> bool {
     let ours = |path: &Path| fs::metadata(path).is_ok_and(|it| it.uid() == geteuid().as_raw());
     let marked = |name| rustix::fs::getxattr(path, name, &mut [0_u8; 1][..]) == Ok(1);
-    // That one is delegated to the user's own systemd, which made the cgroups beneath it.
+    // A cgroup with `init.scope` is delegated to the user's systemd, which also manages the cgroups
+    // beneath it.
     let has_manager = systemd::is_running() && path.join("init.scope").exists();
     let is_managers = systemd::is_running() && path.parent().is_some_and(ours);
     let given = !geteuid().is_root() && !is_managers;
     ours(path) && !has_manager && (given || marked("user.delegate") || marked("trusted.delegate"))
 }
 
-/// Any but the one on processes.
+/// Returns whether the cgroup has any limit other than `pids.max`.
 fn has_limits(path: &Path) -> bool {
     let files =
         ["memory.max", "memory.high", "memory.swap.max", "cpu.max", "io.max", "cpuset.cpus"];

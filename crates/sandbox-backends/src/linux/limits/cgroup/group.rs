@@ -1,4 +1,4 @@
-//! One cgroup that lasts for one run.
+//! Creates and removes one cgroup that lasts for one run.
 
 use std::fs::{self, File};
 use std::io;
@@ -13,22 +13,22 @@ use super::{Controller, Version};
 use crate::sys::kernel_file;
 
 const PREFIX: &str = "sandbox-run-";
-/// The kernel's default, which a new cgroup has.
+/// The kernel's default period, which every new cgroup has.
 const CPU_PERIOD_MICROS: f64 = 100_000.0;
 
-/// Dropping it removes it.
+/// A cgroup, which is removed when this is dropped.
 pub(in crate::linux::limits) struct Group {
     pub(super) version: Version,
     pub(super) controllers: Vec<Controller>,
-    /// Locked for as long as the run's process lives, however that ends.
+    /// The runner holds an `flock` on it, which the kernel releases however the runner exits.
     pub(super) directory: Arc<File>,
     path: PathBuf,
-    /// The host has swap, and this cgroup does not count it.
-    pub misses_swap: bool,
+    /// Whether the host has swap that this cgroup does not account for.
+    pub ignores_swap: bool,
 }
 
 impl Group {
-    /// A new cgroup in `parent`, with the policy's limit for each of these controllers.
+    /// Creates a cgroup in `parent`, with the policy's limit for each of these controllers.
     pub(super) fn make(
         parent: &Path,
         version: Version,
@@ -37,7 +37,7 @@ impl Group {
     ) -> io::Result<Self> {
         let (path, directory) = make_locked(parent)?;
         let (controllers, directory) = (controllers.to_vec(), Arc::new(directory));
-        let mut group = Self { version, controllers, directory, path, misses_swap: false };
+        let mut group = Self { version, controllers, directory, path, ignores_swap: false };
         if let Some(bytes) = policy.memory().filter(|_| group.has(Controller::Memory)) {
             group.limit_memory(bytes)?;
         }
@@ -85,7 +85,7 @@ impl Group {
         match swap {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 let memory = kernel_file::read("/proc/meminfo")?;
-                self.misses_swap = kernel_file::field(&memory, "SwapTotal:") != Some(0);
+                self.ignores_swap = kernel_file::field(&memory, "SwapTotal:") != Some(0);
                 Ok(())
             }
             written => written,
@@ -96,7 +96,7 @@ impl Group {
         match self.version {
             Version::V2 => self.write("cpu.max", quota),
             Version::V1 => match self.write("cpu.cfs_quota_us", quota) {
-                // v1 refuses a quota above the caller's own, which then binds the command already.
+                // v1 rejects a quota above the caller's own, which then already limits the command.
                 Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
                 written => written,
             },
@@ -106,8 +106,8 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        // A process that has been reaped can take a moment more to leave its cgroup. What stays
-        // busy for longer is left to a later sweep.
+        // A reaped process can take a moment to leave its cgroup. A cgroup that stays busy for
+        // longer is left for a later sweep.
         for pause in (0..10).map(|round| Duration::from_micros(100 << round)) {
             match remove(&self.path) {
                 Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
@@ -153,7 +153,8 @@ fn children(parent: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
 }
 
-/// Whether this is the cgroup of a run, alive or not. A scope of the same name is systemd's.
+/// Returns whether this is the cgroup of a current or past run. A `.scope` with the same prefix
+/// belongs to systemd.
 pub(super) fn is_run(path: &Path) -> bool {
     let name = path.file_name().and_then(|name| name.to_str());
     name.is_some_and(|name| name.starts_with(PREFIX) && !name.contains('.'))
@@ -163,7 +164,8 @@ pub(super) fn runs_in(parent: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     children(parent).map(|entry| entry.path()).filter(|path| is_run(path))
 }
 
-/// With any that a runner inside it has made. The kernel keeps those that hold a process.
+/// Removes a cgroup, and any that a nested runner has created in it. The kernel refuses to remove
+/// those that contain a process.
 fn remove(path: &Path) -> io::Result<()> {
     fs::remove_dir(path).or_else(|_| {
         children(path).for_each(|child| drop(remove(&child.path())));
@@ -171,7 +173,7 @@ fn remove(path: &Path) -> io::Result<()> {
     })
 }
 
-/// Removes the cgroups in `parent` whose run's process is gone.
+/// Removes the cgroups in `parent` whose runner has exited.
 pub(super) fn sweep(parent: &Path) {
     for path in runs_in(parent) {
         drop(lock(&path).and_then(|_locked| remove(&path)));

@@ -1,4 +1,4 @@
-//! Where the caller's own cgroups are.
+//! Finds the caller's own cgroup in each hierarchy.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -11,9 +11,10 @@ use crate::sys::mountinfo::{self, MountInfo};
 pub(super) struct Membership {
     pub version: Version,
     pub path: PathBuf,
-    /// Where the hierarchy is mounted.
-    pub top: PathBuf,
-    /// Those that are bound to this hierarchy; for v2, those that no v1 hierarchy has taken.
+    /// The mount point of the hierarchy.
+    pub mount_point: PathBuf,
+    /// The controllers bound to this hierarchy. For v2, these are the ones that no v1 hierarchy
+    /// has.
     pub controllers: Vec<Controller>,
 }
 
@@ -35,9 +36,14 @@ fn parse(memberships: &str, mount_table: &[u8]) -> Vec<Membership> {
         let controllers: Vec<_> =
             unbound.extract_if(.., |it| version == Version::V2 || lists(names, *it)).collect();
         let Some(first) = controllers.first() else { continue };
-        // The last mount is the one that is not covered.
+        // The last mount is the one that no other mount hides.
         let place = mounts.iter().rev().find_map(|mount| locate(mount, version, *first, path));
-        found.extend(place.map(|(top, path)| Membership { version, path, top, controllers }));
+        found.extend(place.map(|(mount_point, path)| Membership {
+            version,
+            path,
+            mount_point,
+            controllers,
+        }));
     }
     found
 }
@@ -46,7 +52,7 @@ fn lists(names: &str, controller: Controller) -> bool {
     names.split(',').any(|name| name == controller.name())
 }
 
-/// The mount point and the cgroup's directory, if this line of `mountinfo` shows that cgroup.
+/// Returns the mount point and the cgroup's directory, if this mount contains that cgroup.
 fn locate(
     mount: &MountInfo<'_>,
     version: Version,
@@ -59,11 +65,12 @@ fn locate(
         }
         Version::V2 => mount.filesystem_type == b"cgroup2",
     };
-    let (root, top) = (&mount.root, &mount.mount_point);
+    let (root, mount_point) = (&mount.root, &mount.mount_point);
     let beneath = Path::new(cgroup).strip_prefix(root).ok()?;
     let plain = beneath.components().all(|part| matches!(part, Component::Normal(_)));
-    (shows_it && plain)
-        .then(|| (top.to_path_buf(), top.components().chain(beneath.components()).collect()))
+    (shows_it && plain).then(|| {
+        (mount_point.to_path_buf(), mount_point.components().chain(beneath.components()).collect())
+    })
 }
 
 #[cfg(test)]
@@ -71,8 +78,9 @@ mod tests {
     use super::*;
 
     fn check(memberships: &str, mounts: &[(&str, &str, &str)], expected: &[(&str, &[Controller])]) {
-        let line =
-            |(root, top, kind): &(&str, &str, &str)| format!("9 1 0:9 {root} {top} rw - {kind}\n");
+        let line = |(root, mount_point, kind): &(&str, &str, &str)| {
+            format!("9 1 0:9 {root} {mount_point} rw - {kind}\n")
+        };
         let found = parse(memberships, mounts.iter().map(line).collect::<String>().as_bytes());
         let found: Vec<_> =
             found.iter().map(|own| (own.path.to_str().unwrap(), &*own.controllers)).collect();

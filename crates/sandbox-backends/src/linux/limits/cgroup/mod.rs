@@ -4,7 +4,7 @@ mod delegation;
 mod group;
 mod membership;
 mod systemd;
-mod watch;
+mod watchers;
 
 use std::fs::File;
 use std::io;
@@ -55,8 +55,8 @@ impl Controller {
     }
 }
 
-/// The cgroups of one run, which the backends that `auto` tries share. They are made when a backend
-/// first asks, since only making them shows whether they can be had. The last clone removes them.
+/// The cgroups of one run, shared by the backends that `auto` tries. They are created on first use,
+/// since only creating them shows whether they are available. Dropping the last clone removes them.
 #[derive(Clone, Default)]
 pub(crate) struct RunCgroups(Arc<OnceLock<Cgroups>>);
 
@@ -77,13 +77,14 @@ impl RunCgroups {
     }
 }
 
-/// As many of a policy's limits as cgroups can keep here. Dropping it removes them.
+/// The cgroups for those limits of a policy that this host can enforce. Dropping this removes them.
 #[derive(Default)]
 pub(super) struct Cgroups {
-    /// Each with the file that a process joins it by. First, since it goes before its parent.
+    /// Each cgroup, with the file that a process writes to join it. This field comes first, so that
+    /// it is dropped before `parent`.
     groups: Vec<(Arc<Group>, Arc<File>)>,
     parent: Option<Parent>,
-    /// Where the caller was, if that was looked up.
+    /// The caller's own cgroups, if they were looked up.
     own: Vec<Membership>,
 }
 
@@ -100,22 +101,24 @@ impl Cgroups {
                 continue;
             }
             if own.version == Version::V1 {
-                // A thread that moves itself by `tasks` spares the kernel a lock on every process.
+                // When a thread moves itself through `tasks`, the kernel avoids a lock on all
+                // processes.
                 made.add(Group::make(&own.path, own.version, &own.controllers, policy), "tasks");
             } else if let Some(mut parent) = delegation::find(&own) {
                 let group = Group::make(&parent.path, own.version, &parent.controllers, policy);
-                parent.turn = None;
+                parent.lock = None;
                 made.parent = made.add(group, "cgroup.procs").map(|()| parent);
             }
         }
         made
     }
 
-    /// A cgroup that cannot be had leaves its limits to the fallbacks, which the report states.
-    fn add(&mut self, group: io::Result<Group>, entrance: &str) -> Option<()> {
+    /// Adds a cgroup if it could be created. Otherwise its limits use the fallbacks, and the report
+    /// says so.
+    fn add(&mut self, group: io::Result<Group>, join_file: &str) -> Option<()> {
         let group = group.ok()?;
-        let entrance = group.open(entrance, OFlags::WRONLY).ok()?;
-        self.groups.push((Arc::new(group), Arc::new(entrance)));
+        let join_file = group.open(join_file, OFlags::WRONLY).ok()?;
+        self.groups.push((Arc::new(group), Arc::new(join_file)));
         Some(())
     }
 
@@ -123,42 +126,48 @@ impl Cgroups {
         self.groups.iter().map(|(group, _)| group).find(|group| group.has(controller))
     }
 
-    /// The scope that the init has to be moved to before its child can join.
-    fn distant_scope(&self) -> Option<&Scope> {
-        self.parent.as_ref()?.scope.as_ref().filter(|scope| scope.is_out_of_reach())
+    /// Returns the scope that the init must be moved to before its child can join the cgroup.
+    fn scope_needing_move(&self) -> Option<&Scope> {
+        self.parent.as_ref()?.scope.as_ref().filter(|scope| scope.needs_systemd_move())
     }
 
-    pub(super) fn admit(&self, init: impl Fn() -> Result<i32, Error>) -> Result<(), Error> {
-        let Some(scope) = self.distant_scope() else { return Ok(()) };
-        scope.admit(init()?).map_err(|it| Error::setup("have systemd move the init to a scope", it))
+    pub(super) fn move_init_to_scope(
+        &self,
+        init: impl Fn() -> Result<i32, Error>,
+    ) -> Result<(), Error> {
+        let Some(scope) = self.scope_needing_move() else { return Ok(()) };
+        scope
+            .move_init_to_scope(init()?)
+            .map_err(|it| Error::setup("have systemd move the init to a scope", it))
     }
 
-    /// In the command, which has one thread.
+    /// Adds the steps in which the command, which has one thread, joins the cgroups.
     pub(super) fn join(&self, script: &mut Script, purpose: Purpose<'_>) {
-        for (group, entrance) in &self.groups {
+        for (group, join_file) in &self.groups {
             let names: Vec<_> = group.controllers.iter().map(|it| it.name()).collect();
             script.step(format!("join a cgroup that limits {}", names.join(", ")));
             match (group.version, purpose) {
                 (Version::V1, _) => {
-                    let tasks = script.attach(entrance);
+                    let tasks = script.attach(join_file);
                     script.write(tasks, b"0");
                 }
-                // Only a launch has its init admitted. The scope's holder has shown that it works.
-                (Version::V2, Purpose::DryRun) if self.distant_scope().is_some() => {}
-                (Version::V2, _) => script.join_cgroup(&group.directory, entrance),
+                // A dry run does not move its init to the scope. The scope's shell has already
+                // shown that the scope works.
+                (Version::V2, Purpose::DryRun) if self.scope_needing_move().is_some() => {}
+                (Version::V2, _) => script.join_cgroup(&group.directory, join_file),
             }
         }
     }
 
     pub(super) fn watch(&self, monitors: &mut Monitors, policy: &Effective, observer: &Observer) {
         if let Some((group, limit)) = self.with(Controller::Memory).zip(policy.memory()) {
-            let watch = watch::MemoryWatch::new(group.clone(), limit, observer);
+            let watch = watchers::MemoryWatcher::new(group.clone(), limit, observer);
             monitors.watchers.push(Box::new(watch));
         }
         if let Some((group, limit)) = self.with(Controller::Pids).zip(policy.pids()) {
             let (group, observer) = (group.clone(), observer.clone());
             let denial = Denial::of_fork(limit);
-            monitors.watchers.push(Box::new(watch::PidsWatch { group, denial, observer }));
+            monitors.watchers.push(Box::new(watchers::PidsWatcher { group, denial, observer }));
         }
     }
 }

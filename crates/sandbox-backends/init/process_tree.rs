@@ -1,4 +1,4 @@
-//! Reaps, signals and ends the processes beneath the init.
+//! Reaps, signals and kills the init's descendants.
 
 use crate::channel;
 use crate::sys::{self, address, call};
@@ -15,7 +15,7 @@ fn wait(flags: usize) -> (isize, u32) {
     (unsafe { call(sys::WAIT4, args) }, status)
 }
 
-/// Reaps what has ended, and gives the command's wait status if it is among them.
+/// Reaps every child that has exited, and returns the command's wait status if it is one of them.
 pub fn reap(command: isize) -> Option<u32> {
     let mut ended = None;
     loop {
@@ -30,23 +30,24 @@ pub fn reap(command: isize) -> Option<u32> {
     }
 }
 
-/// Whether any process is left beneath the init.
-pub fn remains() -> bool {
-    // With no room for a status, and the wish to leave whatever it finds unreaped.
+/// Returns whether the init has any child left.
+pub fn has_children() -> bool {
+    // `WNOWAIT` leaves the child unreaped. The call passes no `siginfo_t`, since it needs no
+    // status.
     const WEXITED_WNOWAIT: usize = 4 | 0x0100_0000;
-    // SAFETY: no address is passed.
+    // SAFETY: the call is passed no pointer.
     unsafe { call(sys::WAITID, [0, 0, 0, WEXITED_WNOWAIT | WNOHANG | ALL_CHILDREN]) >= 0 }
 }
 
 pub fn signal(signal: usize) {
-    // SAFETY: no address is passed.
+    // SAFETY: the call is passed no pointer.
     if unsafe { call(sys::GETPID, []) } == 1 {
-        // The init of a pid namespace: everything that it can see is the sandbox.
+        // This is the init of a PID namespace, so every process that it can see is in the sandbox.
         return sys::kill(-1, signal);
     }
-    // An unreaped child keeps its id, and so the id of any group that it leads.
+    // The id of an unreaped child cannot be reused, and neither can that of a group that it leads.
     for_each_child(|pid| {
-        // SAFETY: no address is passed.
+        // SAFETY: the call is passed no pointer.
         if unsafe { call(sys::KILL, [-pid as usize, signal]) } < 0 || signal == sys::SIGKILL {
             sys::kill(pid, signal);
         }
@@ -55,7 +56,7 @@ pub fn signal(signal: usize) {
 
 fn for_each_child(visit: impl Fn(isize)) {
     let path = c"/proc/thread-self/children".as_ptr() as usize;
-    // SAFETY: the path is a C string, and absolute.
+    // SAFETY: `path` points to a C string literal.
     let fd = unsafe { call(sys::OPENAT, [0, path, sys::CLOEXEC]) } as usize;
     let (mut buffer, mut pid) = ([0; 512], 0);
     while let read @ 1.. = sys::read(fd, &mut buffer) {
@@ -70,10 +71,11 @@ fn for_each_child(visit: impl Fn(isize)) {
     sys::close(fd);
 }
 
-/// Kills and reaps the whole tree, says so, and exits.
-pub fn finish(command: isize, mut status: Option<u32>) -> ! {
+/// Kills and reaps the whole process tree, sends `EXITED`, and exits.
+pub fn kill_all_and_exit(command: isize, mut status: Option<u32>) -> ! {
     let mut survivors = 0;
-    // The children of a killed process pass to the init, so each round reaches one level deeper.
+    // The children of a killed process are reparented to the init, so each round kills one more
+    // level.
     loop {
         let mut reaped = wait(WNOHANG);
         if reaped.0 == 0 {
@@ -94,6 +96,6 @@ pub fn finish(command: isize, mut status: Option<u32>) -> ! {
     let cpu_micros = (usage[0] + usage[2]) * 1_000_000 + usage[1] + usage[3];
     let status = status.unwrap_or(sys::SIGKILL as u32);
     channel::send(event::EXITED, [status.into(), cpu_micros, usage[4], survivors]);
-    channel::linger();
+    channel::wait_for_release();
     sys::exit(0)
 }

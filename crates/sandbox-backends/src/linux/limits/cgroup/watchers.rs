@@ -1,4 +1,4 @@
-//! Ends a run whose cgroup ran out of memory, and reads the cgroups' counts for the report.
+//! Ends a run whose cgroup ran out of memory, and reads the cgroups' counters for the report.
 
 use std::fs::File;
 use std::io;
@@ -14,56 +14,58 @@ use crate::linux::init::{Init, Watcher};
 use crate::sys::kernel_file::field;
 use crate::{Exit, Observer, Termination};
 
-/// v1 rings before it kills, and only counts the kill. Also the pace if no alarm can be had.
-const SECOND_LOOK: Duration = Duration::from_millis(50);
+/// v1 notifies before the OOM kill but counts only the kill, so the counter is read again after
+/// this delay. It is also the polling interval if notifications are unavailable.
+const RECHECK_DELAY: Duration = Duration::from_millis(50);
 
-pub(super) struct MemoryWatch {
+pub(super) struct MemoryWatcher {
     group: Arc<Group>,
     limit: u64,
     observer: Observer,
-    /// Set at the first look, so that a short command does not pay for it.
-    alarm: Option<File>,
+    /// It is opened at the first check, so that a short command does not pay for it.
+    notifier: Option<File>,
 }
 
-impl MemoryWatch {
+impl MemoryWatcher {
     pub fn new(group: Arc<Group>, limit: u64, observer: &Observer) -> Self {
-        Self { group, limit, observer: observer.clone(), alarm: None }
+        Self { group, limit, observer: observer.clone(), notifier: None }
     }
 
-    fn set_alarm(&self) -> io::Result<File> {
+    fn open_notifier(&self) -> io::Result<File> {
         if self.group.version == Version::V2 {
             return self.group.open("memory.events", OFlags::RDONLY);
         }
-        let alarm = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        let notifier = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let subject = self.group.open("memory.oom_control", OFlags::RDONLY)?;
-        let request = format!("{} {}", alarm.as_raw_fd(), subject.as_raw_fd());
+        let request = format!("{} {}", notifier.as_raw_fd(), subject.as_raw_fd());
         self.group.write("cgroup.event_control", request)?;
-        Ok(alarm.into())
+        Ok(notifier.into())
     }
 
-    /// Resets the alarm, and says whether v1's had rung.
-    fn silence(&self) -> bool {
-        let Some(alarm) = &self.alarm else { return false };
+    /// Clears the pending notification, and returns whether v1 had sent one.
+    fn clear_notification(&self) -> bool {
+        let Some(notifier) = &self.notifier else { return false };
         match self.group.version {
-            Version::V1 => rustix::io::read(alarm, &mut [0; 8]).is_ok(),
+            Version::V1 => rustix::io::read(notifier, &mut [0; 8]).is_ok(),
             Version::V2 => {
-                let _ = rustix::io::pread(alarm, &mut [0; 256], 0);
+                let _ = rustix::io::pread(notifier, &mut [0; 256], 0);
                 false
             }
         }
     }
 
-    fn ran_out(&self, rang: bool) -> bool {
+    fn is_out_of_memory(&self, notified: bool) -> bool {
         let counts = self.group.read(match self.group.version {
             Version::V1 => "memory.oom_control",
             Version::V2 => "memory.events",
         });
-        // v1 rings for the cgroups above as well, and they may choose a victim elsewhere.
+        // v1 also notifies when an ancestor cgroup runs out, and the process killed may then be
+        // elsewhere.
         let full = || self.peak().is_some_and(|peak| peak >= self.limit - self.limit / 16);
-        ["oom", "oom_kill"].iter().any(|key| field(&counts, key) > Some(0)) || (rang && full())
+        ["oom", "oom_kill"].iter().any(|key| field(&counts, key) > Some(0)) || (notified && full())
     }
 
-    /// v2 keeps it from Linux 5.19.
+    /// Returns the peak memory usage, which v2 records from Linux 5.19.
     fn peak(&self) -> Option<u64> {
         let name = match self.group.version {
             Version::V1 => "memory.max_usage_in_bytes",
@@ -73,25 +75,25 @@ impl MemoryWatch {
     }
 }
 
-impl Watcher for MemoryWatch {
+impl Watcher for MemoryWatcher {
     fn check(&mut self, _: &Init) -> Option<Duration> {
-        if self.alarm.is_none() {
-            self.alarm = self.set_alarm().ok();
+        if self.notifier.is_none() {
+            self.notifier = self.open_notifier().ok();
         }
-        let rang = self.silence();
-        if self.ran_out(rang) {
+        let notified = self.clear_notification();
+        if self.is_out_of_memory(notified) {
             self.observer.end(Termination::OutOfMemory);
         }
-        (rang || self.alarm.is_none()).then_some(SECOND_LOOK)
+        (notified || self.notifier.is_none()).then_some(RECHECK_DELAY)
     }
 
     fn wake_fd(&self) -> Option<PollFd<'_>> {
         let ready = if self.group.version == Version::V1 { PollFlags::IN } else { PollFlags::PRI };
-        self.alarm.as_ref().map(|alarm| PollFd::new(alarm, ready))
+        self.notifier.as_ref().map(|notifier| PollFd::new(notifier, ready))
     }
 
     fn finish(&mut self, exit: &mut Exit, _: u64) {
-        if self.ran_out(self.silence()) {
+        if self.is_out_of_memory(self.clear_notification()) {
             self.observer.end(Termination::OutOfMemory);
         }
         exit.peak_memory = self.peak().or(exit.peak_memory);
@@ -99,13 +101,13 @@ impl Watcher for MemoryWatch {
 }
 
 /// Turns the forks that the kernel refused into a denial.
-pub(super) struct PidsWatch {
+pub(super) struct PidsWatcher {
     pub group: Arc<Group>,
     pub denial: crate::Denial,
     pub observer: Observer,
 }
 
-impl Watcher for PidsWatch {
+impl Watcher for PidsWatcher {
     fn finish(&mut self, _: &mut Exit, _: u64) {
         let Some(count) = field(&self.group.read("pids.events"), "max") else { return };
         self.observer.watching(self.denial.kind);
