@@ -5,13 +5,15 @@
 
 pub(crate) mod config;
 pub(crate) mod layout;
+#[allow(dead_code, reason = "the merge of git's config will use it")]
+pub(crate) mod parser;
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use sandbox_policy::{PathRule, RuleKind};
+use sandbox_policy::{Access, PathRule, PathRules, RuleKind};
 
 use crate::sys::directory::Directory;
 
@@ -23,6 +25,34 @@ pub(crate) struct Repository {
     /// The control files that existed at launch. They are protected, so the command did not write
     /// them.
     pub known: BTreeSet<PathBuf>,
+}
+
+impl super::Job {
+    /// Returns each repository's `config` and `config.worktree` that exists, and that only the
+    /// preset's guard keeps the command from writing. The paths contain no symlink. Included files
+    /// and the user's own config are not among them.
+    #[allow(dead_code, reason = "the merge of git's config will use it")]
+    pub(crate) fn protected_git_configs(&self) -> Vec<PathBuf> {
+        let is_config = |it: &&PathBuf| it.ends_with("config") || it.ends_with("config.worktree");
+        let mut found = Vec::new();
+        for repository in &self.repositories {
+            found.push(repository.directory.join("config"));
+            found.extend(repository.known.iter().filter(is_config).cloned());
+        }
+        found.retain(|path| {
+            self.regions.iter().any(|region| region.path == *path && !region.is_dir)
+                && self.is_only_guarded(path)
+        });
+        found
+    }
+
+    /// Returns whether the command could write `path` if the preset did not guard it.
+    fn is_only_guarded(&self, path: &Path) -> bool {
+        let is_guard = |it: &PathRule| it.preset && it.kind == RuleKind::DenyWrite;
+        let rules = self.rules.rules().iter().filter(|it| path.starts_with(&it.path));
+        let others: PathRules = rules.filter(|it| !is_guard(it)).cloned().collect();
+        self.access(path) == Access::Read && others.decide(path).access == Access::Write
+    }
 }
 
 /// Finds the repository of each workspace whose hooks the preset protects, and adds its rules.
