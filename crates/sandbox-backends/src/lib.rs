@@ -1,5 +1,5 @@
 #![doc = include_str!("../README.md")]
-// Shared code is judged dead or alive in the full build on Linux; smaller builds leave some unused.
+// Smaller builds leave some shared code unused, so only the full build on Linux reports dead code.
 #![cfg_attr(
     not(all(
         target_os = "linux",

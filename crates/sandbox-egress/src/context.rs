@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use crate::connector::Connector;
-use crate::name_service::NameService;
+use crate::dns_server::DnsServer;
 use crate::tasks::Tasks;
 
 pub(crate) struct Context {
     pub connector: Connector,
-    pub names: NameService,
+    pub names: DnsServer,
     pub tasks: Tasks,
     pub handshake_timeout: Duration,
 }

@@ -15,7 +15,7 @@
 //   tasks         Counting and ending the tasks of one session.
 //   relay         Copying between two sockets.
 //   authorizer    Allowing or refusing a host.
-//   name_service  Answering DNS queries.
+//   dns_server    Answering DNS queries.
 //   connector     Opening checked connections.
 //   context       What the tasks of one session share.
 //   tunnel        Opaque streams, and the check of their TLS server name.
@@ -29,10 +29,10 @@ mod authority;
 mod authorizer;
 mod connector;
 mod context;
+mod dns_server;
 mod endpoint;
 mod http;
 mod listen;
-mod name_service;
 mod proxy;
 mod refusal;
 mod relay;

@@ -10,8 +10,8 @@ use sandbox_policy::{Host, HostRules};
 use crate::authorizer::Authorizer;
 use crate::connector::Connector;
 use crate::context::Context;
+use crate::dns_server::DnsServer;
 use crate::endpoint::Endpoint;
-use crate::name_service::NameService;
 use crate::refusal::Refusal;
 use crate::tasks::Tasks;
 use crate::worker::Worker;
@@ -74,7 +74,7 @@ impl SessionBuilder {
     pub fn start(self) -> Session {
         Session(Arc::new(Context {
             connector: Connector::new(self.authorizer, self.worker.settings.clone()),
-            names: NameService::default(),
+            names: DnsServer::default(),
             handshake_timeout: self.worker.settings.handshake_timeout,
             tasks: Tasks::new(self.worker),
         }))
@@ -164,7 +164,7 @@ impl Session {
         self.0.names.reply(&self.0.connector.authorizer, query)
     }
 
-    /// Returns the name that the name service assigned `address` to, or else the address itself.
+    /// Returns the name that the DNS server assigned `address` to, or else the address itself.
     pub fn host_at(&self, address: IpAddr) -> Host {
         self.0.names.host_at(address)
     }

@@ -45,7 +45,7 @@ pub(crate) async fn serve(
         Some(_) => return client.reply(Status::CommandNotSupported).await,
         None => return client.reply(Status::AddressNotSupported).await,
     };
-    // A client that resolves names itself sends an address that the name service gave it.
+    // A client that resolves names itself sends an address that the DNS server gave it.
     let host = host.address().map_or(host, |address| context.names.host_at(address));
     let status = match context.connector.connect(&host, port, Purpose::Tunnel).await {
         Ok(server) => {

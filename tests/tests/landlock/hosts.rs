@@ -134,7 +134,7 @@ fn inside_a_default_container() {
 fn inside_a_default_container_the_audit_sees_connections() {
     let Some(image) = Image::import() else { return };
     let fx = Fixture::new(Column::AUTO, User::Current);
-    // The container's own loopback, where only the name service's port counts as a denial.
+    // The container's own loopback, where only the DNS server's port counts as a denial.
     let denies = |port: u16| {
         let script = format!("echo > /dev/tcp/127.0.0.1/{port}");
         let outcome = image.run(&fx, &[], &["--audit", "--", "bash", "-c", &script]);

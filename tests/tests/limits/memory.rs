@@ -1,4 +1,4 @@
-use sandbox_tests::{Outcome, each_user, tool};
+use sandbox_tests::{Column, Outcome, each_column_where, each_user, tool};
 
 use crate::{MIB, each_backend, ended_by, figure, is_locked, script};
 
@@ -47,10 +47,9 @@ fn pages_that_processes_share_count_once() {
 
 #[test]
 fn private_directories_count() {
-    each_backend(|fx| {
-        if !["namespaces", "bubblewrap"].contains(&fx.column.backend) {
-            return;
-        }
+    // Only these backends keep them in memory.
+    let has_tmpfs = |column: &Column| ["namespaces", "bubblewrap"].contains(&column.name);
+    each_column_where(has_tmpfs, |fx| {
         fx.sandbox(LIMIT).probe(&["fill", "/tmp/small", "8"]).allowed();
         ran_out(&fx.sandbox(LIMIT).probe(&["fill", "/tmp/large", "64"]));
         let mixed = ["fill", "/dev/shm/a", "20", "+", "allocate", "20", "+", "sleep", "100"];

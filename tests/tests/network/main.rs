@@ -2,7 +2,7 @@
 //!
 //! Every name here, refused ones too, is pinned to loopback, so the proxy never looks one up.
 //! Clients that resolve names themselves run only after a check that they will ask the sandbox's
-//! name service.
+//! DNS server.
 
 #![cfg(target_os = "linux")]
 

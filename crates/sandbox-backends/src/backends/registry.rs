@@ -6,39 +6,43 @@
 use sandbox_policy::internal::{BACKEND_NAMES, parse_backend};
 
 use super::Driver;
+use crate::model::RootFs;
 use crate::{Error, ErrorKind};
 
 pub(crate) struct Registration {
     pub name: &'static str,
     /// A short description of how the backend works.
     pub mechanism: &'static str,
+    /// The kind of root filesystem that the name stands for. It is known in a build without the
+    /// driver too, where a custom backend may take the name's place.
+    pub root_fs: RootFs,
     /// The backend's driver, or the reason why this build has none.
     driver: Result<&'static Driver, &'static str>,
 }
 
-/// `register!(name, driver, feature, (systems, the error on any other), mechanism)`
+/// `register!(name, driver, root, feature, (systems, the error on any other), mechanism)`
 macro_rules! register {
-    ($name:literal, $driver:path, $feature:literal, ($os:meta, $needs:literal), $mechanism:literal) => {{
+    ($name:literal, $driver:path, $root:ident, $feature:literal, ($os:meta, $needs:literal), $mechanism:literal) => {{
         #[cfg(all($os, feature = $feature))]
         let driver = Ok(&$driver);
         #[cfg(all($os, not(feature = $feature)))]
         let driver = Err(concat!("this build was made without the `", $feature, "` feature"));
         #[cfg(not($os))]
         let driver = Err($needs);
-        Registration { name: $name, mechanism: $mechanism, driver }
+        Registration { name: $name, mechanism: $mechanism, root_fs: RootFs::$root, driver }
     }};
 }
 
 /// The length makes it a compile error for this list and the policy format to differ in size.
 #[rustfmt::skip]
 pub(crate) static BACKENDS: [Registration; BACKEND_NAMES.len()] = [
-    register!("namespaces", super::namespaces::DRIVER, "namespaces", (target_os = "linux", "it needs Linux"), "Linux namespaces and mounts, with Landlock and seccomp on top"),
-    register!("bubblewrap", super::bubblewrap::DRIVER, "bubblewrap", (target_os = "linux", "it needs Linux"), "The same sandbox, made by the system's bwrap"),
-    register!("landlock", super::landlock::DRIVER, "landlock", (target_os = "linux", "it needs Linux"), "Landlock and seccomp, for Linux hosts that forbid namespaces"),
-    register!("seatbelt", super::seatbelt::DRIVER, "seatbelt", (target_os = "macos", "it needs /usr/bin/sandbox-exec, which only macOS has"), "A deny-by-default profile for the sandbox-exec of macOS"),
-    register!("docker", super::container::DOCKER, "docker", (unix, "it does not work on Windows"), "A container, through the Docker engine's API"),
-    register!("podman", super::container::PODMAN, "docker", (unix, "it does not work on Windows"), "A container, through Podman's API"),
-    register!("host", super::host::DRIVER, "host", (all(), ""), "No confinement: only the environment, the limits and the clean-up"),
+    register!("namespaces", super::namespaces::DRIVER, Mounts, "namespaces", (target_os = "linux", "it needs Linux"), "Linux namespaces and mounts, with Landlock and seccomp on top"),
+    register!("bubblewrap", super::bubblewrap::DRIVER, Mounts, "bubblewrap", (target_os = "linux", "it needs Linux"), "The same sandbox, made by the system's bwrap"),
+    register!("landlock", super::landlock::DRIVER, Filtered, "landlock", (target_os = "linux", "it needs Linux"), "Landlock and seccomp, for Linux hosts that forbid namespaces"),
+    register!("seatbelt", super::seatbelt::DRIVER, Filtered, "seatbelt", (target_os = "macos", "it needs /usr/bin/sandbox-exec, which only macOS has"), "A deny-by-default profile for the sandbox-exec of macOS"),
+    register!("docker", super::container::DOCKER, Image, "docker", (unix, "it does not work on Windows"), "A container, through the Docker engine's API"),
+    register!("podman", super::container::PODMAN, Image, "docker", (unix, "it does not work on Windows"), "A container, through Podman's API"),
+    register!("host", super::host::DRIVER, Unconfined, "host", (all(), ""), "No confinement: only the environment, the limits and the clean-up"),
 ];
 
 /// The backends that `auto` tries, in order. Any that this build lacks is skipped.
@@ -91,6 +95,7 @@ mod tests {
             }
             if let Ok(driver) = registration.driver() {
                 assert_eq!((driver.new)(&policy, &RunResources::default()).name(), names[0]);
+                assert_eq!(driver.capabilities.root_fs, registration.root_fs);
             }
         }
         assert!(AUTOMATIC.iter().all(|name| named(name).is_some()));

@@ -193,7 +193,8 @@ struct Finding {
     error: Option<Error>,
     #[serde(flatten)]
     guarantees: Guarantees,
-    cures: BTreeMap<Guarantee, String>,
+    #[serde(rename = "cures")]
+    remedies: BTreeMap<Guarantee, String>,
     probes: Vec<Probe>,
     #[serde(skip)]
     capabilities: Capabilities,
@@ -208,7 +209,7 @@ impl Finding {
             available: false,
             error: None,
             guarantees: Guarantees::default(),
-            cures: BTreeMap::new(),
+            remedies: BTreeMap::new(),
             probes: Vec::new(),
             capabilities: Capabilities::DEFAULT,
         }

@@ -14,11 +14,11 @@ pub(super) fn fill_in(findings: &mut [Finding]) {
     for finding in findings {
         for (guarantee, level) in finding.guarantees.iter().filter(|it| it.1 != Level::Enforced) {
             let other = enforcers.iter().find(|it| it.0 == guarantee);
-            let cure = (finding.capabilities.remedy)(guarantee)
+            let remedy = (finding.capabilities.remedy)(guarantee)
                 .map(String::from)
                 .or_else(|| other.map(|(_, name)| format!("use the {name} backend")))
                 .or_else(|| (level == Level::Missing).then(|| without_enforcer(guarantee)));
-            finding.cures.extend(cure.map(|cure| (guarantee, cure)));
+            finding.remedies.extend(remedy.map(|remedy| (guarantee, remedy)));
         }
     }
 }

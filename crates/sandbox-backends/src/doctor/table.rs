@@ -82,7 +82,7 @@ fn write_gaps(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Result {
     }
     let mut groups: Vec<(_, Vec<String>)> = Vec::new();
     for (guarantee, _) in finding.guarantees.iter().filter(|it| it.1 != Level::Enforced) {
-        let words = (finding.guarantees.note(guarantee), finding.cures.get(&guarantee));
+        let words = (finding.guarantees.note(guarantee), finding.remedies.get(&guarantee));
         match groups.iter_mut().find(|group| group.0 == words) {
             Some((_, names)) => names.push(guarantee.to_string()),
             None => groups.push((words, vec![guarantee.to_string()])),
@@ -91,14 +91,14 @@ fn write_gaps(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Result {
     if !groups.is_empty() {
         writeln!(f, "\n{name}")?;
     }
-    for ((cause, cure), names) in groups {
+    for ((cause, remedy), names) in groups {
         writeln!(
             f,
             "  {}: {}",
             names.join(", "),
             cause.unwrap_or("the backend does not state it")
         )?;
-        cure.iter().try_for_each(|cure| writeln!(f, "    cure: {cure}"))?;
+        remedy.iter().try_for_each(|remedy| writeln!(f, "    cure: {remedy}"))?;
     }
     Ok(())
 }

@@ -92,9 +92,9 @@ pub(crate) fn for_mounts(
         above.push((target, rights));
         match &mount.kind {
             // A container engine creates a new device node, so a rule on the host's inode would not
-            // apply to it.
-            MountKind::Bind { source, .. } if !source.starts_with("/dev") => {
-                ruleset.allow(source, mount.is_dir, rights)?;
+            // apply to it. Nor would it if the host renamed a new file over the source before the mount.
+            MountKind::Bind { source, .. } if mount.is_dir && !source.starts_with("/dev") => {
+                ruleset.allow(source, true, rights)?;
             }
             _ => ruleset.allow_inner(target, mount.is_dir, rights),
         }

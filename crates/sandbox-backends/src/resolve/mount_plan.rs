@@ -63,7 +63,7 @@ impl MountKind {
             Self::Private | Self::Proc | Self::Devpts => format!("mount a private {shown}"),
             Self::Empty => format!("mount an empty {shown}"),
             Self::Mask => format!("mask {shown}"),
-            Self::Text(_) => format!("mount a {shown} of the sandbox's own"),
+            Self::Text(_) => format!("mount a generated {shown}"),
         }
     }
 }

@@ -58,8 +58,9 @@ impl Job {
         if !denied && cause.kind() != io::ErrorKind::NotFound {
             return cannot(cause.to_string());
         }
-        let on_host =
-            |path: &PathBuf| self.host_path(&self.cwd.join(path)).filter(|path| path.exists());
+        let on_host = |path: &PathBuf| {
+            self.host_path_unless_in_image(&self.cwd.join(path)).filter(|path| path.exists())
+        };
         let Some(path) = self.exec_candidates(&self.variables).iter().find_map(on_host) else {
             let in_image = self.root_fs == RootFs::Image;
             return if denied && in_image { cannot(cause.to_string()) } else { absent() };
@@ -83,14 +84,11 @@ impl Job {
     }
 
     /// Maps a path that the command sees to its host path. Returns `None` for a file in the image.
-    fn host_path(&self, path: &Path) -> Option<PathBuf> {
-        for mount in self.bind_mounts.iter().rev() {
-            if let Ok(rest) = path.strip_prefix(&mount.target) {
-                return Some(mount.source.components().chain(rest.components()).collect());
-            }
-        }
-        let in_image = self.root_fs == RootFs::Image;
-        (!in_image || self.access(path) != Access::None).then(|| path.components().collect())
+    fn host_path_unless_in_image(&self, path: &Path) -> Option<PathBuf> {
+        let in_image = self.root_fs == RootFs::Image
+            && self.bind_mount_at(path).is_none()
+            && self.access(path) == Access::None;
+        (!in_image).then(|| self.host_path_of(path).components().collect())
     }
 
     /// If the policy hides this path or a symlink in it, returns a message that says so and names

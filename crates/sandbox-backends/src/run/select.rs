@@ -53,8 +53,7 @@ impl<'a> Selection<'a> {
             (None, None) => registry::automatic().next().map(make),
         };
         // A custom backend replaces the one that the policy names, and keeps its kind of root.
-        let named_driver = named.and_then(|named| named.driver().ok());
-        let root_fs = named_driver.map_or(RootFs::Filtered, |driver| driver.capabilities.root_fs);
+        let root_fs = named.map_or(RootFs::Filtered, |named| named.root_fs);
         let is_automatic = request.backend.is_none() && named.is_none();
         Ok(Self { request, first, is_automatic, root_fs, resources })
     }

@@ -12,7 +12,7 @@ use sandbox_policy::printable;
 
 use crate::linux::identity::Identity;
 use crate::linux::init::{At, Init, Script, Tag};
-use crate::linux::mounts;
+use crate::linux::mounts::ReadOnlyBind;
 use crate::resolve::mount_plan::{MountKind, MountPlan};
 use crate::{Error, ErrorKind};
 
@@ -45,7 +45,7 @@ pub(super) fn script(plan: &MountPlan, identity: &Identity) -> Script {
         for (link, _) in mount.pins.iter().filter(|(_, is_dir)| !**is_dir) {
             script.step(format!("pin the symlink {}", printable(link)));
             script.unavailable_if_forbidden();
-            mounts::cover(&mut script, link, link);
+            ReadOnlyBind { source: link, target: link }.add_to(&mut script);
         }
     }
 

@@ -66,7 +66,7 @@ impl RootView {
     }
 
     pub fn conceals(&self, path: &Path) -> bool {
-        matches!(&self.root, Root::Shared(supervised) if supervised.conceals(path))
+        matches!(&self.root, Root::Shared(rules) if rules.conceals(path))
     }
 
     pub fn has_own_root(&self) -> bool {
@@ -77,8 +77,8 @@ impl RootView {
     /// as written and contains no symlink.
     pub fn is_trivially_allowed(&self, job: &Job, path: &Path, intent: Intent) -> bool {
         // In a private directory, a file that exists only on the host counts as denied.
-        if let Root::Shared(supervised) = &self.root
-            && let Some(private) = supervised.private(path)
+        if let Root::Shared(rules) = &self.root
+            && let Some(private) = rules.private(path)
         {
             let creates = matches!(
                 intent,
@@ -123,7 +123,7 @@ impl RootView {
                 Access::Read
             }
             Root::Own => Access::Write,
-            Root::Shared(supervised) => supervised.access(path),
+            Root::Shared(rules) => rules.access(path),
         };
         let kind = FileType::from_raw_mode(found.st_mode);
         let is_stream = !matches!(kind, FileType::RegularFile | FileType::Directory);

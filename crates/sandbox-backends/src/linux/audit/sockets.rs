@@ -39,13 +39,13 @@ impl Sockets {
         let abi = landlock::abi();
         let guarded = job.promises(Guarantee::UnixSockets);
         // A command that shares the host's mounts has a supervisor that makes every connection.
-        let supervised = matches!(root, Root::Shared(_));
+        let shares_host_root = matches!(root, Root::Shared(_));
         let own_network = job.promises(Guarantee::Network);
         Self {
             job: job.clone(),
-            guards_paths: guarded && (supervised || abi >= landlock::ABI_SOCKET_PATHS),
+            guards_paths: guarded && (shares_host_root || abi >= landlock::ABI_SOCKET_PATHS),
             guards_abstract_names: own_network
-                || (guarded && (supervised || abi >= landlock::ABI_SCOPES)),
+                || (guarded && (shares_host_root || abi >= landlock::ABI_SCOPES)),
             // In every other case, the managed network records the attempts.
             watches_network: own_network && !job.needs_proxy(),
             first_bind: None,

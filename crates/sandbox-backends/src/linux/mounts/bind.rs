@@ -52,9 +52,15 @@ impl Bind<'_> {
     }
 }
 
-/// Bind-mounts `source` over `target`, read-only and `nodev`, in a sandbox that is already running.
-pub(crate) fn cover(script: &mut Script, source: &Path, target: &Path) {
-    let (source, target) =
-        (MountPath::Shared(At::path(source)), MountPath::Shared(At::path(target)));
-    Bind { source, target, flags: READ_ONLY | NO_DEVICES }.add_to(script);
+/// A read-only, `nodev` bind mount that is added to a sandbox which is already running.
+pub(crate) struct ReadOnlyBind<'a> {
+    pub source: &'a Path,
+    pub target: &'a Path,
+}
+
+impl ReadOnlyBind<'_> {
+    pub fn add_to(&self, script: &mut Script) {
+        let [source, target] = [self.source, self.target].map(|it| MountPath::Shared(At::path(it)));
+        Bind { source, target, flags: READ_ONLY | NO_DEVICES }.add_to(script);
+    }
 }

@@ -4,6 +4,6 @@ mod bind;
 mod build;
 mod carve_outs;
 
-pub(crate) use bind::cover;
+pub(crate) use bind::ReadOnlyBind;
 pub(crate) use build::{begin, detach_host_root, finish};
 pub(crate) use carve_outs::CarveOuts;

@@ -27,7 +27,7 @@ use crate::sys::thread::lock;
 use crate::{Error, Exit, Job, Launch, Observer};
 
 /// The address that every resolver uses when it has no configuration.
-const DNS_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 53);
+pub(crate) const DNS_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 53);
 const SERVICES: [Tag; 4] = [Tag::Proxy, Tag::DnsDatagrams, Tag::DnsStreams, Tag::Transparent];
 
 fn proxy_address(job: &Job) -> SocketAddrV4 {

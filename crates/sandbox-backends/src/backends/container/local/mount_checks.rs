@@ -140,7 +140,7 @@ impl Watcher for MountWatcher {
         if !mounted.is_empty() && init.is_running() {
             self.observer.end(Termination::Cancelled);
             self.observer.notice(format!(
-                "the run was ended: {} was replaced from outside, which lifted its protection",
+                "the run was ended: {} was replaced from outside, which detached the mount that protected it",
                 printable(&detached.covered)
             ));
         }

@@ -13,12 +13,12 @@ use sandbox_egress::{Endpoint, Session};
 
 use crate::contract::egress::{self, Egress};
 use crate::linux::init::{Monitors, Watcher};
-use crate::linux::network::{accept_from, loopback_destination};
+use crate::linux::network::{accept_from, loopback_destination, managed};
 use crate::sys::errno;
 use crate::sys::sockaddr::{is_local, loopback_like};
 use crate::{Error, Exit, Job, Launch};
 
-const DNS_SERVER: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 53);
+const DNS_SERVER: SocketAddr = SocketAddr::V4(managed::DNS_ADDRESS);
 
 /// A function that connects one of the command's sockets. It may block.
 pub(super) type Relay = Box<dyn FnOnce(&OwnedFd) -> Result<(), Errno> + Send>;

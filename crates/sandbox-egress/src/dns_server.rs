@@ -19,7 +19,7 @@ const FIRST_ADDRESS: u32 = Ipv4Addr::new(127, 128, 0, 1).to_bits();
 const MAX_NAMES: usize = 16 * 1024;
 
 #[derive(Default)]
-pub(crate) struct NameService {
+pub(crate) struct DnsServer {
     table: Mutex<Table>,
     /// The last refused A or AAAA query, kept until the matching query for the other family
     /// arrives.
@@ -32,7 +32,7 @@ struct Table {
     addresses: HashMap<Host, Ipv4Addr>,
 }
 
-impl NameService {
+impl DnsServer {
     /// Returns the name that `address` was assigned to, or else the address itself.
     pub(crate) fn host_at(&self, address: IpAddr) -> Host {
         let index = match address.to_canonical() {
