@@ -16,4 +16,5 @@ mod network;
 mod processes;
 mod random_policies;
 mod reports;
+mod sequences;
 mod special_characters;

@@ -1,6 +1,5 @@
 //! The temporary directories and the policy with which `doctor` examines one backend.
 
-use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,9 +31,7 @@ impl Fixture {
         let mut fixture =
             Self { directory: TemporaryDirectory::new()?, policy: Policy::default(), backend };
         for name in ["workspace", "home", "outside"] {
-            let directory = fixture.path(name);
-            let made =
-                fs::create_dir(&directory).and_then(|()| fs::write(directory.join("file"), SECRET));
+            let made = fixture.directory.add_directory(name, &[("file", SECRET)]);
             made.map_err(|error| Error::setup("make a temporary directory", error))?;
         }
         fixture.policy.backend = Some(name.into());

@@ -10,10 +10,14 @@ use std::path::{Path, PathBuf};
 
 use sandbox_policy::{Access, Effective, Inherit, NetworkMode, PathRule, Places, Preset, RuleKind};
 
+use super::bind_mounts::Source;
+use super::history::History;
 use super::path_rules::Layer;
 use super::symlinks::SymlinkResolver;
-use super::{Job, Owner};
+use super::{Job, Owner, state};
 use crate::model::RootFs;
+
+const ROOT_NAME: &str = "sandbox-runner";
 
 /// Each entry has an environment variable, its default path relative to the home directory, its
 /// subdirectory in the cache, and whether it is redirected even without a persistent cache.
@@ -41,8 +45,8 @@ const TOOLCHAIN_HOMES: [(&str, &str); 5] = [
 /// The directory, outside the workspace, where the workspace's package managers keep downloads.
 pub(crate) struct Cache {
     pub path: PathBuf,
-    /// The user's cache directory, which contains `path`. No symlink may lie between the two.
-    pub base: PathBuf,
+    /// The directory that holds the caches of all workspaces.
+    pub root: PathBuf,
     pub exists: bool,
     /// The owner that the cache gets, if that is not the caller.
     pub owner: Option<Owner>,
@@ -66,12 +70,13 @@ pub(super) fn applies(policy: &Effective, root_fs: RootFs) -> bool {
 pub(super) fn plan(
     policy: &Effective,
     places: &Places,
+    history: &History,
     resolver: &mut SymlinkResolver,
     rules: &mut Vec<PathRule>,
 ) -> Option<Cache> {
     let (workspace, home) = (places.workspaces.first()?, places.home.as_deref()?);
-    let base = resolver.find(&host_directory(places, "XDG_CACHE_HOME", ".cache")?).path;
-    let mut path = base.join("sandbox-runner");
+    let root = find_root(places, history, resolver, rules)?;
+    let mut path = root.clone();
     path.extend(workspace.iter().skip(1));
     // Each preset has its own cache, so that a read-only run cannot plant files for a run that can
     // write.
@@ -96,15 +101,54 @@ pub(super) fn plan(
     let owner = owner.flatten().map(|found| Owner { user: found.uid(), group: found.gid() });
     resolver.assume_directory(&path);
     rules.push(Layer::Granted.rule(&path, RuleKind::Write, "the workspace's own cache"));
-    Some(Cache { path, base, exists, owner, host_cargo_home: None })
+    Some(Cache { path, root, exists, owner, host_cargo_home: None })
+}
+
+/// Returns the directory that holds all caches, unless a command could have redirected it.
+fn find_root(
+    places: &Places,
+    history: &History,
+    resolver: &mut SymlinkResolver,
+    rules: &[PathRule],
+) -> Option<PathBuf> {
+    let base = resolver.find(&host_directory(places, "XDG_CACHE_HOME", ".cache")?);
+    let mut is_untrusted = |directory: &Path| {
+        let mut writable = rules.iter().filter(|rule| rule.kind == RuleKind::Write);
+        places.workspaces.iter().any(|workspace| directory.starts_with(workspace))
+            || writable.any(|rule| directory.starts_with(resolver.find(&rule.path).path))
+            || history.root_of(directory).is_some()
+    };
+    let is_redirected = base.links.iter().filter_map(|it| it.0.parent()).any(&mut is_untrusted);
+    (!is_redirected).then(|| base.path.join(ROOT_NAME))
+}
+
+/// Keeps a grant such as `--write ~/.cache` from reaching the caches of other workspaces, where a
+/// command could plant code for their runs. Returns their directory if it must be created first.
+pub(super) fn protect_all(
+    places: &Places,
+    sources: &[Source],
+    resolver: &mut SymlinkResolver,
+    rules: &mut Vec<PathRule>,
+) -> Option<PathBuf> {
+    let base = resolver.find(&host_directory(places, "XDG_CACHE_HOME", ".cache")?);
+    let granted = rules.iter().filter(|rule| rule.kind == RuleKind::Write);
+    let mounted = sources.iter().filter(|it| !it.read_only).map(|it| &it.path);
+    let mut writable = granted.map(|rule| &rule.path).chain(mounted);
+    writable.any(|path| base.path.starts_with(resolver.find(path).path)).then_some(())?;
+
+    let root = base.path.join(ROOT_NAME);
+    let mut rule = Layer::Granted.rule(&root, RuleKind::DenyWrite, "other workspaces' caches");
+    rule.guard = true;
+    rules.push(rule);
+    let user = rustix::process::geteuid().as_raw();
+    let is_own_home = places.home.as_ref()?.metadata().is_ok_and(|it| it.uid() == user);
+    let is_missing = root.symlink_metadata().is_err();
+    (is_missing && is_own_home && base.links.is_empty() && can_create(&root)).then_some(root)
 }
 
 fn can_create(path: &Path) -> bool {
-    use rustix::fs::{Access, AtFlags, CWD, accessat};
     let nearest = path.ancestors().find(|it| it.symlink_metadata().is_ok());
-    nearest.is_some_and(|it| {
-        it.is_dir() && accessat(CWD, it, Access::WRITE_OK, AtFlags::EACCESS).is_ok()
-    })
+    nearest.is_some_and(|it| it.is_dir() && state::is_writable(it))
 }
 
 /// CI caches often keep cargo's archives but not the unpacked sources, which cargo must then write.

@@ -9,6 +9,7 @@ use sandbox_env::Verdict;
 use sandbox_policy::{Access, Effective, PathRules};
 
 use super::BindMount;
+use super::history::History;
 use super::mount_plan::MountPlan;
 use crate::model::RootFs;
 
@@ -27,6 +28,12 @@ pub struct Job {
     pub(crate) home: Option<PathBuf>,
     /// The workspace of the `scratch` preset, which does not exist yet.
     pub(crate) scratch: Option<PathBuf>,
+    /// The state directory, unless there is no place for one.
+    pub(crate) state: Option<PathBuf>,
+    pub(crate) history: History,
+    /// The sandbox's own directories that do not exist yet. Rules bind only to what exists, so a run
+    /// creates these and is resolved again.
+    pub(crate) missing_directories: Vec<PathBuf>,
     #[cfg(unix)]
     pub(crate) cache: Option<super::Cache>,
     #[cfg(unix)]

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use sandbox_policy::internal::SYSTEM_PATHS;
 use sandbox_policy::{Access, Effective, PathRule, Places, Preset, RuleKind, printable};
 
+use super::history::History;
 use super::path_rules::Layer;
-use super::symlinks::SymlinkResolver;
-use super::{Job, TEMPORARY_DIRECTORIES, temporary};
+use super::symlinks::{Resolution, SymlinkResolver};
+use super::{Job, TEMPORARY_DIRECTORIES, state, temporary, trusted_path};
 use crate::Error;
 use crate::model::RootFs;
 use crate::model::hints::shell_quote;
@@ -19,6 +20,8 @@ pub(super) struct Locations {
     pub places: Places,
     pub current: PathBuf,
     pub scratch: Option<PathBuf>,
+    pub state: Option<state::Located>,
+    pub history: History,
     /// The symlinks in the paths of the home directory and the workspaces.
     pub links: Vec<(PathBuf, PathBuf)>,
     pub notices: Vec<String>,
@@ -33,11 +36,6 @@ pub(super) fn find(
     let scratch = (policy.preset() == Preset::Scratch).then(temporary::new_run_directory);
     scratch.iter().for_each(|path| resolver.assume_directory(path));
     let (mut links, mut notices) = (Vec::new(), Vec::new());
-    let mut resolve = |path: &Path| {
-        let found = resolver.find(path);
-        links.extend(found.links);
-        (found.path, found.is_dir)
-    };
     let current = match std::env::current_dir() {
         Ok(current) => current,
         Err(_) if policy.no_workspace() || policy.workspace().is_some_and(Path::is_absolute) => {
@@ -53,21 +51,40 @@ pub(super) fn find(
 
     let mut places = Places::default();
     let home = variables.get(OsStr::new("HOME")).map(PathBuf::from).or_else(std::env::home_dir);
-    let home = home.filter(|home| home.is_absolute()).map(|home| resolve(&home).0);
+    let home = home.filter(|home| home.is_absolute()).map(|home| {
+        let found = resolver.find(&home);
+        links.extend(found.links);
+        found.path
+    });
     places.home = home.filter(|home| home.parent().is_some());
     places.system = root_fs != RootFs::Image;
     places.base.clone_from(&current);
     places.variables = variables;
 
-    places.workspaces.extend(scratch.clone());
-    let mut named = |places: &Places, written: &Path| match resolve(&places.absolute(written)?) {
-        (path, Some(true)) => Ok(path),
-        (path, _) => Err(Error::policy(format!(
-            "the workspace {} is not a directory that exists; create it, or name another",
-            printable(path)
-        ))),
-    };
     let too_wide = too_wide(&current, places.home.as_deref());
+    let state = state::locate(too_wide.is_none().then_some(&current), resolver);
+    let history = History::new(state.as_ref().map(|it| &*it.path), places.home.as_deref());
+    // Keep the symlinks in `$PWD`, so that the path that the caller's shell uses still works.
+    let shown = places.variables.get(OsStr::new("PWD")).map(Path::new);
+    let shown =
+        shown.filter(|shown| shown.is_absolute() && *shown != current).map(|it| resolver.find(it));
+    let shown = shown.filter(|found| found.path == current);
+
+    places.workspaces.extend(scratch.clone());
+    let mut named = |places: &Places, written: &Path| {
+        let found = resolver.find(&places.absolute(written)?);
+        if found.is_dir != Some(true) {
+            return Err(Error::policy(format!(
+                "the workspace {} is not a directory that exists; create it, or name another",
+                printable(found.path)
+            )));
+        }
+        // A relative path starts at the directory that the caller's shell changed to.
+        let start = shown.iter().filter(|_| written.is_relative() && places.base == current);
+        start.chain([&found]).try_for_each(|found| check_workspace(found, &history))?;
+        links.extend(found.links);
+        Ok(found.path)
+    };
     if let Some(workspace) = policy.workspace() {
         places.base = named(&places, workspace)?;
         places.workspaces.push(places.base.clone());
@@ -79,22 +96,32 @@ pub(super) fn find(
             printable(&current)
         ));
     } else {
+        shown.iter().try_for_each(|found| check_workspace(found, &history))?;
         places.workspaces.push(current.clone());
     }
     for root in policy.workspace_roots() {
         places.workspaces.push(named(&places, root)?);
     }
-    // Keep the symlinks in `$PWD`, so that the path that the caller's shell uses still works.
-    let shown = places.variables.get(OsStr::new("PWD")).map(Path::new);
-    let shown =
-        shown.filter(|shown| shown.is_absolute() && *shown != current).map(|it| resolver.find(it));
-    links.extend(shown.filter(|found| found.path == current).into_iter().flat_map(|it| it.links));
-    Ok(Locations { places, current, scratch, links, notices })
+    links.extend(shown.into_iter().flat_map(|found| found.links));
+    Ok(Locations { places, current, scratch, state, history, links, notices })
+}
+
+/// Refuses a workspace that an earlier command could have chosen, by leaving a symlink in the place
+/// of a directory.
+fn check_workspace(found: &Resolution, history: &History) -> Result<(), Error> {
+    for (link, _) in &found.links {
+        let root = link.parent().and_then(|directory| history.root_of(directory));
+        if root.is_some_and(|root| !trusted_path::stays_writable(root, link, found)) {
+            let problem = trusted_path::describe(link, found);
+            return Err(Error::policy(format!("the workspace {problem} with --workspace")));
+        }
+    }
+    Ok(())
 }
 
 /// Describes `directory` if it is too broad to become the workspace just because it is the current
 /// directory.
-fn too_wide(directory: &Path, home: Option<&Path>) -> Option<&'static str> {
+pub(super) fn too_wide(directory: &Path, home: Option<&Path>) -> Option<&'static str> {
     if directory.parent().is_none() || home.is_some_and(|home| home.starts_with(directory)) {
         return Some("the home directory or above it");
     }

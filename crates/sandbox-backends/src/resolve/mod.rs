@@ -9,6 +9,7 @@ mod caches;
 #[cfg(unix)]
 pub(crate) mod git;
 pub(crate) mod globs;
+pub(crate) mod history;
 mod job;
 mod learning;
 mod locations;
@@ -17,15 +18,17 @@ mod path_access;
 mod path_rules;
 mod program;
 mod promises;
+pub(crate) mod state;
 mod symlinks;
 pub(crate) mod temporary;
+mod trusted_path;
 mod untrusted_symlinks;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use sandbox_policy::Access;
+use sandbox_policy::{Access, Preset};
 
 use crate::Error;
 use crate::model::{Invocation, RootFs};
@@ -38,6 +41,7 @@ use mount_plan::MountPlan;
 pub(crate) use path_access::{FileKind, ResolvedPath};
 use symlinks::SymlinkResolver;
 pub(crate) use temporary::TEMPORARY_DIRECTORIES;
+pub use trusted_path::{trusted_path, was_writable};
 
 /// What a job depends on besides the invocation and the host.
 #[derive(Clone, Copy)]
@@ -75,10 +79,19 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
     let repositories = git::add_rules(&places.workspaces, &mut written);
     #[cfg(unix)]
     let cache = (options.use_cache && caches::applies(policy, root_fs))
-        .then(|| caches::plan(policy, places, resolver, &mut written))
+        .then(|| caches::plan(policy, places, &found.history, resolver, &mut written))
         .flatten();
     let sources = bind_mounts::sources(policy, places, resolver)?;
-    let bound = path_rules::bind(policy, places, written, &sources, resolver)?;
+    let mut missing_directories = Vec::new();
+    let confines = root_fs != RootFs::Unconfined && options.learning_for.is_none();
+    if confines && policy.preset() != Preset::Unconfined {
+        written.extend(state::rules(found.state.as_ref(), places.home.as_deref()));
+        #[cfg(unix)]
+        missing_directories.extend(caches::protect_all(places, &sources, resolver, &mut written));
+    }
+    let state = found.state.filter(|state| state.exists || root_fs != RootFs::Unconfined);
+    missing_directories.extend(state.iter().filter(|it| !it.exists).map(|it| it.path.clone()));
+    let bound = path_rules::bind(policy, places, written, &sources, &found.history, resolver)?;
 
     let mut job = Job {
         policy: policy.clone(),
@@ -91,6 +104,9 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
         cwd: found.current,
         home: places.home.clone(),
         scratch: found.scratch,
+        state: state.map(|state| state.path),
+        history: found.history,
+        missing_directories,
         #[cfg(unix)]
         cache,
         #[cfg(unix)]
@@ -138,6 +154,13 @@ fn set_sandbox_variables(job: &mut Job) {
         // The value that an outer sandbox set would mislead the command.
         None => job.variables.remove(OsStr::new("SANDBOX_WORKSPACE")),
     };
+}
+
+/// Returns the path without symlinks, and the directory of each symlink that was in it. Whoever can
+/// write one of these controls what the path refers to.
+pub(crate) fn controlling_places(path: &Path) -> (PathBuf, Vec<PathBuf>) {
+    let found = SymlinkResolver::default().find(path);
+    (found.path.clone(), found.places().map(Into::into).collect())
 }
 
 /// Replaces the prefix `from` of `path` with `to`.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use sandbox_policy::{Access, Effective, PathRule, PathRules, Places, Preset, RuleKind, printable};
 
 use super::bind_mounts::Source;
+use super::history::History;
 use super::symlinks::{Resolution, SymlinkResolver};
 use super::untrusted_symlinks::UntrustedSymlinks;
 use super::{Region, TEMPORARY_DIRECTORIES, globs};
@@ -52,6 +53,7 @@ pub(super) fn bind(
     places: &Places,
     mut written: Vec<PathRule>,
     sources: &[Source],
+    history: &History,
     resolver: &mut SymlinkResolver,
 ) -> Result<ResolvedRules, Error> {
     let at_sources: Vec<_> = sources.iter().flat_map(|source| source.rebase(&written)).collect();
@@ -65,13 +67,22 @@ pub(super) fn bind(
     let writable = existing.iter().filter(|(rule, _)| rule.kind == RuleKind::Write);
     let mounted = sources.iter().filter(|it| !it.read_only).map(|it| &it.path);
     let writable = writable.map(|(_, found)| &found.path).chain(mounted).chain(&places.workspaces);
-    let untrusted =
-        UntrustedSymlinks { writable: writable.cloned().collect(), restrictions: &restrictions };
+    let untrusted = UntrustedSymlinks {
+        writable: writable.cloned().collect(),
+        restrictions: &restrictions,
+        grants: &existing,
+        history,
+    };
     check_other_grants(policy, places, sources, &untrusted, resolver)?;
+    let checks: Vec<_> =
+        existing.iter().map(|it| untrusted.check(&it.0, &it.1, resolver)).collect();
     let mut grants = Vec::new();
-    for (mut rule, found) in existing {
-        match untrusted.check(&rule, &found, resolver) {
+    for ((mut rule, found), checked) in existing.into_iter().zip(checks) {
+        // A toolchain is never the whole home directory, whoever made the symlink.
+        let holds_home = || places.home.as_ref().is_some_and(|home| home.starts_with(&found.path));
+        match checked {
             Err(_) if rule.preset => continue,
+            Ok(()) if rule.preset && !found.links.is_empty() && holds_home() => continue,
             checked => checked?,
         }
         rule.path = found.path;

@@ -35,6 +35,14 @@ pub(super) struct Resolution {
     pub blocked_at: Option<PathBuf>,
 }
 
+impl Resolution {
+    /// Returns the resolved path and the directory of each symlink. Whoever can write one of these
+    /// controls what the path refers to.
+    pub fn places(&self) -> impl Iterator<Item = &Path> {
+        self.links.iter().filter_map(|(link, _)| link.parent()).chain([self.path.as_path()])
+    }
+}
+
 impl SymlinkResolver {
     pub fn find(&mut self, path: &Path) -> Resolution {
         let start = PathBuf::with_capacity(path.as_os_str().len());

@@ -2,24 +2,44 @@
 
 use std::path::PathBuf;
 
+use super::{Job, state, trusted_path};
+
 /// These are private to each run, unless a rule names them or makes them writable.
 pub(crate) const TEMPORARY_DIRECTORIES: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
 
 /// Returns a path without symlinks for a new per-run directory.
 pub(crate) fn new_run_directory() -> PathBuf {
-    let temp_dir = std::env::temp_dir();
-    let real = cfg!(unix).then(|| temp_dir.canonicalize().ok()).flatten();
-    let name = format!("{:012x}", crate::sys::random() >> 16);
-    real.unwrap_or(temp_dir).join(runs_directory_name()).join(name)
+    runs_directory().join(random_name())
 }
 
-/// Returns the directory that contains this user's per-run directories.
+/// Returns a path for a new per-run directory that no command can write.
+pub(crate) fn new_protected_run_directory(job: &Job) -> PathBuf {
+    let usual = runs_directory();
+    let protected = protected_runs_directory(job).filter(|_| job.is_untrusted(&usual));
+    protected.unwrap_or(usual).join(random_name())
+}
+
+/// Returns the directory that contains this user's per-run directories. It is in `/tmp` if a
+/// command could have redirected `TMPDIR`.
 pub(crate) fn runs_directory() -> PathBuf {
-    std::env::temp_dir().join(runs_directory_name())
+    let mut temp_dir = std::env::temp_dir();
+    if cfg!(unix) {
+        let real = trusted_path(&temp_dir).or_else(|_| trusted_path("/tmp".as_ref()));
+        temp_dir = real.unwrap_or(temp_dir);
+    }
+    temp_dir.join(runs_directory_name())
+}
+
+pub(crate) fn protected_runs_directory(job: &Job) -> Option<PathBuf> {
+    Some(job.state.as_ref()?.join(state::VERSION).join("runs"))
+}
+
+fn random_name() -> String {
+    format!("{:012x}", crate::sys::random() >> 16)
 }
 
 #[cfg(unix)]
-fn runs_directory_name() -> String {
+pub(super) fn runs_directory_name() -> String {
     use std::os::unix::fs::MetadataExt;
     /// The inode number of the initial user namespace. In any other user namespace, the same user
     /// ID can mean a different user.
@@ -31,6 +51,6 @@ fn runs_directory_name() -> String {
 }
 
 #[cfg(not(unix))]
-fn runs_directory_name() -> String {
+pub(super) fn runs_directory_name() -> String {
     "sandbox-runner".into()
 }

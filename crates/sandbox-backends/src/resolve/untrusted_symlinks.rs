@@ -5,18 +5,22 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use sandbox_policy::{Access, PathRule, PathRules, RuleKind, printable};
+use sandbox_policy::{Access, PathRule, PathRules, RuleKind};
 
+use super::history::History;
 use super::path_rules::is_built_in;
 use super::symlinks::{Resolution, SymlinkResolver};
+use super::trusted_path::describe;
 use crate::Error;
-use crate::model::hints::shell_quote;
 
 pub(super) struct UntrustedSymlinks<'a> {
     /// The workspaces and all other writable paths.
     pub writable: BTreeSet<PathBuf>,
     /// The restrictions, with their paths as written.
     pub restrictions: &'a [PathRule],
+    /// The grants whose paths exist.
+    pub grants: &'a [(PathRule, Resolution)],
+    pub history: &'a History,
 }
 
 impl UntrustedSymlinks<'_> {
@@ -28,10 +32,21 @@ impl UntrustedSymlinks<'_> {
         found: &Resolution,
         resolver: &mut SymlinkResolver,
     ) -> Result<(), Error> {
-        match self.symlinks(found).find(|(_, directory)| !found.path.starts_with(directory)) {
-            Some((link, _)) => Err(refusal(grant, link, found)),
-            None => self.check_overrides_nothing(grant, found, resolver),
+        for (link, _) in &found.links {
+            let directory = link.parent().unwrap_or(link);
+            let is_harmless = match self.outermost_writable(directory) {
+                Some(writable) => found.path.starts_with(writable),
+                None => self.history.root_of(directory).is_none_or(|root| {
+                    let was_readable = found.path.starts_with(root.path) && !root.had_carve_outs;
+                    grant.kind == RuleKind::Read && was_readable
+                        || self.adds_nothing(grant, found, resolver)
+                }),
+            };
+            if !is_harmless {
+                return Err(refusal(grant, link, found));
+            }
         }
+        self.check_overrides_nothing(grant, found, resolver)
     }
 
     /// Refuses a grant that overrides a restriction only because an untrusted symlink redirects it
@@ -42,7 +57,7 @@ impl UntrustedSymlinks<'_> {
         found: &Resolution,
         resolver: &mut SymlinkResolver,
     ) -> Result<(), Error> {
-        for (link, _) in self.symlinks(found) {
+        for link in self.symlinks(found) {
             for rule in self.restrictions.iter().filter(|it| !is_built_in(it)) {
                 let place = resolver.find(&rule.path);
                 // Both rules may go through the same symlink, as when `.git/hooks` is a symlink.
@@ -58,14 +73,34 @@ impl UntrustedSymlinks<'_> {
         Ok(())
     }
 
-    /// Returns each untrusted symlink in the path, with the outermost writable directory that
-    /// contains it.
-    fn symlinks<'a>(&self, found: &'a Resolution) -> impl Iterator<Item = (&'a Path, &'a Path)> {
-        found.links.iter().filter_map(|(link, _)| {
-            let directory =
-                link.ancestors().skip(1).filter(|it| self.writable.contains(*it)).last();
-            Some((link.as_path(), directory?))
+    /// Returns whether the grants that have no untrusted symlink already give this access.
+    fn adds_nothing(
+        &self,
+        grant: &PathRule,
+        found: &Resolution,
+        resolver: &mut SymlinkResolver,
+    ) -> bool {
+        let covers = |(_, other): &&(PathRule, Resolution)| {
+            found.path.starts_with(&other.path) && self.symlinks(other).next().is_none()
+        };
+        let grants = self.grants.iter().filter(covers).map(|(rule, it)| with_path(rule, &it.path));
+        let restrictions =
+            self.restrictions.iter().map(|rule| with_path(rule, &resolver.find(&rule.path).path));
+        let wanted = if grant.kind == RuleKind::Write { Access::Write } else { Access::Read };
+        grants.chain(restrictions).collect::<PathRules>().decide(&found.path).access >= wanted
+    }
+
+    /// Returns each symlink in the path that this run or another could have made.
+    fn symlinks<'a>(&self, found: &'a Resolution) -> impl Iterator<Item = &'a Path> {
+        found.links.iter().map(|(link, _)| link.as_path()).filter(|link| {
+            let directory = link.parent().unwrap_or(link);
+            self.outermost_writable(directory).is_some()
+                || self.history.root_of(directory).is_some()
         })
+    }
+
+    fn outermost_writable<'a>(&self, directory: &'a Path) -> Option<&'a Path> {
+        directory.ancestors().filter(|it| self.writable.contains(*it)).last()
     }
 }
 
@@ -84,11 +119,5 @@ fn overrides(grant: PathRule, restriction: PathRule) -> bool {
 }
 
 fn refusal(grant: &PathRule, link: &Path, found: &Resolution) -> Error {
-    Error::policy(format!(
-        "{grant} leads through the symlink {}, which a sandboxed command could have made, to {}; if \
-         that is meant, name {} itself",
-        printable(link),
-        printable(&found.path),
-        shell_quote(&found.path),
-    ))
+    Error::policy(format!("{grant} {}", describe(link, found)))
 }

@@ -69,23 +69,31 @@ pub(crate) fn run(request: &Request, learning: Learning) -> Result<Output, Error
     Ok(child.wait_with_output())
 }
 
-/// Resolves the job and creates its persistent cache. A command can run without one, so if the
-/// cache cannot be created, the job is resolved again without it.
-pub(crate) fn resolve_with_cache(
+/// Resolves the job, and makes what outlasts the run: the state directory, the persistent cache and
+/// the history's records.
+pub(crate) fn resolve_and_prepare(
     request: &Request,
     root_fs: RootFs,
     learning_for: Option<&Job>,
 ) -> Result<Job, Error> {
-    let job = request.resolve(root_fs, true, learning_for)?;
-    match workspace::create_cache(&job) {
-        Ok(()) => Ok(job),
-        Err(_) => request.resolve(root_fs, false, learning_for),
+    let mut job = request.resolve(root_fs, true, learning_for)?;
+    if !job.missing_directories.is_empty() {
+        workspace::create_missing_directories(&job);
+        job = request.resolve(root_fs, true, learning_for)?;
     }
+    // A command can run without a cache.
+    if workspace::create_cache(&job).is_err() {
+        job = request.resolve(root_fs, false, learning_for)?;
+    }
+    if root_fs != RootFs::Unconfined {
+        workspace::record_writable_roots(&mut job);
+    }
+    Ok(job)
 }
 
 fn start(request: &Request, learning: Learning) -> Result<(Run, Pipes), Error> {
     let selection = Selection::new(request)?;
-    let job = Arc::new(resolve_with_cache(request, selection.root_fs, learning.confined_job())?);
+    let job = Arc::new(resolve_and_prepare(request, selection.root_fs, learning.confined_job())?);
     let scratch = workspace::create_scratch(&job)?;
     let state = RunState::new(Observer::new(request.on_denial.clone(), request.on_notice.clone()));
     let observer = &state.observer;

@@ -95,7 +95,7 @@ impl Run {
         if !has_limits && let Some(exit) = self.wait_until(brief)? {
             return Ok(exit);
         }
-        TemporaryDirectory::sweep();
+        TemporaryDirectory::sweep(&self.job);
         self.resources.sweep_stale();
         if let Some(exit) = self.wait_until(self.deadline())? {
             return Ok(exit);

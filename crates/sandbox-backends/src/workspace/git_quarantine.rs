@@ -50,7 +50,10 @@ impl Repository {
                 findings.push(Finding::Notice(rename_aside(file)));
             }
         });
-        if exit.code.is_some_and(|code| code != 0) && may_write_config(job) && config.exists() {
+        if exit.code.is_some_and(|code| code != 0)
+            && may_write_config(job)
+            && crate::resolve::FileKind::at(&config) != crate::resolve::FileKind::Absent
+        {
             let flag = shell_quote(config.strip_prefix(&self.workspace).unwrap_or(&config));
             findings.push(Finding::Hint(format!(
                 "git's config is read-only; if git had to change it, add `--write {flag}`"

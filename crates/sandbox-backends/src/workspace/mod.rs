@@ -1,11 +1,23 @@
 //! Creates a run's directories on the host, and checks the host's files after the run.
+//!
+//! A command may have written, or may still be writing, in most of these places. So this layer
+//! reaches them through the directory handles of `sandbox-fs`, and never by path.
 
+#![cfg_attr(unix, deny(clippy::disallowed_methods))]
+
+#[cfg(unix)]
+mod cache;
 #[cfg(unix)]
 mod cargo_home;
 #[cfg(unix)]
 mod git_quarantine;
+#[cfg(unix)]
+mod history;
 mod output_file;
 mod post_run_checks;
+#[cfg(unix)]
+pub(crate) mod state;
+#[cfg_attr(not(unix), path = "temporary_windows.rs")]
 mod temporary;
 
 use crate::{Error, Exit, Job};
@@ -27,30 +39,31 @@ pub(crate) fn create_scratch(job: &Job) -> Result<Option<TemporaryDirectory>, Er
     job.scratch.as_deref().map(TemporaryDirectory::create).transpose()
 }
 
-/// Creates the job's persistent cache, if it has one, and brings its `CARGO_HOME` up to date.
-#[cfg(unix)]
-pub(crate) fn create_cache(job: &Job) -> std::io::Result<()> {
-    use crate::resolve::Cache;
-    use crate::sys::directory::Directory;
-
-    let Some(cache) = &job.cache else { return Ok(()) };
-    let relative = cache.path.strip_prefix(&cache.base).map_err(std::io::Error::other)?;
-    let mut names = relative.iter();
-    let leaf = names.next_back().unwrap_or_default();
-    std::fs::create_dir_all(&cache.base)?;
-    let mut parent = Directory::open(&cache.base)?.make(names.as_path())?;
-    parent.owner = cache.owner.map(|owner| (owner.user, owner.group));
-    let directory = parent.make(leaf)?;
-    if let Some(host) = &cache.host_cargo_home {
-        // Errors are ignored: cargo downloads whatever is not seeded, or reports that it cannot.
-        drop(directory.make(Cache::CARGO_HOME).and_then(|own| cargo_home::seed(job, &own, host)));
-    }
+/// Creates the job's persistent cache, if it has one.
+pub(crate) fn create_cache(_job: &Job) -> std::io::Result<()> {
+    #[cfg(unix)]
+    _job.cache.iter().try_for_each(|planned| cache::create(_job, planned))?;
     Ok(())
 }
 
-#[cfg(not(unix))]
-pub(crate) fn create_cache(_job: &Job) -> std::io::Result<()> {
-    Ok(())
+/// Creates the job's missing directories. One that cannot be created is still missing when the job
+/// is resolved again.
+pub(crate) fn create_missing_directories(_job: &Job) {
+    #[cfg(unix)]
+    _job.missing_directories.iter().for_each(|path| drop(state::create_private(path)));
+}
+
+/// Adds what the command can write to the history, or warns that later runs will not know of it.
+pub(crate) fn record_writable_roots(_job: &mut Job) {
+    #[cfg(unix)]
+    if let Err(error) = history::record(_job) {
+        let message = format!(
+            "later runs will trust what this command leaves, since its writable paths could not be \
+             recorded: {error}"
+        );
+        // Where there is no place for state at all, a line on every run would only be noise.
+        if _job.state.is_some() { &mut _job.notices } else { &mut _job.warnings }.push(message);
+    }
 }
 
 /// Checks what the command left behind. Its whole process tree must be gone.

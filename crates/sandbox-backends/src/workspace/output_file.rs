@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind};
 ///
 /// Its directory is opened before the run, and the file is put in place by a rename. So a command
 /// that can write to that directory cannot redirect the write with a symlink, and an existing file
-/// stays intact until the rename.
+/// stays intact until the rename. A symlink that an earlier command left in the path is refused.
 #[derive(Debug)]
 pub struct OutputFile(Target);
 
@@ -28,7 +28,7 @@ enum Target {
 }
 
 #[cfg(unix)]
-use crate::sys::directory::Directory;
+use sandbox_fs::{Dir as Directory, Permissions};
 #[cfg(not(unix))]
 type Directory = std::path::PathBuf;
 
@@ -65,34 +65,41 @@ impl OutputFile {
     fn target(path: &Path) -> io::Result<Target> {
         let in_devices = path.starts_with("/dev") && !path.starts_with("/dev/shm");
         if in_devices || path.starts_with("/proc") {
+            #[allow(clippy::disallowed_methods, reason = "no command can write in these")]
             return File::options().append(true).open(path).map(Target::Stream);
         }
-        let name =
-            path.file_name().filter(|_| !path.symlink_metadata().is_ok_and(|it| it.is_dir()));
-        let name = name.ok_or(io::ErrorKind::IsADirectory)?.to_owned();
+        let name = path.file_name().ok_or(io::ErrorKind::IsADirectory)?.to_owned();
         let directory = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
-        Ok(Target::Named { directory: open_directory(directory)?, name })
+        Ok(Target::Named { directory: open_directory(directory, &name)?, name })
     }
 }
 
 #[cfg(unix)]
-fn open_directory(path: &Path) -> io::Result<Directory> {
-    rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?;
-    Directory::open(&std::path::absolute(path)?)
+fn open_directory(path: &Path, name: &OsString) -> io::Result<Directory> {
+    use rustix::fs::{Access, AtFlags, accessat};
+    let directory = Directory::open(crate::resolve::trusted_path(path)?)?;
+    if directory.child(name).is_ok() {
+        return Err(io::ErrorKind::IsADirectory.into());
+    }
+    accessat(&directory, ".", Access::WRITE_OK, AtFlags::empty())?;
+    Ok(directory)
 }
 
 #[cfg(unix)]
 fn replace(directory: &Directory, name: &OsString, bytes: &[u8], mode: u16) -> io::Result<()> {
-    directory.replace(name, bytes, mode)?;
-    let identity = |directory: &Directory| directory.stat(".").map(|it| (it.st_dev, it.st_ino));
-    if Directory::open(&directory.path).is_ok_and(|now| identity(&now) == identity(directory)) {
+    directory.replace(name, bytes, Permissions::LessUmask(mode.into()))?;
+    let now = Directory::open(directory.path()).and_then(|now| now.own_metadata());
+    if now.is_ok_and(|now| directory.own_metadata().is_ok_and(|then| now.id == then.id)) {
         return Ok(());
     }
     Err(io::Error::other("its directory was moved during the run; trust nothing at that path"))
 }
 
 #[cfg(not(unix))]
-fn open_directory(path: &Path) -> io::Result<Directory> {
+fn open_directory(path: &Path, name: &OsString) -> io::Result<Directory> {
+    if path.join(name).is_dir() {
+        return Err(io::ErrorKind::IsADirectory.into());
+    }
     path.canonicalize()
 }
 

@@ -8,7 +8,7 @@ use sandbox_policy::{Access, PathRule, RuleKind, printable};
 
 use super::Finding;
 use crate::Job;
-use crate::resolve::globs;
+use crate::resolve::{FileKind, globs};
 
 pub(super) fn find_new_restricted_paths(job: &Job, findings: &mut Vec<Finding>) {
     let rules = job.rules().rules();
@@ -22,7 +22,7 @@ pub(super) fn find_new_restricted_paths(job: &Job, findings: &mut Vec<Finding>) 
             )));
         };
         if rule.glob.is_none() {
-            if rule.path.symlink_metadata().is_ok() && was_exposed(job, rule) {
+            if FileKind::at(&rule.path) != FileKind::Absent && was_exposed(job, rule) {
                 appeared(&rule.path);
             }
             continue;

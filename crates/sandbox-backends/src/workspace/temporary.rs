@@ -1,18 +1,27 @@
 //! Creates per-run temporary directories on the host, and removes those that killed runs left
 //! behind.
+//!
+//! A command may be granted `TMPDIR`, and can then replace any of these names at any time.
 
-use std::fs::{self, File};
-use std::io;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use crate::Error;
-use crate::resolve::temporary::{new_run_directory, runs_directory};
+use sandbox_fs::{Dir, Permissions};
+use sandbox_policy::printable;
+
+use super::state::check_private;
+use crate::resolve::temporary::{new_run_directory, protected_runs_directory, runs_directory};
+use crate::{Error, Job};
 
 /// A new directory that only the caller can enter. Dropping it removes it with all its contents.
 pub(crate) struct TemporaryDirectory {
-    path: PathBuf,
+    directory: Dir,
+    /// The directory that holds this user's per-run directories.
+    runs: Dir,
     /// An `flock` on the directory. The kernel releases it when this process ends, however it ends.
-    _lock: Option<File>,
+    _lock: File,
 }
 
 impl TemporaryDirectory {
@@ -20,123 +29,111 @@ impl TemporaryDirectory {
         Self::create(&new_run_directory())
     }
 
-    /// `path` must come from [`new_run_directory`].
+    /// `path` must come from `resolve::temporary`.
     pub fn create(path: &Path) -> Result<Self, Error> {
-        use io::ErrorKind::{AlreadyExists, NotFound};
-        let parent = path.parent().unwrap_or(path);
+        let runs = path.parent().unwrap_or(path);
         // Another run may remove the directory as stale, or remove its parent, between any two
         // steps.
         let mut attempts = 100;
         loop {
-            match Self::try_create(parent, path) {
-                Err(error) if matches!(error.kind(), NotFound | AlreadyExists) && attempts > 0 => {
-                    attempts -= 1;
-                    if error.kind() == AlreadyExists {
-                        std::thread::sleep(std::time::Duration::from_millis(10));
-                    }
+            let error = match Self::try_create(runs, name_of(path)) {
+                Ok(created) => return Ok(created),
+                Err(error) => error,
+            };
+            match error.kind() {
+                ErrorKind::NotFound if attempts > 0 => {}
+                ErrorKind::AlreadyExists if attempts > 0 => {
+                    std::thread::sleep(std::time::Duration::from_millis(10));
                 }
-                created => {
-                    let action =
-                        || format!("make a directory in {}", sandbox_policy::printable(parent));
-                    return created.map_err(|error| Error::setup(action(), error));
+                _ => {
+                    let action = format!("make a directory in {}", printable(runs));
+                    return Err(Error::setup(action, error));
                 }
             }
+            attempts -= 1;
         }
     }
 
     pub fn path(&self) -> &Path {
-        &self.path
+        self.directory.path()
     }
 
-    fn try_create(parent: &Path, path: &Path) -> io::Result<Self> {
-        match create_private_directory(parent) {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
-            _ => check_private(parent)?,
-        }
-        create_private_directory(path)?;
-        let lock = try_lock(path)?;
-        fs::symlink_metadata(path)?;
-        Ok(Self { path: path.into(), _lock: lock })
+    pub fn handle(&self) -> &Dir {
+        &self.directory
     }
 
-    /// Removes the directories of runs whose process is gone. If there are none, this costs one
-    /// system call.
-    pub fn sweep() {
-        let parent = runs_directory();
-        if !cfg!(unix) || check_private(&parent).is_err() {
-            return;
+    /// Creates a subdirectory that holds these files.
+    pub fn add_directory(&self, name: &str, files: &[(&str, &str)]) -> io::Result<PathBuf> {
+        let directory = self.directory.create_dir(name, 0o755)?;
+        for (name, text) in files {
+            directory.create_file(name, Permissions::Exact(0o644))?.write_all(text.as_bytes())?;
         }
-        for entry in fs::read_dir(&parent).into_iter().flatten().flatten() {
-            if let Ok(lock) = try_lock(&entry.path()) {
-                drop(Self { path: entry.path(), _lock: lock });
+        Ok(directory.path().into())
+    }
+
+    /// Lets other users reach the directory by its path, though not list the ones beside it.
+    pub fn make_reachable(&self) -> io::Result<()> {
+        self.runs.set_mode(0o711)
+    }
+
+    fn try_create(runs: &Path, name: &OsStr) -> io::Result<Self> {
+        let parent = Dir::open(runs.parent().unwrap_or(runs))?;
+        let runs = match parent.create_dir(name_of(runs), 0o700) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                let existing = parent.child(name_of(runs));
+                existing.and_then(|it| check_private(&it).map(|()| it)).map_err(with_remedy)?
+            }
+            created => created.and_then(|it| check_private(&it).map(|()| it))?,
+        };
+        let directory = runs.create_dir(name, 0o700)?;
+        // If another process has the lock, or had it, then it took the directory for a stale one.
+        let lock = directory.try_lock()?.ok_or(ErrorKind::NotFound)?;
+        runs.metadata(name)?;
+        Ok(Self { directory, runs, _lock: lock })
+    }
+
+    /// Removes the directories of runs whose process is gone.
+    pub fn sweep(job: &Job) {
+        for path in protected_runs_directory(job).into_iter().chain([runs_directory()]) {
+            // What cannot be removed is left for the next run.
+            drop(Self::sweep_in(&path));
+        }
+    }
+
+    fn sweep_in(path: &Path) -> io::Result<()> {
+        let runs = Dir::open(path)?;
+        check_private(&runs)?;
+        for (name, _) in runs.entries()? {
+            let Ok(directory) = runs.child(name) else { continue };
+            // Taking the lock needs a permission that the command may have removed.
+            let lock =
+                directory.try_lock().or_else(|_| directory.unlock().and(directory.try_lock()));
+            if let Ok(Some(lock)) = lock {
+                drop(Self { directory, runs: runs.try_clone()?, _lock: lock });
             }
         }
+        Ok(())
     }
 }
 
 impl Drop for TemporaryDirectory {
     fn drop(&mut self) {
+        let (name, runs) = (name_of(self.path()), self.runs.path());
         // If the removal fails, the next run tries again.
-        drop(fs::remove_dir(&self.path).or_else(|_| remove_tree(&self.path)));
-        drop(self.path.parent().map(fs::remove_dir));
+        drop(self.runs.remove_dir(name).or_else(|_| self.runs.remove_tree(name)));
+        drop(Dir::open(runs.parent().unwrap_or(runs)).and_then(|it| it.remove_dir(name_of(runs))));
     }
 }
 
-#[cfg(unix)]
-fn create_private_directory(path: &Path) -> io::Result<()> {
-    std::os::unix::fs::DirBuilderExt::mode(&mut fs::DirBuilder::new(), 0o700).create(path)
+fn name_of(path: &Path) -> &OsStr {
+    path.file_name().unwrap_or_default()
 }
 
-/// Checks that only this user can write to the directory, since anyone could have created it first.
-#[cfg(unix)]
-fn check_private(path: &Path) -> io::Result<()> {
-    use std::os::unix::fs::MetadataExt;
-    let found = fs::symlink_metadata(path)?;
-    if found.is_dir()
-        && found.uid() == rustix::process::geteuid().as_raw()
-        && found.mode() & 0o022 == 0
-    {
-        return Ok(());
+fn with_remedy(error: io::Error) -> io::Error {
+    if error.kind() == ErrorKind::NotFound {
+        return error;
     }
-    Err(io::Error::other(
+    io::Error::other(
         "it is not a directory that only this user can write to; remove it, or set TMPDIR",
-    ))
-}
-
-/// Locks the directory. Fails with `NotFound` if another process holds the lock, which means that
-/// it is using or removing the directory.
-#[cfg(unix)]
-fn try_lock(path: &Path) -> io::Result<Option<File>> {
-    use rustix::fs::{FlockOperation, Mode, OFlags, flock, open};
-    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let directory = open(path, flags, Mode::empty())?;
-    flock(&directory, FlockOperation::NonBlockingLockExclusive)
-        .map_err(|_| io::ErrorKind::NotFound)?;
-    Ok(Some(directory.into()))
-}
-
-#[cfg(unix)]
-fn remove_tree(top: &Path) -> io::Result<()> {
-    let (parent, name) = top.parent().zip(top.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    crate::sys::directory::Directory::open(parent)?.remove_tree(name)
-}
-
-#[cfg(not(unix))]
-fn create_private_directory(path: &Path) -> io::Result<()> {
-    fs::create_dir(path)
-}
-
-#[cfg(not(unix))]
-fn check_private(_: &Path) -> io::Result<()> {
-    Ok(())
-}
-
-#[cfg(not(unix))]
-fn try_lock(_: &Path) -> io::Result<Option<File>> {
-    Ok(None)
-}
-
-#[cfg(not(unix))]
-fn remove_tree(top: &Path) -> io::Result<()> {
-    fs::remove_dir_all(top)
+    )
 }

@@ -4,8 +4,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use sandbox_policy::{Access, printable};
+use sandbox_policy::printable;
 
+use crate::resolve::controlling_places;
 use crate::{Error, ErrorKind, Job};
 
 type Version = (u32, u32);
@@ -25,11 +26,14 @@ impl Bwrap {
         let absolute = std::env::join_paths(absolute).ok().filter(|it| !it.is_empty());
         let mut skipped = String::new();
         for path in which::which_in_global("bwrap", absolute).into_iter().flatten() {
-            let directory = path.parent().unwrap_or(&path);
-            let (Ok(directory), Ok(real)) = (directory.canonicalize(), path.canonicalize()) else {
-                continue;
+            let (real, places) = controlling_places(&path);
+            // With no history of other runs, only the system's own directories are known to be safe.
+            let is_system = |place: &PathBuf| {
+                place.parent().is_none() || place.starts_with("/usr") || place.starts_with("/nix")
             };
-            let why = if is_sandbox_writable(job, &directory) || is_sandbox_writable(job, &real) {
+            let why = if places.iter().any(|place| job.is_untrusted(place))
+                || !job.history.is_kept() && !places.iter().all(is_system)
+            {
                 "a sandboxed command could have put it there"
             } else if real.metadata().is_ok_and(|it| it.mode() & libc::S_ISUID != 0) {
                 "it is setuid"
@@ -74,15 +78,4 @@ impl Bwrap {
         let mut numbers = text.strip_prefix("bubblewrap ")?.trim().split('.');
         Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
     }
-}
-
-/// Returns whether a sandboxed command could have written `path`. A rule that makes all of `/`
-/// writable is ignored, because no directory is then safer than another.
-fn is_sandbox_writable(job: &Job, path: &Path) -> bool {
-    let contains = |directory: &Path| directory.parent().is_some() && path.starts_with(directory);
-    let decision = job.rules().decide(path);
-    let mounted = job.bind_mounts.iter().flat_map(|mount| &mount.regions);
-    job.workspace().is_some_and(contains)
-        || (decision.access == Access::Write && decision.rule.is_some_and(|it| contains(&it.path)))
-        || mounted.filter(|it| it.access == Access::Write).any(|it| contains(&it.path))
 }

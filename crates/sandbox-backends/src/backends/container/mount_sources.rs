@@ -1,17 +1,18 @@
 //! Creates the host files that a mount plan needs as sources: masks, empty directories and
 //! generated files.
 
-use std::fs::{self, File, Permissions};
-use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
+#![deny(clippy::disallowed_methods)]
+
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use sandbox_fs::{Dir, Permissions};
 use sandbox_policy::printable;
 
 use crate::resolve::mount_plan::{Entry, Mount, MountKind, MountPlan};
-use crate::resolve::rebase;
+use crate::resolve::temporary::new_protected_run_directory;
 use crate::workspace::TemporaryDirectory;
-use crate::{Error, Observer};
+use crate::{Error, Job, Observer};
 
 /// An engine takes milliseconds for each mount.
 const MAX_MOUNTS: usize = 1000;
@@ -34,7 +35,7 @@ pub(super) struct MountSources {
 }
 
 impl MountSources {
-    pub fn build(plan: &MountPlan) -> Result<Self, Error> {
+    pub fn build(job: &Job, plan: &MountPlan) -> Result<Self, Error> {
         if plan.mounts.len() > MAX_MOUNTS {
             return Err(Error::policy(format!(
                 "the policy needs {} mounts, and a container gets at most {MAX_MOUNTS}; deny whole \
@@ -42,19 +43,20 @@ impl MountSources {
                 plan.mounts.len()
             )));
         }
-        let directory = TemporaryDirectory::new()?;
-        let binds = create_sources(directory.path(), plan).map_err(|error| {
+        // The engine opens these files by path, the init among them, so no command may reach them.
+        let directory = TemporaryDirectory::create(&new_protected_run_directory(job))?;
+        let binds = create_sources(directory.handle(), plan).map_err(|error| {
             Error::setup(format!("write in {}", printable(directory.path())), error)
         })?;
         let unpinned_symlinks =
-            super::mounts::unpinned_symlinks(plan).map(|it| (it.clone(), it.read_link().ok()));
+            super::mounts::unpinned_symlinks(plan).map(|it| (it.clone(), read_link(&it)));
         Ok(Self { directory, binds, unpinned_symlinks: unpinned_symlinks.collect() })
     }
 
     /// Warns of each protected symlink that has changed. Call it after the process tree has exited.
     pub fn warn_of_changed_symlinks(&self, observer: &Observer) {
         for (link, _) in
-            self.unpinned_symlinks.iter().filter(|(link, text)| link.read_link().ok() != *text)
+            self.unpinned_symlinks.iter().filter(|(link, text)| read_link(link) != *text)
         {
             observer.notice(format!(
                 "the symlink {} led to something protected, and was replaced during the run; look at it \
@@ -66,20 +68,27 @@ impl MountSources {
 }
 
 /// Makes the source of each mount that is not the host's in `directory`, and lists all bind mounts.
-fn create_sources(directory: &Path, plan: &MountPlan) -> io::Result<Vec<Bind>> {
+fn create_sources(directory: &Dir, plan: &MountPlan) -> io::Result<Vec<Bind>> {
     let mut binds = Vec::new();
     for (index, (target, mount)) in plan.mounts.iter().enumerate() {
-        let own = directory.join(index.to_string());
+        let name = index.to_string();
+        let own = directory.path().join(&name);
         let (source, writable) = match &mount.kind {
             MountKind::Bind { source, writable } => (source.clone(), *writable),
             MountKind::Device { source } => (source.clone(), true),
             // The engine makes these.
             MountKind::Private | MountKind::Proc | MountKind::Devpts => continue,
-            MountKind::Empty => (create_with_entries(&own, target, mount).map(|()| own)?, false),
-            MountKind::Mask => (create_with_mode(&own, mount.is_dir, 0).map(|()| own)?, false),
+            MountKind::Empty => {
+                add_entries(&directory.create_dir(name, 0o755)?, target, mount)?;
+                (own, false)
+            }
+            MountKind::Mask if mount.is_dir => (directory.create_dir(name, 0).map(|_| own)?, false),
+            MountKind::Mask => {
+                (directory.create_file(name, Permissions::Exact(0)).map(|_| own)?, false)
+            }
             MountKind::Text(text) => {
-                fs::write(&own, text)?;
-                (create_with_mode(&own, false, 0o644).map(|()| own)?, false)
+                directory.create_file(name, Permissions::Exact(0o644))?.write_all(text.as_ref())?;
+                (own, false)
             }
         };
         binds.push(Bind { source, target: target.clone(), writable });
@@ -87,21 +96,19 @@ fn create_sources(directory: &Path, plan: &MountPlan) -> io::Result<Vec<Bind>> {
     Ok(binds)
 }
 
-fn create_with_entries(source: &Path, target: &Path, mount: &Mount) -> io::Result<()> {
-    create_with_mode(source, true, 0o755)?;
+fn add_entries(source: &Dir, target: &Path, mount: &Mount) -> io::Result<()> {
     mount.entries.iter().try_for_each(|(path, entry)| {
-        let path = rebase(path, target, source);
+        let relative = path.strip_prefix(target).map_err(io::Error::other)?;
+        let directory = source.descend(relative.parent().unwrap_or(relative))?;
+        let name = relative.file_name().unwrap_or_default();
         match entry {
-            Entry::Symlink(text) => symlink(text, path),
-            _ => create_with_mode(&path, *entry == Entry::Directory, 0o755),
+            Entry::Symlink(text) => directory.symlink(text, name),
+            Entry::Directory => directory.create_dir(name, 0o755).map(drop),
+            _ => directory.create_file(name, Permissions::Exact(0o755)).map(drop),
         }
     })
 }
 
-/// Creates the file or directory if it is missing, and sets `mode` regardless of the umask.
-pub(super) fn create_with_mode(path: &Path, is_dir: bool, mode: u32) -> io::Result<()> {
-    match if is_dir { fs::create_dir(path) } else { File::create_new(path).map(drop) } {
-        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
-        _ => fs::set_permissions(path, Permissions::from_mode(mode)),
-    }
+fn read_link(path: &Path) -> Option<PathBuf> {
+    Dir::open(path.parent()?).ok()?.read_link(path.file_name()?).ok()
 }

@@ -1,8 +1,8 @@
 //! The command's user and group, and dropping the supervisor thread's privileges to match them.
 
+use std::ffi::OsStr;
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
 
 use rustix::process::{
     Gid, Uid, dumpable_behavior, getegid, geteuid, getgid, getuid, set_dumpable_behavior,
@@ -14,6 +14,7 @@ use rustix::thread::{
 use sandbox_policy::printable;
 
 use crate::resolve::Owner;
+use crate::workspace::TemporaryDirectory;
 use crate::{Error, ErrorKind, Job};
 
 #[derive(Clone, Copy, Debug)]
@@ -51,13 +52,22 @@ impl Credentials {
         }
     }
 
-    /// Chowns a new temporary directory to the command's user, and makes its parent searchable.
-    pub fn chown_to_command(self, directory: &Path) -> io::Result<()> {
-        let (Some(Owner { user, group }), Some(parent)) = (self.owner, directory.parent()) else {
-            return Ok(());
+    /// Gives a run's private directory, with a new subdirectory of this name, to the command's user.
+    pub fn populate_private(
+        self,
+        private: &TemporaryDirectory,
+        name: Option<&OsStr>,
+    ) -> io::Result<()> {
+        let Some(Owner { user, group }) = self.owner else {
+            return name
+                .iter()
+                .try_for_each(|name| private.handle().create_dir(name, 0o700).map(drop));
         };
-        std::fs::set_permissions(parent, PermissionsExt::from_mode(0o711))?;
-        std::os::unix::fs::chown(directory, Some(user), Some(group))
+        let directory = private.handle().try_clone()?.creating_as(user, group);
+        name.iter().try_for_each(|name| directory.create_dir(name, 0o700).map(drop))?;
+        private.make_reachable()?;
+        let (user, group) = (Some(Uid::from_raw(user)), Some(Gid::from_raw(group)));
+        Ok(rustix::fs::chownat(&directory, ".", user, group, rustix::fs::AtFlags::empty())?)
     }
 
     /// Permanently drops the calling thread, and any that it starts, to the command's credentials.

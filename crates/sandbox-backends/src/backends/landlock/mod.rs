@@ -155,14 +155,12 @@ fn prepare_private_tmp(
     credentials: Credentials,
     variables: &mut BTreeMap<OsString, OsString>,
 ) -> io::Result<()> {
-    if let Some((directory, _)) = access_tree.redirected_path(Path::new("/tmp")) {
-        rustix::fs::mkdir(&directory, rustix::fs::Mode::RWXU)?;
-        credentials.chown_to_command(&directory)?;
-        if !variables.contains_key(OsStr::new("TMPDIR")) {
-            variables.insert("TMPDIR".into(), directory.into());
-        }
+    let tmp = access_tree.redirected_path(Path::new("/tmp")).map(|(directory, _)| directory);
+    credentials.populate_private(private, tmp.as_deref().and_then(Path::file_name))?;
+    if let Some(tmp) = tmp.filter(|_| !variables.contains_key(OsStr::new("TMPDIR"))) {
+        variables.insert("TMPDIR".into(), tmp.into());
     }
-    credentials.chown_to_command(private.path())
+    Ok(())
 }
 
 /// The inputs from which one launch's script and seccomp filter are built.

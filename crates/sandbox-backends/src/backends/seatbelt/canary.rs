@@ -4,13 +4,14 @@
 //! It also distinguishes a profile that does not compile from a command that fails.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use sandbox_fs::Dir;
 use sandbox_policy::{Access, printable};
 
 use crate::resolve::Region;
+use crate::workspace::TemporaryDirectory;
 use crate::{Error, ErrorKind};
 
 /// A parameter that was truncated or parsed as syntax would not match this name.
@@ -22,13 +23,8 @@ echo changed > "$1/shown"; echo ended"#;
 pub(super) struct Canary(PathBuf);
 
 impl Canary {
-    pub fn new(parent: &Path) -> std::io::Result<Self> {
-        let directory = parent.join(DIRECTORY);
-        fs::create_dir(&directory)?;
-        for name in ["shown", "hidden"] {
-            fs::write(directory.join(name), format!("{name}\n"))?;
-        }
-        Ok(Self(directory))
+    pub fn new(parent: &TemporaryDirectory) -> std::io::Result<Self> {
+        parent.add_directory(DIRECTORY, &[("shown", "shown\n"), ("hidden", "hidden\n")]).map(Self)
     }
 
     /// Returns the regions to add to the policy's: a readable directory, and a hidden file in it.
@@ -48,7 +44,9 @@ impl Canary {
         command.args(arguments).args(["/bin/sh", "-c", SCRIPT, "sh"]).arg(&self.0);
         let output = command.env_clear().current_dir("/").stdin(Stdio::null()).output();
         let output = output.map_err(|error| unavailable(format!("cannot be run: {error}")))?;
-        let is_intact = fs::read(self.0.join("shown")).is_ok_and(|text| text == b"shown\n");
+        let is_intact = Dir::open(&self.0)
+            .and_then(|it| it.read("shown", 64))
+            .is_ok_and(|text| text == b"shown\n");
         if output.stdout == b"shown\nended\n" && is_intact {
             return Ok(());
         }

@@ -125,9 +125,9 @@ struct Directories {
 impl Directories {
     fn new() -> Result<Self, Error> {
         let parent = TemporaryDirectory::new()?;
-        let temporary = parent.path().join("tmp");
-        let canary = std::fs::create_dir(&temporary).and_then(|()| Canary::new(parent.path()));
-        let canary = canary.map_err(|error| Error::setup("make a temporary directory", error))?;
+        let failed = |error| Error::setup("make a temporary directory", error);
+        let temporary = parent.add_directory("tmp", &[]).map_err(failed)?;
+        let canary = Canary::new(&parent).map_err(failed)?;
         Ok(Self { temporary, canary, _parent: parent })
     }
 }

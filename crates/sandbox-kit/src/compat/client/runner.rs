@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use sandbox_backends::internal::was_writable;
 use sandbox_policy::printable;
 
 use crate::compat::path_search::find_program;
@@ -53,7 +54,8 @@ impl Runner {
     }
 
     /// Finds the runner. If `WM_SANDBOX_RUNNER` is set, it alone decides. Otherwise this searches
-    /// `PATH` for `mandala-sandbox` and then for `sandbox-runner`.
+    /// `PATH` for `mandala-sandbox` and then for `sandbox-runner`, and passes over one that a
+    /// sandboxed command has been able to write.
     ///
     /// # Errors
     /// There is no runner. If `WM_SANDBOX_RUNNER` names no file, a warning is logged too.
@@ -71,8 +73,18 @@ impl Runner {
             || std::env::split_paths(path.unwrap_or_default()).filter(|f| f.is_absolute());
         let mut names =
             PROGRAMS.iter().map(|name| format!("{name}{}", std::env::consts::EXE_SUFFIX));
-        let path =
-            names.find_map(|name| find_program(name, directories())).ok_or(NoRunner::NotFound)?;
+        let is_trusted = |path: &PathBuf| {
+            let is_planted = was_writable(path);
+            if is_planted {
+                let path = printable(path);
+                log::warn!(
+                    "{path} is passed over, since a sandboxed command could have put it there"
+                );
+            }
+            !is_planted
+        };
+        let find = |name| directories().filter_map(|it| find_program(&name, [it])).find(is_trusted);
+        let path = names.find_map(find).ok_or(NoRunner::NotFound)?;
         Ok(Self { path, source: Source::Path })
     }
 

@@ -1,12 +1,15 @@
 //! The snapshot cache: a directory of snapshots, each named by a hash of everything that affects
 //! it.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
+use rustix::process::{getegid, geteuid};
+use sandbox_backends::internal::{trusted_path, was_writable};
+use sandbox_fs::Dir;
 use sandbox_policy::{Access, Preset, printable};
 use sha2::{Digest, Sha256};
 
@@ -38,7 +41,7 @@ impl Command {
     /// are over 30 days old.
     ///
     /// # Errors
-    /// No snapshot could be taken, or the policy lets commands write in the directory.
+    /// No snapshot could be taken, or a command or another user could write in the directory.
     pub fn cached_snapshot(
         &self,
         directory: impl AsRef<Path>,
@@ -55,7 +58,7 @@ impl Command {
     /// shell's process tree.
     ///
     /// # Errors
-    /// No snapshot could be taken, or the policy lets commands write in the directory.
+    /// No snapshot could be taken, or a command or another user could write in the directory.
     #[cfg(feature = "tokio")]
     pub async fn cached_snapshot_async(
         &self,
@@ -77,8 +80,9 @@ impl Command {
             (prepare(directory, &plan)?, key)
         };
         let file = directory.join(key).with_extension(EXTENSION);
-        if load(&file).is_err() {
-            remove_old(&directory);
+        if !file.symlink_metadata().is_ok_and(|it| is_own(&it)) || load(&file).is_err() {
+            // A leftover does no harm.
+            drop(remove_old(&directory));
             take(&self, &file, run).await?;
         }
         Ok(file)
@@ -125,33 +129,52 @@ impl Command {
     }
 }
 
-/// Creates the cache directory and returns its canonical path. Fails if a command could write in
-/// the directory, or replace a symlink that leads to it.
+/// Creates the cache directory and returns its path without symlinks. Fails if a command or another
+/// user could write in the directory, or replace a symlink that leads to it.
 fn prepare(directory: &Path, plan: &Plan) -> Result<PathBuf, Error> {
     let failed = |cause| cannot_write(&printable(directory), &cause);
-    let directory = std::path::absolute(directory).map_err(failed)?;
-    let check = |place: PathBuf| {
-        let job = plan.job();
-        let is_writable = job.rules().decide(&place).access == Access::Write;
-        if !is_writable || job.policy().preset() == Preset::Unconfined {
-            return Ok(place);
-        }
+    let refuse = |who: &str, place: &Path| {
         let message = format!(
-            "commands can write in {}, and so could plant a snapshot for another policy; keep the \
+            "{who} can write in {}, and so could plant a snapshot for another policy; keep the \
              cache elsewhere",
-            printable(&place)
+            printable(place)
         );
         Err(Error::new(ErrorKind::InvalidArgument, message))
     };
+    let written = std::path::absolute(directory).map_err(failed)?;
+    let job = plan.job();
+    let is_confined = job.policy().preset() != Preset::Unconfined;
     let real = |path: &Path| path.canonicalize().ok();
-    let links = directory.ancestors().filter(|it| it.is_symlink());
-    for place in
-        links.filter_map(|link| real(link.parent()?)).chain(directory.ancestors().find_map(real))
-    {
-        check(place)?;
+    let links = written.ancestors().filter(|it| it.is_symlink());
+    let places = links.filter_map(|link| real(link.parent()?));
+    for place in places.chain(written.ancestors().find_map(real)).filter(|_| is_confined) {
+        if job.rules().decide(&place).access == Access::Write {
+            return refuse("commands", &place);
+        }
     }
-    DirBuilder::new().recursive(true).mode(0o700).create(&directory).map_err(failed)?;
-    check(directory.canonicalize().map_err(failed)?)
+    if is_confined && was_writable(&written) {
+        return refuse("commands of other runs", &written);
+    }
+    let directory = trusted_path(&written).map_err(failed)?;
+    let relative = directory.strip_prefix("/").unwrap_or(&directory);
+    Dir::open("/").and_then(|root| root.create_dirs(relative, 0o700)).map_err(failed)?;
+    match directory.ancestors().find(|it| !it.symlink_metadata().is_ok_and(|it| is_safe(&it))) {
+        Some(shared) => refuse("another user", shared),
+        None => Ok(directory),
+    }
+}
+
+fn is_own(file: &fs::Metadata) -> bool {
+    file.is_file() && file.uid() == geteuid().as_raw() && file.mode() & 0o022 == 0
+}
+
+/// Returns whether only this user and root can replace this user's files in the directory.
+fn is_safe(directory: &fs::Metadata) -> bool {
+    // Many systems give each user a group of their own, and a umask of 002.
+    let others = if directory.gid() == getegid().as_raw() { 0o002 } else { 0o022 };
+    let is_sticky = directory.mode() & 0o1000 != 0;
+    [0, geteuid().as_raw()].contains(&directory.uid())
+        && (directory.mode() & others == 0 || is_sticky)
 }
 
 #[derive(Default)]
@@ -170,17 +193,20 @@ impl Key {
     }
 }
 
-fn remove_old(directory: &Path) {
-    let is_ours = |file: &PathBuf| {
-        let key = file.file_stem().unwrap_or_default().as_bytes();
+fn remove_old(directory: &Path) -> std::io::Result<()> {
+    let is_ours = |name: &Path| {
+        let key = name.file_stem().unwrap_or_default().as_bytes();
         let is_key = key.len() == 64 && key.iter().all(u8::is_ascii_hexdigit);
-        is_key && file.extension().is_some_and(|extension| extension == EXTENSION)
+        is_key && name.extension().is_some_and(|extension| extension == EXTENSION)
     };
-    let age = |file: &Path| file.symlink_metadata().ok()?.modified().ok()?.elapsed().ok();
-    let files = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
-    for file in files.filter(is_ours).filter(|file| age(file) > Some(LIFETIME)) {
-        // Errors are ignored: another caller may have removed the file, and a leftover does no
-        // harm.
-        drop(fs::remove_file(file));
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+    let oldest = now.saturating_sub(LIFETIME).as_secs().cast_signed();
+    let directory = Dir::open(directory)?;
+    for (name, _) in directory.entries()?.iter().filter(|(name, _)| is_ours(name.as_ref())) {
+        if directory.metadata(name).is_ok_and(|found| found.modified.0 < oldest) {
+            // Another caller may have removed the file.
+            drop(directory.remove_file(name));
+        }
     }
+    Ok(())
 }

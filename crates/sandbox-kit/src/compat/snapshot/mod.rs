@@ -18,6 +18,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use sandbox_backends::internal::trusted_path;
 use sandbox_env::snapshot::{MAX_SNAPSHOT_BYTES, Shell, Snapshot};
 use sandbox_policy::printable;
 
@@ -41,7 +42,7 @@ impl Command {
             let hint = "`sandbox-runner snapshot` takes a new one";
             Error::new(ErrorKind::InvalidArgument, format!("cannot replay {name}: {cause}; {hint}"))
         };
-        let file = snapshot.as_ref().canonicalize().map_err(|cause| refuse(&cause))?;
+        let file = trusted_path(snapshot.as_ref()).map_err(|cause| refuse(&cause))?;
         let snapshot = load(&file).map_err(|cause| refuse(&cause))?;
         if snapshot.shell() != shell {
             return Err(refuse(&format_args!("it is of {}, not {shell}", snapshot.shell())));

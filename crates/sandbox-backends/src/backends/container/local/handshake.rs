@@ -1,20 +1,22 @@
 //! Mounts the init into a container, and accepts its connection.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::PermissionsExt;
+#![deny(clippy::disallowed_methods)]
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{OFlags, StatVfsMountFlags};
+use rustix::fs::{AtFlags, Mode, OFlags, StatVfsMountFlags};
+use sandbox_fs::{Dir, Permissions};
 use sandbox_policy::printable;
 
 use crate::backends::container::engine::Engine;
 use crate::backends::container::lifecycle::Container;
-use crate::backends::container::mount_sources::{self, Bind};
+use crate::backends::container::mount_sources::Bind;
 use crate::backends::container::settings::Settings;
 use crate::linux::init::{self, At, Init, Script, Tag};
 use crate::{Error, ErrorKind};
@@ -27,25 +29,25 @@ const MAX_CHECKS: u32 = 120;
 /// A directory with the init and a listening socket. Only the caller and the container can reach
 /// it.
 pub(super) struct InitSocket {
-    directory: PathBuf,
+    directory: Dir,
     listener: UnixListener,
 }
 
 impl InitSocket {
-    pub fn open(private: &Path) -> Result<Self, Error> {
-        if rustix::fs::statvfs(private)
+    pub fn open(private: &Dir) -> Result<Self, Error> {
+        if rustix::fs::fstatvfs(private)
             .is_ok_and(|it| it.f_flag.contains(StatVfsMountFlags::NOEXEC))
         {
             let message = format!(
                 "the container's init cannot run from {}, which is mounted noexec; set TMPDIR to \
                  another directory",
-                printable(private)
+                printable(private.path())
             );
             return Err(Error::new(ErrorKind::Setup, message));
         }
-        let directory = private.join("init");
-        let listener = populate(&directory)
-            .map_err(|error| Error::setup(format!("write in {}", printable(private)), error))?;
+        let (directory, listener) = populate(private).map_err(|error| {
+            Error::setup(format!("write in {}", printable(private.path())), error)
+        })?;
         Ok(Self { directory, listener })
     }
 
@@ -56,7 +58,11 @@ impl InitSocket {
         settings.host.init = Some(false);
         settings.mount(
             engine,
-            &Bind { source: self.directory.clone(), target: MOUNT_POINT.into(), writable: false },
+            &Bind {
+                source: self.directory.path().into(),
+                target: MOUNT_POINT.into(),
+                writable: false,
+            },
         )
     }
 
@@ -70,7 +76,7 @@ impl InitSocket {
         let socket = self.accept(container).map_err(receive_error)?;
         // The init exits when its socket closes.
         container.expect_stop();
-        fs::remove_file(self.directory.join("socket")).map_err(receive_error)?;
+        self.directory.remove_file("socket").map_err(receive_error)?;
         let peer = crate::sys::socket::peer_credentials(&socket).map_err(receive_error)?;
         if peer.uid() != user {
             return Err(Error::new(
@@ -104,15 +110,15 @@ impl InitSocket {
     }
 }
 
-fn populate(directory: &Path) -> io::Result<UnixListener> {
-    mount_sources::create_with_mode(directory, true, 0o755)?;
-    fs::write(directory.join("init"), init::PROGRAM)?;
-    mount_sources::create_with_mode(&directory.join("init"), false, 0o555)?;
+fn populate(private: &Dir) -> io::Result<(Dir, UnixListener)> {
+    let directory = private.create_dir("init", 0o755)?;
+    directory.create_file("init", Permissions::Exact(0o555))?.write_all(init::PROGRAM)?;
     // A socket's path is at most 107 bytes long, and TMPDIR may be longer.
-    let opened = File::open(directory)?;
-    let listener = UnixListener::bind(format!("/proc/self/fd/{}/socket", opened.as_raw_fd()))?;
-    fs::set_permissions(directory.join("socket"), fs::Permissions::from_mode(0o666))?;
-    Ok(listener)
+    let fd = directory.as_fd().as_raw_fd();
+    let listener = UnixListener::bind(format!("/proc/self/fd/{fd}/socket"))?;
+    // This would follow a symlink, but no command can write in the directory.
+    rustix::fs::chmodat(&directory, "socket", Mode::from_raw_mode(0o666), AtFlags::empty())?;
+    Ok((directory, listener))
 }
 
 /// Makes the init open `path` and send back the file descriptor, because the caller may have no

@@ -101,8 +101,8 @@ impl StartedContainer {
         launch: Option<&Launch<'_>>,
     ) -> Result<Self, Error> {
         let plan = mount_plan(job);
-        let sources = MountSources::build(&plan)?;
-        let init_socket = InitSocket::open(sources.directory.path())?;
+        let sources = MountSources::build(job, &plan)?;
+        let init_socket = InitSocket::open(sources.directory.handle())?;
         let mut settings = Settings::new(engine, job, image, &plan, &sources.binds)?;
         init_socket.configure(&mut settings, engine)?;
         if let Some(terminal) = launch.and_then(|launch| launch.terminal) {

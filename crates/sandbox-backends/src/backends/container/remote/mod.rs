@@ -96,7 +96,7 @@ fn mount_plan(engine: &Engine, job: &Job) -> Result<MountPlan, Error> {
 pub(super) fn launch(engine: &Engine, launch: &Launch<'_>) -> Result<Box<dyn Process>, Error> {
     let job = launch.job();
     let plan = mount_plan(engine, job)?;
-    let sources = MountSources::build(&plan)?;
+    let sources = MountSources::build(job, &plan)?;
     let image = image::find_or_pull(engine, launch)?;
     let variables = image.environment(job, engine.kind.name());
     let streams = streams::Streams::new(launch)

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, fstat, openat, openat2, readlinkat};
 use rustix::io::Errno;
+use sandbox_fs::Dir;
 use sandbox_policy::Access;
 
 use super::Files;
@@ -218,7 +219,11 @@ impl Files {
             return false;
         };
         // Each private directory is created on first use, because most runs need only one.
-        let _ = rustix::fs::mkdir(replacement, Mode::RWXU);
+        if let Some((private, name)) = replacement.parent().zip(replacement.file_name())
+            && rustix::fs::lstat(replacement).is_err()
+        {
+            drop(Dir::open(private).and_then(|private| private.create_dir(name, 0o700)));
+        }
         *path = redirected;
         true
     }

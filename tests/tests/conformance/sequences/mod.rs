@@ -1,0 +1,11 @@
+//! Promises that must hold over a sequence of runs. One run plants something, and the next starts
+//! with other flags, from another directory, or beside it.
+
+#[cfg(target_os = "linux")]
+mod planted_programs;
+
+mod planted_symlinks;
+
+mod state_directory;
+
+mod temporary_directories;

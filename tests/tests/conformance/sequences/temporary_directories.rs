@@ -1,0 +1,63 @@
+//! The per-run directories in `TMPDIR`, which a command may be granted.
+
+use std::fs;
+
+use sandbox_tests::{Fixture, each_column, each_user};
+
+fn runs_directory(fx: &Fixture, parent: &str) -> String {
+    format!("{parent}/sandbox-runner-{}", fx.user.uid())
+}
+
+#[test]
+fn the_sweep_follows_no_symlink() {
+    each_user(|fx| {
+        let (temporary, precious) = (fx.mkdir("tmp"), fx.write(fx.outside("stale/file"), ""));
+        let runs = runs_directory(fx, &temporary);
+        let sweep = || {
+            let run = fx.sandbox(&["--pids", "50"]).env("TMPDIR", &temporary);
+            run.run(&["true"]).exits(0);
+        };
+        fx.symlink(&fx.outside(""), &runs);
+        sweep();
+        fs::remove_file(&runs).unwrap();
+        fx.symlink(&fx.outside("stale"), format!("{runs}/link"));
+        fx.symlink(&fx.outside("stale"), format!("{runs}/stale/link"));
+        sweep();
+        assert!(fx.exists(&precious));
+        assert!(!fx.exists(format!("{runs}/stale")));
+    });
+}
+
+#[test]
+fn a_planted_symlink_does_not_redirect_tmpdir() {
+    each_column(|fx| {
+        fx.sandbox(&[]).probe(&["symlink", &fx.outside(""), "tmp"]).allowed();
+        let is_used = |temporary: &str| {
+            let run = fx.sandbox(&["--preset", "scratch"]).env("TMPDIR", temporary);
+            run.probe(&["env", "HOME"]).allowed().starts_with(&fx.outside(""))
+        };
+        assert!(!is_used(&fx.workspace("tmp")));
+        assert!(is_used(&fx.symlink(&fx.outside(""), fx.path("own"))));
+    });
+}
+
+#[test]
+fn no_umask_breaks_a_run_or_the_next() {
+    each_column(|fx| {
+        let temporary = fx.mkdir(fx.outside("tmp"));
+        fx.write("go.mod", "module example\n");
+        let script = r#"umask $1 && shift && exec "$@""#;
+        for umask in ["777", "177", "022"] {
+            for flags in [&["--preset", "scratch"][..], &["--memory", "256M", "--deny", "go.mod"]] {
+                let mut command = fx.command("/bin/sh");
+                command.args(["-c", script, "sh", umask, fx.runner_path()]).args(&fx.flags);
+                command.args(flags).args(["--read", fx.probe_path(), "--", fx.probe_path()]);
+                let output =
+                    command.args(["write", "/tmp/file"]).env("TMPDIR", &temporary).output();
+                let output = output.unwrap();
+                assert!(output.status.success() && output.stderr.is_empty(), "{umask}: {output:?}");
+            }
+        }
+        assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
+    });
+}
