@@ -9,7 +9,7 @@ use sandbox_tests::{Column, Fixture};
 fn fake_bwrap(fx: &Fixture, directory: &str) -> String {
     let path =
         fx.write(format!("{directory}/bwrap"), format!("#!/bin/sh\n: >{}\n", fx.outside("mark")));
-    fs::set_permissions(&path, Permissions::from_mode(0o755)).unwrap();
+    fs::set_permissions(&path, Permissions::from_mode(0o755)).expect("chmod");
     path
 }
 

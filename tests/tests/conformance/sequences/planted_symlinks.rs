@@ -28,7 +28,7 @@ fn a_grant_through_a_planted_symlink_is_refused() {
         let (made, sub) = (fx.outside("made"), fx.workspace("sub"));
         plant(fx, &[], &fx.outside(""), "out");
         let write = |grant: &str| {
-            fx.sandbox(&["--write", grant]).current_dir(&sub).probe(&["write", &made])
+            fx.sandbox(&["--write", grant]).current_dir(&sub).probe(&["write", &made, "text"])
         };
         write("../out").refused("a sandboxed command could have made");
         assert!(!fx.exists(&made));
@@ -53,15 +53,17 @@ fn a_planted_symlink_does_not_choose_the_workspace() {
     each_column(|fx| {
         let (made, link) = (fx.outside("made"), fx.workspace("app"));
         plant(fx, &[], &fx.outside(""), "app");
-        fx.sandbox(&["--workspace", "app"]).probe(&["write", &made]).refused("could have made");
+        fx.sandbox(&["--workspace", "app"])
+            .probe(&["write", &made, "text"])
+            .refused("could have made");
         let entered = fx.sandbox(&[]).current_dir(&link).env("PWD", &link);
-        entered.probe(&["write", &made]).refused("could have made");
+        entered.probe(&["write", &made, "text"]).refused("could have made");
         assert!(!fx.exists(&made));
 
         plant(fx, &[], "sub", "alias");
-        fx.sandbox(&["--workspace", "alias"]).probe(&["write", "file"]).allowed();
+        fx.sandbox(&["--workspace", "alias"]).probe(&["write", "file", "text"]).allowed();
         let own = fx.symlink(&fx.outside(""), fx.path("own"));
-        fx.sandbox(&["--workspace", &own]).probe(&["write", &made]).allowed();
+        fx.sandbox(&["--workspace", &own]).probe(&["write", &made, "text"]).allowed();
     });
 }
 
@@ -72,7 +74,7 @@ fn a_report_is_not_written_through_a_planted_symlink() {
         plant(fx, &[], &fx.outside(""), "out");
         let run = |report: &str, directory: &str| {
             let run = fx.subcommand("run", &["--report", report]);
-            run.current_dir(fx.workspace(directory)).probe(&["write", "file"])
+            run.current_dir(fx.workspace(directory)).probe(&["write", "file", "text"])
         };
         for (report, directory) in [("out/report.json", ""), ("../out/report.json", "sub")] {
             run(report, directory).exits(125).says("could have made");
@@ -92,7 +94,7 @@ fn no_cache_is_made_through_a_planted_symlink() {
         plant(fx, &[], &fx.outside(""), ".cache");
         let run = |base: &str| {
             let run = fx.sandbox(&[]).env("XDG_CACHE_HOME", base).current_dir(fx.workspace("sub"));
-            run.probe(&["write", "file"]).allowed();
+            run.probe(&["write", "file", "text"]).allowed();
             fx.exists(fx.outside("sandbox-runner"))
         };
         assert!(!run(&fx.workspace(".cache")));

@@ -16,7 +16,7 @@ fn the_state_is_hidden_from_the_first_run_whatever_it_is_granted() {
         assert_eq!(fs::metadata(&state).unwrap().mode() & 0o777, 0o700);
 
         let granted = ["--write", &home, "--write", &records];
-        fx.sandbox(&granted).probe(&["write", &format!("{records}/planted")]).denied();
+        fx.sandbox(&granted).probe(&["write", &format!("{records}/planted"), "text"]).denied();
         fx.sandbox(&granted).probe(&["rename", &fx.home(".local"), &fx.home("moved")]).denied();
         assert!(!fx.exists(&planted) && fx.exists(&records));
         fx.sandbox(&granted).probe(&["mkdir", &fx.home(".local/state/tool")]).allowed();

@@ -53,7 +53,7 @@ fn no_umask_breaks_a_run_or_the_next() {
                 command.args(["-c", script, "sh", umask, fx.runner_path()]).args(&fx.flags);
                 command.args(flags).args(["--read", fx.probe_path(), "--", fx.probe_path()]);
                 let output =
-                    command.args(["write", "/tmp/file"]).env("TMPDIR", &temporary).output();
+                    command.args(["write", "/tmp/file", "text"]).env("TMPDIR", &temporary).output();
                 let output = output.unwrap();
                 assert!(output.status.success() && output.stderr.is_empty(), "{umask}: {output:?}");
             }
