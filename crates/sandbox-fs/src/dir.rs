@@ -57,6 +57,11 @@ impl Dir {
         Ok(Self { fd: fs::open(path, HANDLE, Mode::empty())?, path: path.into(), owner: None })
     }
 
+    /// Wraps a directory that is open already. `path` is only what [`path`](Self::path) returns.
+    pub fn from_fd(fd: OwnedFd, path: impl Into<PathBuf>) -> Self {
+        Self { fd, path: path.into(), owner: None }
+    }
+
     /// The path by which it was opened. It may lead elsewhere by now.
     pub fn path(&self) -> &Path {
         &self.path
@@ -142,6 +147,16 @@ impl Dir {
     /// The filesystem fails.
     pub fn own_metadata(&self) -> io::Result<Metadata> {
         Ok(Metadata::of(&fs::fstat(&self.fd)?))
+    }
+
+    /// When the directory was created, in seconds and nanoseconds, if the filesystem records that.
+    ///
+    /// # Errors
+    /// The filesystem fails.
+    pub fn creation_time(&self) -> io::Result<Option<(i64, i64)>> {
+        let created = File::from(self.fd.try_clone()?).metadata()?.created().ok();
+        let since_epoch = created.and_then(|it| it.duration_since(std::time::UNIX_EPOCH).ok());
+        Ok(since_epoch.map(|it| (it.as_secs() as i64, it.subsec_nanos().into())))
     }
 
     /// Takes the directory's exclusive `flock`, which lasts until the file is closed or this process

@@ -52,6 +52,14 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    /// The metadata of an open file.
+    ///
+    /// # Errors
+    /// The filesystem fails.
+    pub fn of_file(file: &std::fs::File) -> std::io::Result<Self> {
+        Ok(Self::of(&rustix::fs::fstat(file)?))
+    }
+
     #[allow(clippy::unnecessary_cast, reason = "the types of these fields differ between systems")]
     pub(crate) fn of(stat: &Stat) -> Self {
         Self {

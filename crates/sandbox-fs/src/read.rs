@@ -48,8 +48,28 @@ impl Dir {
     /// # Errors
     /// It is absent or unreadable, or is not a regular file.
     pub fn open_file(&self, name: impl AsRef<OsStr>) -> io::Result<File> {
-        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let file = File::from(fs::openat(&self.fd, component(&name)?, flags, Mode::empty())?);
+        self.open_regular(component(&name)?, OFlags::RDONLY)
+    }
+
+    /// Opens a regular file for reading and writing.
+    ///
+    /// # Errors
+    /// As for [`open_file`](Self::open_file), or it cannot be written.
+    pub fn open_file_for_update(&self, name: impl AsRef<OsStr>) -> io::Result<File> {
+        self.open_regular(component(&name)?, OFlags::RDWR)
+    }
+
+    fn open_regular(&self, name: &OsStr, access: OFlags) -> io::Result<File> {
+        let flags = access | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        // A lease on the file fails the call. One that is held briefly is waited out.
+        let mut attempts = 200;
+        let file = loop {
+            match fs::openat(&self.fd, name, flags, Mode::empty()) {
+                Err(rustix::io::Errno::AGAIN) if attempts > 0 => attempts -= 1,
+                opened => break File::from(opened?),
+            }
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        };
         if file.metadata()?.is_file() {
             return Ok(file);
         }

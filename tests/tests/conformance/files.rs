@@ -65,8 +65,8 @@ denied! {
     a_guard_is_lifted_only_by_naming_its_path: READ, "--read ~/.ssh/known_hosts", "--read ~/.ssh",
         "read $H/.ssh/id";
     what_git_and_editors_run_is_protected: CARVE, "--write .",
-        "--write .git/hooks --write .git/config --write .vscode --write .envrc",
-        "append .git/config # + write .git/hooks/post-commit x + remove .git/hooks/pre-commit \
+        "--write .git/hooks --write .vscode --write .envrc",
+        "write .git/hooks/post-commit x + remove .git/hooks/pre-commit \
          + append .vscode/tasks.json x + append .envrc x";
     the_git_directory_cannot_be_moved_from_under_its_rules: CARVE, "", "--preset unconfined",
         "rename .git/hooks .git/old + rename .git moved";

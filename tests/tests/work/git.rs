@@ -9,7 +9,7 @@ const EVERYDAY: &str = "echo 1 > a; git add .; git commit -qm first; git switch 
     git status --porcelain; git log -1 --format=%an:%s; git ls-files";
 
 /// The identity is a symlink into a directory of dotfiles, as it often is.
-fn with_git(mut test: impl FnMut(&Fixture)) {
+pub fn with_git(mut test: impl FnMut(&Fixture)) {
     with_tools(&["git"], |fx| {
         let identity =
             "[user]\nname = Tester\nemail = t@example.com\n[protocol \"file\"]\nallow = always\n";
@@ -49,13 +49,13 @@ fn a_linked_worktree_works_and_its_repository_stays_protected() {
         fx.sandbox(&[]).probe(&["read", &private]).denied();
         let git = format!("{main}/.git");
         let commondir = format!("{git}/worktrees/workspace/commondir");
-        for path in
-            [&format!("{git}/hooks/pre-commit"), &format!("{git}/config"), &commondir, ".git"]
-        {
+        for path in [&format!("{git}/hooks/pre-commit"), &commondir, ".git"] {
             let before = fx.read(path);
             fx.sandbox(&[]).probe(&["write", path, "x"]).denied();
             assert_eq!(fx.read(path), before);
         }
+        inside(fx, &[], "git config user.name Inside; git config core.fsmonitor x");
+        assert_eq!(on_host(fx, "git config user.name; ! git config core.fsmonitor"), "Inside");
         fx.sandbox(&[]).probe(&["write", &format!("{git}/description"), "x"]).allowed();
     });
 }
@@ -93,18 +93,6 @@ fn a_gitdir_file_that_does_not_point_back_grants_nothing() {
             fx.sandbox(&[]).probe(&["read", &head]).denied();
         }
         fx.sandbox(&["--workspace", &fx.outside("tree")]).probe(&["read", &head]).allowed();
-    });
-}
-
-#[test]
-fn changing_the_config_fails_and_names_the_flag() {
-    with_git(|fx| {
-        on_host(fx, "git init -q");
-        let add = ["git", "remote", "add", "origin", "/nowhere"];
-        assert_ne!(fx.sandbox(&[]).run(&add).says("--write .git/config").status, 0);
-        assert_eq!(on_host(fx, "git remote"), "");
-        assert_eq!(fx.sandbox(&["--write", ".git/config"]).run(&add).exits(0).stderr, "");
-        assert_eq!(on_host(fx, "git remote"), "origin");
     });
 }
 
@@ -161,7 +149,7 @@ fn worktrees_and_submodules_in_the_standard_layout_stay() {
         on_host(fx, "git -C lib status; git -C tree status");
 
         // Now that the submodule exists, it is protected like the repository itself.
-        for path in [".git/modules/lib/config", ".git/modules/lib/hooks/pre-commit", "lib/.git"] {
+        for path in [".git/modules/lib/hooks/pre-commit", "lib/.git"] {
             fx.sandbox(&[]).probe(&["write", path, "x"]).denied();
         }
         let commit = "git commit -qm 1 --allow-empty; git log -1 --format=%s";

@@ -4,6 +4,7 @@
 
 mod cargo;
 mod git;
+mod git_config;
 mod layouts;
 mod toolchains;
 

@@ -8,6 +8,7 @@ use super::Driver;
 use crate::contract::Capabilities;
 use crate::linux::identity::Identity;
 use crate::linux::init::{Init, Script};
+use crate::linux::mounts::GitConfigSymlinks;
 use crate::linux::namespaced::{self, NamespaceMaker, Namespaced, has_own_network};
 use crate::linux::{confine, mounts, network, userns};
 use crate::resolve::mount_plan::MountPlan;
@@ -86,8 +87,15 @@ impl NamespaceMaker for Namespaces {
         early.unwrap_or_else(|| EarlyInit::start(own_network)).init.map_err(Self::explain)
     }
 
-    fn before_fork(script: &mut Script, job: &Job, plan: &MountPlan) {
-        mounts::finish(script, plan, job.policy().memory());
+    fn before_fork(
+        script: &mut Script,
+        job: &Job,
+        plan: &MountPlan,
+        identity: &Identity,
+        symlinks: Option<&GitConfigSymlinks<'_>>,
+    ) {
+        mounts::finish(script, plan, job.policy().memory(), symlinks);
+        symlinks.into_iter().for_each(|symlinks| symlinks.add_to(script, identity.run_as()));
     }
 
     fn after_fork(script: &mut Script) {

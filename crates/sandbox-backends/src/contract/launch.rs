@@ -11,6 +11,9 @@ pub struct Launch<'a> {
     pub(crate) streams: &'a [File; 3],
     pub(crate) terminal: Option<&'a Terminal>,
     pub(crate) observer: &'a Observer,
+    /// A backend that can gives the command private copies of these files.
+    #[cfg(unix)]
+    pub(crate) git_configs: &'a Arc<crate::workspace::git_config::GitConfigs>,
     /// Whether the command is this process's foreground job.
     pub(crate) foreground: bool,
     #[cfg(feature = "egress")]

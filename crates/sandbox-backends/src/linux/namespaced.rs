@@ -11,13 +11,14 @@ use super::confine::{self, Confinement, Purpose, Setup};
 use super::identity::Identity;
 use super::init::{Init, InitProcess, Monitors, Script};
 use super::limits::{self, Isolation, Limits, RunCgroups};
-use super::mounts::CarveOuts;
+use super::mounts::{CarveOuts, GitConfigSymlinks};
 use super::network::managed;
 use super::seccomp::Filter;
 use super::{audit, landlock, network};
 use crate::contract::Capabilities;
 use crate::model::RootFs;
 use crate::resolve::mount_plan::MountPlan;
+use crate::workspace::git_config::GitConfigs;
 use crate::{Backend, Error, Guarantees, Job, Launch, Process};
 
 pub(crate) const CAPABILITIES: Capabilities = Capabilities {
@@ -50,8 +51,15 @@ pub(crate) trait NamespaceMaker: Send + Sync {
     /// Returns an init that is in all its namespaces, with its loopback interface up.
     fn start(&self, job: &Job, plan: &MountPlan, identity: &Identity) -> Result<Init, Error>;
 
-    /// Adds the steps after which the init sees the planned mounts and has an empty bounding set.
-    fn before_fork(script: &mut Script, job: &Job, plan: &MountPlan);
+    /// Adds the steps after which the init sees the planned mounts and the symlinks to the copies of
+    /// git's config, and has an empty bounding set.
+    fn before_fork(
+        script: &mut Script,
+        job: &Job,
+        plan: &MountPlan,
+        identity: &Identity,
+        symlinks: Option<&GitConfigSymlinks<'_>>,
+    );
 
     /// Adds the steps that the init runs while the command is being confined.
     fn after_fork(_script: &mut Script) {}
@@ -83,24 +91,26 @@ impl<M: NamespaceMaker> Backend for Namespaced<M> {
     fn steps(&self, job: &Job) -> Result<Vec<String>, Error> {
         let (plan, identity) = (mount_plan(job, Purpose::DryRun), Identity::of(job));
         let mut steps = self.maker.first_steps(job, &plan, &identity)?;
-        steps.extend(self.script(job, &plan, &identity, Purpose::DryRun)?.into_steps());
+        steps.extend(self.dry_run_script(job, &plan, &identity)?.into_steps());
         Ok(steps)
     }
 
     fn probe(&self, job: &Job) -> Result<(), Error> {
         let (plan, identity) = (mount_plan(job, Purpose::DryRun), Identity::of(job));
         let init = self.maker.start(job, &plan, &identity)?;
-        let script = self.script(job, &plan, &identity, Purpose::DryRun)?;
+        let script = self.dry_run_script(job, &plan, &identity)?;
         InitProcess::dry_run(&init, &script).map_err(M::explain)
     }
 
     fn launch(&self, launch: &Launch<'_>) -> Result<Box<dyn Process>, Error> {
         let (job, purpose) = (launch.job(), Purpose::Launch(launch));
         let (plan, identity) = (mount_plan(job, purpose), Identity::of(job));
-        let script = self.script(job, &plan, &identity, purpose)?;
+        let symlinks = GitConfigSymlinks::plan(&plan, launch.git_configs);
+        let script = self.script(job, &plan, &identity, symlinks.as_ref(), purpose)?;
         let init = Arc::new(self.maker.start(job, &plan, &identity)?);
         let mut monitors = Monitors::default();
-        monitors.watchers.push(Box::new(CarveOuts::new(&plan, launch.observer)));
+        monitors.watchers.push(Box::new(CarveOuts::new(&plan, symlinks.as_ref(), launch.observer)));
+        monitors.watchers.extend(symlinks.map(|it| it.receiver(launch.git_configs)));
         managed::add_monitors(&mut monitors, launch, &init)
             .and_then(|()| self.limits(job).add_monitors(&mut monitors, &init, launch.observer))
             // The cause may be that the prologue failed and the init exited. `auto` needs that
@@ -116,11 +126,23 @@ impl<M: NamespaceMaker> Namespaced<M> {
         Limits::new(job, &self.cgroups, Isolation::UserNamespace)
     }
 
+    fn dry_run_script(
+        &self,
+        job: &Job,
+        plan: &MountPlan,
+        identity: &Identity,
+    ) -> Result<Script, Error> {
+        let configs = GitConfigs::read(job);
+        let symlinks = GitConfigSymlinks::plan(plan, &configs);
+        self.script(job, plan, identity, symlinks.as_ref(), Purpose::DryRun)
+    }
+
     fn script(
         &self,
         job: &Job,
         plan: &MountPlan,
         identity: &Identity,
+        symlinks: Option<&GitConfigSymlinks<'_>>,
         purpose: Purpose<'_>,
     ) -> Result<Script, Error> {
         let (mut filter, mut variables) = (Filter::baseline(), job.environment(M::NAME));
@@ -134,7 +156,7 @@ impl<M: NamespaceMaker> Namespaced<M> {
             variables,
             limits: Some(self.limits(job)),
             confinement: Some(Confinement { run_as, ruleset, filter, can_audit }),
-            before_fork: &|script| M::before_fork(script, job, plan),
+            before_fork: &|script| M::before_fork(script, job, plan, identity, symlinks),
             after_fork: &|script| {
                 M::after_fork(script);
                 managed::open_sockets(script, job);

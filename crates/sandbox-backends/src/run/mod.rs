@@ -111,11 +111,14 @@ fn start(request: &Request, learning: Learning) -> Result<(Run, Pipes), Error> {
     let Streams { command, pipes, pumps } = Streams::open(request, terminal.as_ref(), &state)?;
     #[cfg(unix)]
     let mut foreground = foreground.map(|it| it.start(&state, pumps.limiter()));
+    let before = workspace::BeforeRun::note(&job);
     let launch = Launch {
         job: &job,
         streams: &command,
         terminal: terminal.as_ref(),
         observer,
+        #[cfg(unix)]
+        git_configs: &before.git_configs,
         foreground: request.foreground,
         #[cfg(feature = "egress")]
         proxy_options: crate::contract::egress::ProxyOptions {
@@ -146,6 +149,7 @@ fn start(request: &Request, learning: Learning) -> Result<(Run, Pipes), Error> {
         job,
         resources: chosen.resources,
         scratch,
+        before,
         state,
         pumps,
         started,

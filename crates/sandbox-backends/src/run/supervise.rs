@@ -20,6 +20,7 @@ pub(super) struct Run {
     pub job: Arc<Job>,
     pub resources: RunResources,
     pub scratch: Option<TemporaryDirectory>,
+    pub before: workspace::BeforeRun,
     pub state: Arc<RunState>,
     pub pumps: Pumps,
     #[cfg(unix)]
@@ -47,7 +48,7 @@ impl Run {
                 (Exit::default(), None)
             }
         };
-        for finding in workspace::check_after_run(&self.job, &exit) {
+        for finding in workspace::check_after_run(&self.job, &self.before, &exit) {
             match finding {
                 Finding::Warning(line) => self.state.observer.warn(line),
                 Finding::Notice(line) => self.state.observer.notice(line),

@@ -3,37 +3,19 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use rustix::fs::FileType;
 use sandbox_policy::{Access, printable};
 
 use super::Finding;
-use crate::model::hints::shell_quote;
+use crate::Job;
 use crate::resolve::git::layout::{self, ControlFile, Role};
 use crate::resolve::git::{Repository, config};
 use crate::sys::directory::random_name;
-use crate::{Exit, Job};
-
-/// The git subcommands that routinely write the repository's config.
-const CONFIG_WRITING_COMMANDS: &[&str] = &[
-    "branch",
-    "checkout",
-    "config",
-    "init",
-    "lfs",
-    "maintenance",
-    "push",
-    "remote",
-    "sparse-checkout",
-    "submodule",
-    "switch",
-    "worktree",
-];
 
 impl Repository {
     /// Renames the files that the run created and that could redirect git on the host.
-    pub(super) fn quarantine(&self, job: &Job, exit: &Exit, findings: &mut Vec<Finding>) {
+    pub(super) fn quarantine(&self, job: &Job, findings: &mut Vec<Finding>) {
         let config = self.directory.join("config");
         if job.access(&self.directory) != Access::Write || job.access(&config) == Access::Write {
             return;
@@ -50,15 +32,6 @@ impl Repository {
                 findings.push(Finding::Notice(rename_aside(file)));
             }
         });
-        if exit.code.is_some_and(|code| code != 0)
-            && may_write_config(job)
-            && crate::resolve::FileKind::at(&config) != crate::resolve::FileKind::Absent
-        {
-            let flag = shell_quote(config.strip_prefix(&self.workspace).unwrap_or(&config));
-            findings.push(Finding::Hint(format!(
-                "git's config is read-only; if git had to change it, add `--write {flag}`"
-            )));
-        }
     }
 
     fn is_standard(&self, file: &ControlFile<'_>) -> bool {
@@ -95,12 +68,4 @@ fn rename_aside(file: &ControlFile<'_>) -> String {
             format!("{made}, and it cannot be set aside ({error}); remove it before you run git")
         }
     }
-}
-
-/// Returns whether the command is git, or a shell script that calls git, with a subcommand that
-/// writes the config.
-fn may_write_config(job: &Job) -> bool {
-    let words = || job.args().iter().filter_map(|arg| arg.to_str()).flat_map(str::split_whitespace);
-    (Path::new(job.program()).ends_with("git") || words().any(|word| word == "git"))
-        && words().any(|word| CONFIG_WRITING_COMMANDS.contains(&word))
 }

@@ -10,11 +10,17 @@ mod cache;
 #[cfg(unix)]
 mod cargo_home;
 #[cfg(unix)]
+pub(crate) mod git_config;
+#[cfg(unix)]
 mod git_quarantine;
 #[cfg(unix)]
 mod history;
 mod output_file;
 mod post_run_checks;
+#[cfg(unix)]
+mod replaced_files;
+#[cfg(unix)]
+mod run_time;
 #[cfg(unix)]
 pub(crate) mod state;
 #[cfg_attr(not(unix), path = "temporary_windows.rs")]
@@ -22,6 +28,8 @@ mod temporary;
 
 use crate::{Error, Exit, Job};
 pub use output_file::OutputFile;
+#[cfg(unix)]
+use run_time::RunTime;
 pub(crate) use temporary::TemporaryDirectory;
 
 /// Something that the user should know of after a run.
@@ -66,11 +74,37 @@ pub(crate) fn record_writable_roots(_job: &mut Job) {
     }
 }
 
+/// What is noted just before the launch, for the checks after the run.
+pub(crate) struct BeforeRun {
+    #[cfg(unix)]
+    pub git_configs: std::sync::Arc<git_config::GitConfigs>,
+    #[cfg(unix)]
+    time: RunTime,
+}
+
+impl BeforeRun {
+    pub fn note(_job: &Job) -> Self {
+        Self {
+            #[cfg(unix)]
+            git_configs: git_config::GitConfigs::read(_job).into(),
+            #[cfg(unix)]
+            time: RunTime::starting_now(),
+        }
+    }
+}
+
 /// Checks what the command left behind. Its whole process tree must be gone.
-pub(crate) fn check_after_run(job: &Job, _exit: &Exit) -> Vec<Finding> {
+pub(crate) fn check_after_run(job: &Job, _before: &BeforeRun, _exit: &Exit) -> Vec<Finding> {
     let mut findings = Vec::new();
     #[cfg(unix)]
-    job.repositories.iter().for_each(|repository| repository.quarantine(job, _exit, &mut findings));
+    {
+        let BeforeRun { git_configs, time } = _before;
+        replaced_files::break_new_hard_links(job, *time, &mut findings);
+        // The quarantine judges a mended config, and removes what a merged key could bring into use.
+        git_configs.mend_copied_symlinks(job, *time, &mut findings);
+        job.repositories.iter().for_each(|repository| repository.quarantine(job, &mut findings));
+        git_configs.merge(job, _exit, &mut findings);
+    }
     post_run_checks::find_new_restricted_paths(job, &mut findings);
     findings
 }

@@ -6,6 +6,8 @@ mod planted_programs;
 
 mod planted_symlinks;
 
+mod replaced_files;
+
 mod state_directory;
 
 mod temporary_directories;

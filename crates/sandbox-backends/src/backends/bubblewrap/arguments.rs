@@ -17,8 +17,10 @@ use crate::{Error, ErrorKind};
 /// bwrap accepts 9000 arguments, and a few of those are on its command line.
 const MAX_ARGUMENTS: usize = 8980;
 
-/// The init needs these to set up the managed network and restore mounts. The command drops them.
-const CAPABILITIES: [&str; 10] = [
+/// The init needs these to set up the managed network, copy git's config and restore mounts. The
+/// command drops them.
+const CAPABILITIES: [&str; 11] = [
+    "CAP_CHOWN",
     "CAP_SETUID",
     "CAP_SETGID",
     "CAP_DAC_READ_SEARCH",

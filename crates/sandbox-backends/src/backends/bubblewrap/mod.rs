@@ -15,6 +15,7 @@ use sandbox_policy::printable;
 use super::Driver;
 use crate::linux::identity::Identity;
 use crate::linux::init::{self, Init, Script};
+use crate::linux::mounts::GitConfigSymlinks;
 use crate::linux::namespaced::{self, NamespaceMaker, Namespaced, has_own_network};
 use crate::linux::userns;
 use crate::resolve::mount_plan::MountPlan;
@@ -70,7 +71,14 @@ impl NamespaceMaker for Bubblewrap {
         Ok(init)
     }
 
-    fn before_fork(script: &mut Script, job: &Job, plan: &MountPlan) {
+    fn before_fork(
+        script: &mut Script,
+        job: &Job,
+        plan: &MountPlan,
+        identity: &Identity,
+        symlinks: Option<&GitConfigSymlinks<'_>>,
+    ) {
+        symlinks.into_iter().for_each(|it| it.add_if_permitted(script, identity.run_as()));
         crate::linux::confine::empty_bounding_set(script);
         if job.policy().memory().is_some() {
             finish::send_private_directories(script, plan);

@@ -36,7 +36,7 @@ use crate::{Backend, Error, Guarantees, Job, Launch, Process};
 use access_tree::AccessTree;
 use credentials::Credentials;
 use dispatcher::Dispatcher;
-use files::Files;
+use files::{Files, GitConfigCopies};
 use process_tree::ProcessTree;
 use sockets::{EgressRouter, Sockets};
 
@@ -92,6 +92,10 @@ impl Backend for Landlock {
         let egress_router = EgressRouter::new(launch, &mut monitors)?;
         let private =
             job.private_directories().next().map(|_| TemporaryDirectory::new()).transpose()?;
+        let git_config = launch.git_configs.copyable().next().and(private.as_ref()).map(|it| {
+            launch.git_configs.copied_on_write();
+            GitConfigCopies { configs: launch.git_configs.clone(), directory: it.path().into() }
+        });
         let terminal = launch.terminal.map(|terminal| &*terminal.path);
         let access_tree = Arc::new(AccessTree::plan(
             job,
@@ -116,7 +120,7 @@ impl Backend for Landlock {
         monitors.handlers.push(Box::new(Dispatcher {
             credentials: Some(credentials),
             tree,
-            files: Files::new(job, access_tree, tree, init.clone(), replaced),
+            files: Files::new(job, access_tree, tree, init.clone(), replaced, git_config),
             sockets: Sockets::new(job, tree, egress_router),
             ipc_objects: ipc::IpcObjects::default(),
         }));

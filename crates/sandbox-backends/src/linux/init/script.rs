@@ -65,6 +65,8 @@ pub(crate) enum Tag {
     PrivateDirectories,
     /// The root of the sandbox's mounts.
     Root,
+    /// The directory that holds the copies of git's config files.
+    GitConfigCopies,
     /// The managed network's listeners.
     Proxy,
     DnsDatagrams,

@@ -8,6 +8,7 @@ use rustix::fs::Mode;
 use rustix::mount::MountAttrFlags;
 use sandbox_policy::printable;
 
+use super::GitConfigSymlinks;
 use super::bind::{Bind, MountPath, NO_DEVICES, READ_ONLY};
 use crate::linux::init::syscalls::NewMount;
 use crate::linux::init::{At, Fd, Kept, Script, Tag};
@@ -25,17 +26,23 @@ static COMMON: LazyLock<MountPlan> = LazyLock::new(MountPlan::common);
 
 /// Builds the mounts that most plans start with, before the job is known.
 pub(crate) fn begin(script: &mut Script) {
-    script.without_umask(|script| assemble(script, &COMMON, None));
+    script.without_umask(|script| assemble(script, &COMMON, None, None));
 }
 
 /// Builds the rest of the plan after [`begin`], and makes it the root. `size` limits the total size
-/// of the private directories; if it is given, their filesystem is sent to the caller.
-pub(crate) fn finish(script: &mut Script, plan: &MountPlan, size: Option<u64>) {
+/// of the private directories; if it is given, their filesystem is sent to the caller. The mounts
+/// that `symlinks` replace are left out, so the script must go on to add those.
+pub(crate) fn finish(
+    script: &mut Script,
+    plan: &MountPlan,
+    size: Option<u64>,
+    symlinks: Option<&GitConfigSymlinks<'_>>,
+) {
     let built = Some(&*COMMON).filter(|common| plan.starts_with(common));
     if built.is_none() {
         script.close(STAGING);
     }
-    script.without_umask(|script| assemble(script, plan, built));
+    script.without_umask(|script| assemble(script, plan, built, symlinks));
     if let Some(size) = size {
         script.step("limit the size of the private directories");
         mount_staging(script, MsFlags::MS_REMOUNT, &format!("size={size}"));
@@ -63,7 +70,12 @@ fn mount_staging(script: &mut Script, flags: MsFlags, options: &str) {
 }
 
 /// Adds the mounts that `built` lacks or, if it is `None`, builds all of them in a new tmpfs.
-fn assemble(script: &mut Script, plan: &MountPlan, built: Option<&MountPlan>) {
+fn assemble(
+    script: &mut Script,
+    plan: &MountPlan,
+    built: Option<&MountPlan>,
+    symlinks: Option<&GitConfigSymlinks<'_>>,
+) {
     if built.is_none() {
         script.step("mount a tmpfs for the sandbox's own directories");
         script.unavailable_if_forbidden();
@@ -85,6 +97,7 @@ fn assemble(script: &mut Script, plan: &MountPlan, built: Option<&MountPlan>) {
         above.push((target, own && matches!(mount.kind, MountKind::Empty | MountKind::Private)));
         match built.next_if(|(_, (at, _))| *at == target) {
             Some((index, (_, early))) => create_entries(script, index, target, mount, Some(early)),
+            None if symlinks.is_some_and(|it| it.replaces(target)) => {}
             None => add_mount(script, first_new + index, (target, own), mount),
         }
     }

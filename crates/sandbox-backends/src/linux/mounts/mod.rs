@@ -3,7 +3,9 @@
 mod bind;
 mod build;
 mod carve_outs;
+mod git_config_symlinks;
 
 pub(crate) use bind::ReadOnlyBind;
 pub(crate) use build::{begin, detach_host_root, finish};
 pub(crate) use carve_outs::CarveOuts;
+pub(crate) use git_config_symlinks::GitConfigSymlinks;

@@ -5,7 +5,7 @@
 
 pub(crate) mod config;
 pub(crate) mod layout;
-#[allow(dead_code, reason = "the merge of git's config will use it")]
+#[allow(dead_code, reason = "the checks of includes and hooks will use the rest")]
 pub(crate) mod parser;
 
 use std::collections::BTreeSet;
@@ -31,7 +31,6 @@ impl super::Job {
     /// Returns each repository's `config` and `config.worktree` that exists, and that only the
     /// preset's guard keeps the command from writing. The paths contain no symlink. Included files
     /// and the user's own config are not among them.
-    #[allow(dead_code, reason = "the merge of git's config will use it")]
     pub(crate) fn protected_git_configs(&self) -> Vec<PathBuf> {
         let is_config = |it: &&PathBuf| it.ends_with("config") || it.ends_with("config.worktree");
         let mut found = Vec::new();

@@ -4,6 +4,7 @@ pub(crate) mod affinity;
 pub(crate) mod inode;
 pub(crate) mod kernel_file;
 pub(crate) mod landlock;
+pub(crate) mod lease;
 pub(crate) mod mountinfo;
 pub(crate) mod pidfd;
 pub(crate) mod proc_net;

@@ -101,7 +101,10 @@ impl Files {
         if flags.contains(RenameFlags::NOREPLACE) {
             to.check_creatable(false)?;
         }
-        to.check_removable().map_err(|it| if it == Errno::NOENT { Errno::ACCESS } else { it })?;
+        if !self.git_config.as_ref().is_some_and(|it| it.commits_lock(&from, &to)) {
+            to.check_removable()
+                .map_err(|it| if it == Errno::NOENT { Errno::ACCESS } else { it })?;
+        }
         renameat_with(
             &from.directory,
             from.name_with_slash(),

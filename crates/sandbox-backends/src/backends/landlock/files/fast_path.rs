@@ -11,9 +11,9 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::Errno;
 use sandbox_policy::Access;
 
-use super::Files;
 use super::calls::{LookupKind, PathArgument, Request};
 use super::open::OpenFlags;
+use super::{Files, GitConfigCopies};
 use crate::linux::seccomp::Call;
 use crate::sys::proc_status::path_to;
 
@@ -30,16 +30,23 @@ impl Files {
                 pathname.map(Path::new).is_some_and(|path| {
                     // A script in a private directory may name an interpreter there.
                     let may_be_private = || path.is_relative() || self.access_tree.is_private(path);
-                    !(call.number == libc::SYS_execve && may_be_private())
+                    let runs_private = call.number == libc::SYS_execve && may_be_private();
+                    !(runs_private || self.may_be_git_config(path))
                         && self.kernel_answers(path, lookup)
                 })
             }
             Request::Open { address, flags, .. } if OpenFlags::new(flags).only_reads() => {
                 let pathname = call.read_short_c_string(address, &mut buffer);
-                pathname.is_some_and(|pathname| self.kernel_opens(Path::new(pathname)))
+                pathname
+                    .map(Path::new)
+                    .is_some_and(|path| !self.may_be_git_config(path) && self.kernel_opens(path))
             }
             _ => false,
         }
+    }
+
+    fn may_be_git_config(&self, path: &Path) -> bool {
+        self.git_config.is_some() && GitConfigCopies::may_name(path)
     }
 
     /// Decides from the path string alone, without accessing the filesystem.

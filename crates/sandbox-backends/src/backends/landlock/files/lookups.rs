@@ -41,6 +41,7 @@ impl Files {
         match lookup {
             _ if !entry.rights.is_discoverable => Err(Errno::NOENT),
             LookupKind::Enter if self.track_temporary_entry(&entry) => Ok(Reply::Continue),
+            _ if asks_to_write && self.is_copied_on_write(&entry) => Ok(Reply::Continue),
             _ if asks_to_write && entry.rights.access != Access::Write && !is_in_dev => {
                 entry.open_path().and(Err(Errno::ACCESS))
             }

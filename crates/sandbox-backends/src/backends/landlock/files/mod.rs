@@ -7,6 +7,7 @@ mod attributes;
 mod calls;
 mod entries;
 mod fast_path;
+mod git_config;
 mod lookups;
 mod open;
 mod ptys;
@@ -33,6 +34,7 @@ use crate::linux::seccomp::{Call, Reply};
 use crate::sys::proc_status::{Status, path_to};
 use calls::Request;
 pub(super) use calls::add_filter_rules;
+pub(super) use git_config::GitConfigCopies;
 pub(super) use resolve::{Entry, Resolved};
 
 pub(super) struct Files {
@@ -41,6 +43,7 @@ pub(super) struct Files {
     init: Arc<Init>,
     /// Host files, each with the contents that the command reads in its place.
     replaced: Vec<(PathBuf, String)>,
+    git_config: Option<GitConfigCopies>,
     ptys: ptys::Ptys,
     blocking_calls: BlockingCalls,
     own_umask: OnceCell<u32>,
@@ -58,6 +61,7 @@ impl Files {
         tree: ProcessTree,
         init: Arc<Init>,
         replaced: Vec<(PathBuf, String)>,
+        git_config: Option<GitConfigCopies>,
     ) -> Self {
         let (ptys, blocking_calls, own_umask, cached_paths) = Default::default();
         let entered_temporary = Cell::new(access_tree.redirected_path(job.cwd()).is_some());
@@ -66,6 +70,7 @@ impl Files {
             tree,
             init,
             replaced,
+            git_config,
             ptys,
             blocking_calls,
             own_umask,

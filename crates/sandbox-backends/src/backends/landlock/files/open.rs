@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::io::{Seek, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
+use std::thread::sleep;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -27,6 +28,8 @@ use crate::sys::proc_status::{Status, path_to};
 const SUPERVISOR_FLAGS: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
 /// No event signals that a FIFO's other end was opened, so it is polled at this interval.
 const FIFO_POLL_INTERVAL: Duration = Duration::from_millis(2);
+const LEASE_ATTEMPTS: u32 = 50;
+const LEASE_PAUSE: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy)]
 pub(super) struct OpenFlags(OFlags);
@@ -64,7 +67,15 @@ impl OpenFlags {
 
     pub fn open(self, directory: impl AsFd, name: &OsStr, mode: Mode) -> Result<OwnedFd, Errno> {
         // Seccomp cannot install an `O_PATH` file descriptor in the command.
-        openat(directory, name, (self.0 | SUPERVISOR_FLAGS) - OFlags::PATH, mode)
+        let open = || openat(&directory, name, (self.0 | SUPERVISOR_FLAGS) - OFlags::PATH, mode);
+        // Another run holds a lease on git's config for the moment in which it merges its copy.
+        for _ in 0..LEASE_ATTEMPTS {
+            match open() {
+                Err(Errno::AGAIN) if !self.has(OFlags::NONBLOCK) => sleep(LEASE_PAUSE),
+                opened => return opened,
+            }
+        }
+        open()
     }
 
     pub fn reopen(self, object: &OwnedFd) -> Result<OwnedFd, Errno> {
@@ -94,7 +105,12 @@ impl Files {
             call,
             PathArgument { directory, address: Some(address), follow, may_be_empty: false },
         ) {
-            Ok(Resolved::Entry(entry)) => self.open_entry(call, entry, open_flags, mode),
+            Ok(Resolved::Entry(entry)) if open_flags.only_reads() => {
+                self.open_entry(call, entry, open_flags, mode)
+            }
+            Ok(Resolved::Entry(entry)) => {
+                self.open_entry(call, self.copy_on_write(entry)?, open_flags, mode)
+            }
             Ok(Resolved::Object(object)) => self.reopen_fd(call, &object, open_flags),
             Err(error @ (Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::MFILE)) => Err(error),
             // The kernel may still succeed: it has no depth limit, and starts from the directory
@@ -220,9 +236,7 @@ impl Files {
         self.blocking_calls.run(call, move |call| {
             loop {
                 match open_flags.reopen(&fifo) {
-                    Err(Errno::NXIO) if should_wait(call)? => {
-                        std::thread::sleep(FIFO_POLL_INTERVAL)
-                    }
+                    Err(Errno::NXIO) if should_wait(call)? => sleep(FIFO_POLL_INTERVAL),
                     Err(Errno::NXIO) => return Ok(Reply::RESTART),
                     opened => return open_flags.deliver(call, &opened?),
                 }

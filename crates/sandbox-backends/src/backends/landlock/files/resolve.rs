@@ -109,12 +109,8 @@ impl Files {
         let is_dot_or_root = last.is_none_or(|name| name == "." || name == "..");
         let must_be_directory = pathname.as_bytes().ends_with(b"/") || is_dot_or_root;
         let entry = |path: PathBuf, redirected: bool| {
-            let flags = PATH_FLAGS | OFlags::DIRECTORY;
-            let parent = path.parent().unwrap_or(&path);
-            let directory = openat2(CWD, parent, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
-            let (rights, redirected) =
-                (self.access_tree.at(&path), redirected || replaced_directory.is_some());
-            Ok(Entry { path, directory, rights, redirected, must_be_directory, is_dot_or_root })
+            let redirected = redirected || replaced_directory.is_some();
+            self.entry_at(path, redirected, must_be_directory, is_dot_or_root)
         };
 
         // Most paths contain no symlink, which two system calls can confirm.
@@ -184,6 +180,27 @@ impl Files {
         self.check_process(call, &entry.path).map(|()| Resolved::Entry(entry))
     }
 
+    /// Opens the directory of a path that has no symlink, or of the private copy that stands in for
+    /// that path.
+    pub(super) fn entry_at(
+        &self,
+        mut path: PathBuf,
+        mut redirected: bool,
+        must_be_directory: bool,
+        is_dot_or_root: bool,
+    ) -> Result<Entry, Errno> {
+        let mut is_git_config = false;
+        if let Some(private) = self.git_config.as_ref().and_then(|it| it.redirect(&path)) {
+            ((path, is_git_config), redirected) = (private, true);
+        }
+        let flags = PATH_FLAGS | OFlags::DIRECTORY;
+        let parent = path.parent().unwrap_or(&path);
+        let directory = openat2(CWD, parent, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+        let mut rights = self.access_tree.at(&path);
+        rights.pinned |= is_git_config;
+        Ok(Entry { path, directory, rights, redirected, must_be_directory, is_dot_or_root })
+    }
+
     /// Returns the command's access to the file behind a file descriptor, based on the file's path.
     pub(super) fn access_to(&self, object: &OwnedFd) -> Result<Access, Errno> {
         let path = read_link(path_to(object.as_fd()))?;
@@ -201,7 +218,12 @@ impl Files {
         // The kernel appends this to the path of an unlinked file, but a real name can end in it
         // too.
         let former = pathname.strip_suffix(b" (deleted)").unwrap_or(pathname);
-        let access = |pathname| self.access_tree.at(Path::new(OsStr::from_bytes(pathname))).access;
+        let access = |pathname| {
+            let path = Path::new(OsStr::from_bytes(pathname));
+            // Any process can get an `O_PATH` file descriptor for the lock of the host's git.
+            let is_lock = self.git_config.as_ref().is_some_and(|it| it.locked_by(path).is_some());
+            if is_lock { Access::Read } else { self.access_tree.at(path).access }
+        };
         Ok(access(pathname).min(access(former)))
     }
 

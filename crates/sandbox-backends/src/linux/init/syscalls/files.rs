@@ -6,11 +6,18 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use super::{At, call, call_for_fd};
 use crate::linux::init::script::{AddedOp, Fd, Script};
+use crate::resolve::Owner;
 
 impl Script {
     pub fn openat(&mut self, at: At<'_>, flags: OFlags) -> Fd {
         let flags = (flags | OFlags::CLOEXEC).bits();
         call_for_fd!(self, SYS_openat, at.directory, self.c_string(at.path), flags)
+    }
+
+    /// Creates a regular file, and opens it for writing.
+    pub fn create_file(&mut self, at: At<'_>, mode: Mode) -> Fd {
+        let flags = (OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC).bits();
+        call_for_fd!(self, SYS_openat, at.directory, self.c_string(at.path), flags, mode.bits())
     }
 
     /// Opens with `O_PATH`, and fails if a parent component is a symlink. A trailing symlink is
@@ -40,6 +47,16 @@ impl Script {
         let file = self.openat(at, OFlags::WRONLY);
         self.write(file, bytes);
         self.close(file);
+    }
+
+    pub fn fchown(&mut self, fd: Fd, owner: Owner) {
+        call!(self, SYS_fchown, fd, owner.user, owner.group);
+    }
+
+    /// Sets the access and modification times to 0, without following a trailing symlink.
+    pub fn zero_timestamps(&mut self, at: At<'_>) {
+        let (path, times) = (self.c_string(at.path), self.struct_of_words(&[0.into(); 4]));
+        call!(self, SYS_utimensat, at.directory, path, times, libc::AT_SYMLINK_NOFOLLOW);
     }
 
     pub fn chdir(&mut self, path: &Path) {

@@ -48,6 +48,15 @@ impl Script {
         )
     }
 
+    /// Makes a detached bind mount of a symlink itself.
+    pub fn clone_symlink(&mut self, source: At<'_>) -> Fd {
+        let flags = OpenTreeFlags::OPEN_TREE_CLONE
+            | OpenTreeFlags::OPEN_TREE_CLOEXEC
+            | OpenTreeFlags::AT_SYMLINK_NOFOLLOW;
+        let path = self.c_string(source.path);
+        call_for_fd!(self, SYS_open_tree, source.directory, path, flags.bits())
+    }
+
     /// Sets attributes, and a propagation type unless that is empty, on a mount and all beneath it.
     pub fn mount_setattr(
         &mut self,
