@@ -38,7 +38,9 @@ fn a_bwrap_in_a_writable_directory_is_ignored() {
             sandbox(&directory).run(&WRITE).refused("passed over");
             assert!(!fx.exists(&mark));
         }
-        fx.sandbox(&[]).env("PATH", &granted).run(&WRITE).exits(125);
+        let never_granted = fx.mkdir(fx.outside("own"));
+        fake_bwrap(fx, &never_granted, &format!("echo > {mark}"));
+        fx.sandbox(&[]).env("PATH", &never_granted).run(&WRITE).exits(125);
         assert!(fx.exists(&mark));
     });
 }

@@ -1,6 +1,6 @@
 //! `snapshot` and `--snapshot`, with real shells.
 
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use sandbox_tests::{
     Column, Fixture, Invocation, Server, User, each_column_without_image, skip, tool,
@@ -279,4 +279,24 @@ fn no_symlink_that_a_command_could_make_or_change_leads_to_the_cache() {
     for directory in [&own, "replaceable/../../outside/target"] {
         assert!(cache(directory).exits(0).stdout.starts_with(&target));
     }
+}
+
+#[test]
+fn the_cache_holds_no_snapshot_that_another_user_or_run_could_have_written() {
+    let fx = fixture();
+    let cache = |directory: &str| {
+        fx.subcommand("snapshot", &["--shell", "bash", "--cache", directory]).output()
+    };
+    let chmod = |path: &str, mode| std::fs::set_permissions(path, PermissionsExt::from_mode(mode));
+    let directory = fx.mkdir(fx.outside("cache"));
+    let file = cache(&directory).exits(0).stdout.trim().to_owned();
+    chmod(&file, 0o666).unwrap();
+    cache(&directory).exits(0);
+    assert_eq!(std::fs::metadata(&file).unwrap().mode() & 0o777, 0o600);
+
+    chmod(&directory, 0o777).unwrap();
+    cache(&directory).refused("another user can write");
+    chmod(&directory, 0o700).unwrap();
+    fx.sandbox(&["--write", &directory]).run(&["true"]).exits(0);
+    cache(&directory).refused("commands of other runs can write");
 }

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::Command;
 
-use sandbox_tests::{Fixture, Invocation, Outcome, Server, tool};
+use sandbox_tests::{Column, Fixture, Invocation, Outcome, Server, User, tool, with_second_user};
 
 use crate::{on_host, with_tools};
 
@@ -92,6 +92,26 @@ fn seeding_the_cache_follows_no_symlink_that_a_command_left_there() {
         fx.sandbox(&[]).run(&["true"]).exits(0);
         assert!(!fx.exists(fx.outside("config.toml")));
     });
+}
+
+#[test]
+fn root_seeds_the_cache_only_with_what_the_commands_user_could_read() {
+    if !with_second_user() {
+        return;
+    }
+    let fx = Fixture::new(Column::AUTO, User::Current);
+    fx.write("Cargo.lock", "[[package]]\nsource = \"git+https://example.test/own#1\"\n");
+    fx.write(fx.outside("file"), "");
+    let script = format!(
+        "chown -R {0}:{0} .; chmod 755 ..; mkdir -p ~/.cargo/git/db/own-1; cd ~/.cargo/git/db/own-1
+        touch public private; chmod 600 private; ln -s {1} linked",
+        User::Ordinary.uid(),
+        fx.outside("file")
+    );
+    on_host(&fx, &script);
+    let run = fx.sandbox(&["--net", "--read", &fx.outside("")]);
+    let listed = run.run(&["sh", "-c", r#"ls "$CARGO_HOME/git/db/own-1""#]);
+    assert_eq!(listed.exits(0).stdout, "public\n");
 }
 
 #[test]

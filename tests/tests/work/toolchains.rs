@@ -57,6 +57,9 @@ if __name__ == "__main__":
     });
 }
 
+/// Lists all in the home directory but the sandbox's own state.
+const LIST_HOME: &str = "cd; find . -name sandbox-runner -path './.local/*' -prune -o -print";
+
 #[test]
 fn pip_installs_into_a_new_virtual_environment() {
     const MAKE_WHEEL: &str = r#"
@@ -75,7 +78,7 @@ with zipfile.ZipFile("own-1.0-py3-none-any.whl", "w") as wheel:
         let script = "python3 make_wheel.py; python3 -m venv .venv
             .venv/bin/pip -q --disable-pip-version-check install --no-index -f . own; .venv/bin/python -m own";
         assert_eq!(inside(fx, &[], script), "installed");
-        assert_eq!(on_host(fx, "ls -A ~"), "");
+        assert_eq!(on_host(fx, LIST_HOME), ".\n./.local\n./.local/state");
     });
 }
 
@@ -92,7 +95,7 @@ fn node_has_webassembly_and_children_and_npm_installs() {
         fx.write("program.js", PROGRAM);
         let script = "tar czf own.tgz package; npm install --silent --offline --no-audit ./own.tgz; node program.js";
         assert_eq!(inside(fx, &[], script), "installed 2 child");
-        assert_eq!(on_host(fx, "ls -A ~"), "");
+        assert_eq!(on_host(fx, LIST_HOME), ".\n./.local\n./.local/state");
     });
 }
 

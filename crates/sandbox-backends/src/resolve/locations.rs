@@ -51,12 +51,8 @@ pub(super) fn find(
 
     let mut places = Places::default();
     let home = variables.get(OsStr::new("HOME")).map(PathBuf::from).or_else(std::env::home_dir);
-    let home = home.filter(|home| home.is_absolute()).map(|home| {
-        let found = resolver.find(&home);
-        links.extend(found.links);
-        found.path
-    });
-    places.home = home.filter(|home| home.parent().is_some());
+    let home = home.filter(|home| home.is_absolute()).map(|home| resolver.find(&home));
+    places.home = home.as_ref().map(|it| it.path.clone()).filter(|home| home.parent().is_some());
     places.system = root_fs != RootFs::Image;
     places.base.clone_from(&current);
     places.variables = variables;
@@ -64,6 +60,12 @@ pub(super) fn find(
     let too_wide = too_wide(&current, places.home.as_deref());
     let state = state::locate(too_wide.is_none().then_some(&current), resolver);
     let history = History::new(state.as_ref().map(|it| &*it.path), places.home.as_deref());
+    if let Some(home) = home {
+        let planted =
+            trusted_path::planted_symlink(&home, &history, |root| !home.path.starts_with(root));
+        planted.map_or(Ok(()), |problem| Err(Error::policy(format!("HOME {problem}"))))?;
+        links.extend(home.links);
+    }
     // Keep the symlinks in `$PWD`, so that the path that the caller's shell uses still works.
     let shown = places.variables.get(OsStr::new("PWD")).map(Path::new);
     let shown =
@@ -109,14 +111,10 @@ pub(super) fn find(
 /// Refuses a workspace that an earlier command could have chosen, by leaving a symlink in the place
 /// of a directory.
 fn check_workspace(found: &Resolution, history: &History) -> Result<(), Error> {
-    for (link, _) in &found.links {
-        let root = link.parent().and_then(|directory| history.root_of(directory));
-        if root.is_some_and(|root| !trusted_path::stays_writable(root, link, found)) {
-            let problem = trusted_path::describe(link, found);
-            return Err(Error::policy(format!("the workspace {problem} with --workspace")));
-        }
+    match trusted_path::planted_symlink(found, history, |_| true) {
+        Some(problem) => Err(Error::policy(format!("the workspace {problem} with --workspace"))),
+        None => Ok(()),
     }
-    Ok(())
 }
 
 /// Describes `directory` if it is too broad to become the workspace just because it is the current
@@ -160,6 +158,7 @@ pub(super) fn path_variables(
 pub(super) fn sockets(
     policy: &Effective,
     places: &Places,
+    history: &History,
     resolver: &mut SymlinkResolver,
     rules: &mut Vec<PathRule>,
 ) -> Result<Vec<PathBuf>, Error> {
@@ -177,6 +176,10 @@ pub(super) fn sockets(
                  network.unix_sockets (--allow-socket)",
                 printable(path)
             )));
+        }
+        // Connecting is more than the reading that the rule's own check allows for.
+        if let Some(problem) = trusted_path::planted_symlink(&found, history, |_| true) {
+            return Err(Error::policy(format!("the socket {} {problem}", printable(path))));
         }
         rules.push(Layer::Granted.rule(&path, RuleKind::Read, "network.unix_sockets"));
         Ok(found.path)

@@ -74,7 +74,7 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
         learning::grant_everything(&mut written);
     }
     written.extend(locations::path_variables(policy, places, &mut variables)?);
-    let sockets = locations::sockets(policy, places, resolver, &mut written)?;
+    let sockets = locations::sockets(policy, places, &found.history, resolver, &mut written)?;
     #[cfg(unix)]
     let repositories = git::add_rules(&places.workspaces, &mut written);
     #[cfg(unix)]

@@ -81,7 +81,10 @@ pub(super) fn bind(
         // A toolchain is never the whole home directory, whoever made the symlink.
         let holds_home = || places.home.as_ref().is_some_and(|home| home.starts_with(&found.path));
         match checked {
-            Err(_) if rule.preset => continue,
+            Err(refusal) if rule.preset => {
+                warnings.push(format!("a grant is left out: {refusal}"));
+                continue;
+            }
             Ok(()) if rule.preset && !found.links.is_empty() && holds_home() => continue,
             checked => checked?,
         }
@@ -193,9 +196,11 @@ fn check_other_grants(
     resolver: &mut SymlinkResolver,
 ) -> Result<(), Error> {
     let mount_roots = if sources.is_empty() { &[] } else { policy.mount_roots() };
+    let is_read_only = sources.iter().all(|source| source.read_only);
+    let mount_kind = if is_read_only { RuleKind::Read } else { RuleKind::Write };
     for (roots, kind, key) in [
         (policy.workspace_roots(), RuleKind::Write, "filesystem.workspace_roots"),
-        (mount_roots, RuleKind::Read, "filesystem.mount_roots"),
+        (mount_roots, mount_kind, "filesystem.mount_roots"),
     ] {
         for root in roots {
             let grant = Layer::Granted.rule(places.absolute(root)?, kind, key);

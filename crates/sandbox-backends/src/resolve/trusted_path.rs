@@ -23,14 +23,15 @@ pub fn trusted_path(path: &Path) -> io::Result<PathBuf> {
         return Ok(found.path);
     }
     let (history, current) = of_this_process(resolver);
-    let in_current = |link: &Path| current.as_deref().filter(|it| link.starts_with(it));
-    let planted = found.links.iter().map(|(link, _)| link).find(|link| {
-        let current = in_current(link).map(|path| WritableRoot { path, had_carve_outs: false });
-        let recorded = link.parent().and_then(|directory| history.root_of(directory));
-        [recorded, current].into_iter().flatten().any(|root| !stays_writable(root, link, &found))
+    // No run need have been here yet, since the author of a checkout can plant a symlink too.
+    let in_current = current.as_deref().and_then(|path| {
+        let root = WritableRoot { path, had_carve_outs: false };
+        let mut links = found.links.iter().map(|(link, _)| link);
+        links.find(|link| link.starts_with(path) && !stays_writable(root, link, &found))
     });
-    match planted {
-        Some(link) => Err(io::Error::other(format!("it {}", describe(link, &found)))),
+    let problem = in_current.map(|link| describe(link, &found));
+    match problem.or_else(|| planted_symlink(&found, &history, |_| true)) {
+        Some(problem) => Err(io::Error::other(format!("it {problem}"))),
         None => Ok(found.path),
     }
 }
@@ -53,8 +54,22 @@ fn of_this_process(resolver: &mut SymlinkResolver) -> (History, Option<PathBuf>)
     (History::new(state.as_ref().map(|it| &*it.path), home), current)
 }
 
+/// Describes a symlink in the path that an earlier command could have made, and that leads where it
+/// could not write. Only the roots for which `counts` holds are considered.
+pub(super) fn planted_symlink(
+    found: &Resolution,
+    history: &History,
+    counts: impl Fn(&Path) -> bool,
+) -> Option<String> {
+    let planted = found.links.iter().map(|(link, _)| link).find(|link| {
+        let root = link.parent().and_then(|directory| history.root_of(directory));
+        root.is_some_and(|root| counts(root.path) && !stays_writable(root, link, found))
+    });
+    planted.map(|link| describe(link, found))
+}
+
 /// Returns whether the path ends at a place that the maker of `link` could write anyway.
-pub(super) fn stays_writable(root: WritableRoot<'_>, link: &Path, found: &Resolution) -> bool {
+fn stays_writable(root: WritableRoot<'_>, link: &Path, found: &Resolution) -> bool {
     found.path.starts_with(root.path) && !root.had_carve_outs && !enters_dotfile(link, &found.path)
 }
 

@@ -1,5 +1,7 @@
 //! A symlink that one run leaves neither widens a later run nor redirects what the runner writes.
 
+use std::os::unix::net::UnixListener;
+
 use sandbox_tests::{Fixture, each_column, each_column_without_image};
 
 /// Has a command make the symlink, and creates the subdirectory that later runs start in.
@@ -64,6 +66,23 @@ fn a_planted_symlink_does_not_choose_the_workspace() {
         fx.sandbox(&["--workspace", "alias"]).probe(&["write", "file", "text"]).allowed();
         let own = fx.symlink(&fx.outside(""), fx.path("own"));
         fx.sandbox(&["--workspace", &own]).probe(&["write", &made, "text"]).allowed();
+    });
+}
+
+#[test]
+fn a_planted_symlink_chooses_neither_the_home_nor_a_socket() {
+    each_column(|fx| {
+        let (state, socket) = (fx.mkdir(fx.path("state")), fx.outside("socket"));
+        let _listener = UnixListener::bind(&socket).unwrap();
+        let run = |flags: &[&str]| fx.sandbox(flags).env("XDG_STATE_HOME", &state);
+        run(&[]).probe(&["symlink", &fx.outside(""), "link"]).allowed();
+        let from_sub = |flags: &[&str]| run(flags).current_dir(fx.mkdir("sub"));
+        from_sub(&[]).env("HOME", fx.workspace("link")).probe(&["pid"]).refused("HOME leads");
+        let allow = |path: &str| {
+            from_sub(&["--read", &fx.outside(""), "--allow-socket", path]).probe(&["pid"])
+        };
+        allow("../link/socket").refused("could have made");
+        allow(&socket).allowed();
     });
 }
 

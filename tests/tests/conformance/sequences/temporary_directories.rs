@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use sandbox_tests::{Fixture, each_column, each_user};
+use sandbox_tests::{Column, Fixture, each_column, each_column_where, each_user};
 
 fn runs_directory(fx: &Fixture, parent: &str) -> String {
     format!("{parent}/sandbox-runner-{}", fx.user.uid())
@@ -59,5 +59,18 @@ fn no_umask_breaks_a_run_or_the_next() {
             }
         }
         assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
+    });
+}
+
+#[test]
+fn a_containers_init_is_not_staged_where_the_command_can_write() {
+    let is_container = |column: &Column| ["docker", "podman"].contains(&column.backend);
+    each_column_where(is_container, |fx| {
+        let list = |temporary: String, access| {
+            let run = fx.sandbox(&[access, &temporary]).env("TMPDIR", &temporary);
+            run.probe(&["list", &temporary]).allowed()
+        };
+        assert!(list(fx.mkdir(fx.outside("shown")), "--read").contains("sandbox-runner"));
+        assert_eq!(list(fx.mkdir(fx.outside("granted")), "--write"), "");
     });
 }

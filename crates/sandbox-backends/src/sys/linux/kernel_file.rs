@@ -41,3 +41,10 @@ pub(crate) fn field(text: &str, key: &str) -> Option<u64> {
     let mut values = text.lines().filter_map(|line| line.strip_prefix(key));
     values.find(|rest| rest.starts_with([' ', '\t']))?.split_whitespace().next()?.parse().ok()
 }
+
+/// Creates a directory, such as a cgroup, that its owner can use whatever the umask is.
+pub(crate) fn create_directory(path: &std::path::Path) -> std::io::Result<()> {
+    let (parent, name) =
+        path.parent().zip(path.file_name()).ok_or(std::io::ErrorKind::InvalidInput)?;
+    sandbox_fs::Dir::open_trusted(parent)?.create_dir(name, 0o755).map(drop)
+}

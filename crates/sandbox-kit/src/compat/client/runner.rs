@@ -54,7 +54,7 @@ impl Runner {
     }
 
     /// Finds the runner. If `WM_SANDBOX_RUNNER` is set, it alone decides. Otherwise this searches
-    /// `PATH` for `mandala-sandbox` and then for `sandbox-runner`, and passes over one that a
+    /// `PATH` for `mandala-sandbox` and then for `sandbox-runner`, and prefers one that no
     /// sandboxed command has been able to write.
     ///
     /// # Errors
@@ -71,20 +71,17 @@ impl Runner {
         // A relative entry of `PATH` could lead into the untrusted checkout.
         let directories =
             || std::env::split_paths(path.unwrap_or_default()).filter(|f| f.is_absolute());
-        let mut names =
-            PROGRAMS.iter().map(|name| format!("{name}{}", std::env::consts::EXE_SUFFIX));
-        let is_trusted = |path: &PathBuf| {
-            let is_planted = was_writable(path);
-            if is_planted {
-                let path = printable(path);
-                log::warn!(
-                    "{path} is passed over, since a sandboxed command could have put it there"
-                );
-            }
-            !is_planted
-        };
-        let find = |name| directories().filter_map(|it| find_program(&name, [it])).find(is_trusted);
-        let path = names.find_map(find).ok_or(NoRunner::NotFound)?;
+        let names = PROGRAMS.iter().map(|name| format!("{name}{}", std::env::consts::EXE_SUFFIX));
+        let programs: Vec<_> = names
+            .flat_map(|name| directories().filter_map(move |it| find_program(&name, [it])))
+            .collect();
+        // A client with no runner would confine nothing, so a doubtful one is still better.
+        let path = programs.iter().find(|path| !was_writable(path)).or_else(|| {
+            let path = programs.first()?;
+            log::warn!("a sandboxed command could have replaced the runner {}", printable(path));
+            Some(path)
+        });
+        let path = path.ok_or(NoRunner::NotFound)?.clone();
         Ok(Self { path, source: Source::Path })
     }
 

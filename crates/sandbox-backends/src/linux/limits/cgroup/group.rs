@@ -123,7 +123,7 @@ fn make_locked(parent: &Path) -> io::Result<(PathBuf, File)> {
     let mut attempts = 100;
     loop {
         let path = parent.join(new_name());
-        fs::create_dir(&path)?;
+        crate::sys::kernel_file::create_directory(&path)?;
         // Another run may sweep it before it is locked.
         match lock(&path).and_then(|directory| fs::metadata(&path).map(|_| directory)) {
             Ok(directory) => return Ok((path, directory)),
