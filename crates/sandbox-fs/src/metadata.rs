@@ -52,6 +52,15 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    /// The metadata at a path. This **follows symlinks** in all but the last component, so use it
+    /// only to learn whether the path still leads to a known file.
+    ///
+    /// # Errors
+    /// It is absent, or cannot be reached.
+    pub fn at(path: &std::path::Path) -> std::io::Result<Self> {
+        Ok(Self::of(&rustix::fs::lstat(path)?))
+    }
+
     /// The metadata of an open file.
     ///
     /// # Errors

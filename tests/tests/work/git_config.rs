@@ -174,6 +174,57 @@ fn a_copy_of_the_git_directory_keeps_its_config() {
 }
 
 #[test]
+fn a_change_in_a_copy_of_the_repository_stays_out_of_the_original() {
+    in_repository(|fx| {
+        for copy in ["/tmp/copy", "copy"] {
+            // File times tell which repository git used, and the kernel keeps them by the tick.
+            inside(
+                fx,
+                &[],
+                &format!(
+                    "cp -a .git {copy}; sleep 0.02; git --git-dir {copy} config user.name Copy"
+                ),
+            );
+            assert_eq!(on_host(fx, "git config user.name"), "Tester");
+        }
+        assert_eq!(on_host(fx, "git config -f copy/config user.name"), "Copy");
+        inside(fx, &[], "cp -a .git backup; git config user.name Original");
+        assert_eq!(
+            on_host(fx, "git config user.name; ! git config -f backup/config user.name"),
+            "Original"
+        );
+    });
+}
+
+#[test]
+fn the_audit_reports_no_denial_for_the_copy() {
+    in_repository(|fx| {
+        let outcome = run(fx, &["--audit"], "git config user.name Inside");
+        assert!(!outcome.exits(0).stderr.contains(".git/config"), "{outcome:?}");
+    });
+}
+
+#[test]
+fn initialising_again_changes_nothing() {
+    in_repository(|fx| {
+        let before = fx.read(".git/config");
+        inside(fx, &[], "git init -q");
+        assert_eq!(fx.read(".git/config"), before);
+    });
+}
+
+#[test]
+fn git_reads_its_config_in_a_sandbox_within_a_sandbox() {
+    in_repository(|fx| {
+        if fx.column.backend != "landlock" {
+            on_host(fx, "git config user.name Host");
+            let script = format!("{} -- git config user.name", fx.runner_path());
+            assert_eq!(inside(fx, &["--read", fx.runner_path()], &script), "Host");
+        }
+    });
+}
+
+#[test]
 fn the_merge_waits_for_gits_lock_and_says_if_it_is_stale() {
     let lock = ".git/config.lock";
     sandbox_tests::each_user(|fx| {

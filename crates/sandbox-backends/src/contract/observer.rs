@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use crate::model::Callback;
 use crate::sys::thread::lock;
+use crate::workspace::Finding;
 use crate::{Denial, DenialKind, Process, Report, Termination};
 
 /// A command can cause any number of denials, so a report lists only this many of each kind.
@@ -116,6 +117,15 @@ impl Observer {
     pub(crate) fn notice(&self, notice: String) {
         self.tell_user(&notice);
         self.warn(notice);
+    }
+
+    /// Passes on what a check of the host's files has found.
+    pub(crate) fn report(&self, finding: Finding) {
+        match finding {
+            Finding::Warning(line) => self.warn(line),
+            Finding::Notice(line) => self.notice(line),
+            Finding::Hint(line) => self.tell_user(&line),
+        }
     }
 
     /// Shows a line to the user without adding it to the report.

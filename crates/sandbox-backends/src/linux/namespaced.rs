@@ -31,6 +31,8 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     },
 };
 
+const LAUNCH_ATTEMPTS: usize = 8;
+
 /// Starts an init in new namespaces that hold the planned mounts.
 pub(crate) trait NamespaceMaker: Send + Sync {
     const NAME: &str;
@@ -103,13 +105,27 @@ impl<M: NamespaceMaker> Backend for Namespaced<M> {
     }
 
     fn launch(&self, launch: &Launch<'_>) -> Result<Box<dyn Process>, Error> {
+        // A mount fails if the host's git replaces its config at that moment. The command has not
+        // started by then.
+        for _ in 1..LAUNCH_ATTEMPTS {
+            match self.launch_once(launch) {
+                Err(error) if launch.git_configs.was_replaced_during(&error) => {}
+                launched => return launched,
+            }
+        }
+        self.launch_once(launch)
+    }
+}
+
+impl<M: NamespaceMaker> Namespaced<M> {
+    fn launch_once(&self, launch: &Launch<'_>) -> Result<Box<dyn Process>, Error> {
         let (job, purpose) = (launch.job(), Purpose::Launch(launch));
         let (plan, identity) = (mount_plan(job, purpose), Identity::of(job));
         let symlinks = GitConfigSymlinks::plan(&plan, launch.git_configs);
         let script = self.script(job, &plan, &identity, symlinks.as_ref(), purpose)?;
         let init = Arc::new(self.maker.start(job, &plan, &identity)?);
         let mut monitors = Monitors::default();
-        monitors.watchers.push(Box::new(CarveOuts::new(&plan, symlinks.as_ref(), launch.observer)));
+        monitors.watchers.push(Box::new(CarveOuts::new(&plan, symlinks.as_ref(), launch)));
         monitors.watchers.extend(symlinks.map(|it| it.receiver(launch.git_configs)));
         managed::add_monitors(&mut monitors, launch, &init)
             .and_then(|()| self.limits(job).add_monitors(&mut monitors, &init, launch.observer))
@@ -119,9 +135,7 @@ impl<M: NamespaceMaker> Backend for Namespaced<M> {
         audit::add_monitors(&mut monitors, launch, audit::Root::Own);
         Ok(Box::new(InitProcess::start(init, &script, launch, monitors).map_err(M::explain)?))
     }
-}
 
-impl<M: NamespaceMaker> Namespaced<M> {
     fn limits<'a>(&'a self, job: &'a Job) -> Limits<'a> {
         Limits::new(job, &self.cgroups, Isolation::UserNamespace)
     }

@@ -8,6 +8,8 @@ mod bind_mounts;
 mod caches;
 #[cfg(unix)]
 pub(crate) mod git;
+#[cfg(unix)]
+pub(crate) mod git_config_copies;
 pub(crate) mod globs;
 pub(crate) mod history;
 mod job;
@@ -81,6 +83,8 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
     let cache = (options.use_cache && caches::applies(policy, root_fs))
         .then(|| caches::plan(policy, places, &found.history, resolver, &mut written))
         .flatten();
+    #[cfg(unix)]
+    git_config_copies::grant_outer_copies(&mut written, resolver);
     let sources = bind_mounts::sources(policy, places, resolver)?;
     let mut missing_directories = Vec::new();
     let confines = root_fs != RootFs::Unconfined && options.learning_for.is_none();

@@ -8,7 +8,7 @@ use super::pump::Pumps;
 use super::state::RunState;
 use crate::backends::RunResources;
 use crate::contract::SHORT_RUN;
-use crate::workspace::{self, Finding, TemporaryDirectory};
+use crate::workspace::{self, TemporaryDirectory};
 use crate::{DenialKind, Exit, Guarantees, Job, Process, Report, Termination};
 
 /// How long a command that has timed out has between `SIGTERM` and `SIGKILL`.
@@ -49,11 +49,7 @@ impl Run {
             }
         };
         for finding in workspace::check_after_run(&self.job, &self.before, &exit) {
-            match finding {
-                Finding::Warning(line) => self.state.observer.warn(line),
-                Finding::Notice(line) => self.state.observer.notice(line),
-                Finding::Hint(line) => self.state.observer.tell_user(&line),
-            }
+            self.state.observer.report(finding);
         }
         unreleased.into_iter().for_each(release);
         #[cfg(unix)]

@@ -74,6 +74,12 @@ pub(crate) fn record_writable_roots(_job: &mut Job) {
     }
 }
 
+/// Returns `ulimit -f`. A write beyond it would kill this process with `SIGXFSZ`.
+#[cfg(unix)]
+fn max_file_size() -> u64 {
+    rustix::process::getrlimit(rustix::process::Resource::Fsize).current.unwrap_or(u64::MAX)
+}
+
 /// What is noted just before the launch, for the checks after the run.
 pub(crate) struct BeforeRun {
     #[cfg(unix)]
@@ -103,7 +109,7 @@ pub(crate) fn check_after_run(job: &Job, _before: &BeforeRun, _exit: &Exit) -> V
         // The quarantine judges a mended config, and removes what a merged key could bring into use.
         git_configs.mend_copied_symlinks(job, *time, &mut findings);
         job.repositories.iter().for_each(|repository| repository.quarantine(job, &mut findings));
-        git_configs.merge(job, _exit, &mut findings);
+        git_configs.merge(job, *time, _exit, &mut findings);
     }
     post_run_checks::find_new_restricted_paths(job, &mut findings);
     findings

@@ -12,7 +12,7 @@ use rustix::process::geteuid;
 use sandbox_fs::{Dir, FileType, Metadata, Permissions};
 use sandbox_policy::{Access, printable};
 
-use super::{Finding, RunTime};
+use super::{Finding, RunTime, max_file_size};
 use crate::Job;
 use crate::resolve::Region;
 
@@ -122,8 +122,9 @@ impl Check<'_> {
 
 /// To a run that is still alive this is one more replacement, and that run then makes this check.
 fn replace_with_copy(parent: &Dir, name: &OsStr, found: Metadata) -> io::Result<()> {
-    if found.size > MAX_FILE_SIZE {
-        return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_SIZE >> 20)));
+    let limit = MAX_FILE_SIZE.min(max_file_size());
+    if found.size > limit {
+        return Err(io::Error::other(format!("it is larger than {limit} bytes")));
     }
     let file = parent.open_file(name)?;
     // The mode and the owner must be those of the very file that is copied.
@@ -132,9 +133,5 @@ fn replace_with_copy(parent: &Dir, name: &OsStr, found: Metadata) -> io::Result<
     if geteuid().is_root() {
         parent = parent.creating_as(found.uid, found.gid);
     }
-    parent.replace(
-        name,
-        io::Read::take(file, MAX_FILE_SIZE),
-        Permissions::Exact(found.mode & 0o777),
-    )
+    parent.replace(name, io::Read::take(file, limit), Permissions::Exact(found.mode & 0o777))
 }

@@ -84,6 +84,31 @@ fn what_is_written_through_the_lock_of_the_hosts_git_is_announced() {
     });
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_setting_is_announced_before_the_command_can_take_it_back() {
+    use sandbox_tests::{Running, each_column_where, eventually};
+    each_column_where(
+        |column| matches!(column.name, "namespaces" | "bubblewrap"),
+        |fx| {
+            repository(fx);
+            let words = ["echo", "ready", "+", "pause"];
+            let runner = fx.sandbox(&[]).with_probe(&words).into_command();
+            let mut logged = fx.command("sh");
+            logged.args(["-c", "exec \"$@\" 2>../reports/stderr", "sh"]);
+            logged.arg(runner.get_program()).args(runner.get_args());
+            let mut running = Running::start(logged, None);
+            assert_eq!(running.line(), "ok ready");
+            fx.write(".git/config.lock", MONITOR);
+            rename(fx, ".git/config.lock", ".git/config");
+            let said = || fx.read(fx.path("reports/stderr")).unwrap();
+            eventually("the key is announced", || said().contains("core.fsmonitor appeared"));
+            running.wait().exits(0);
+            assert_eq!(said().lines().count(), 1);
+        },
+    );
+}
+
 #[test]
 fn only_harmless_settings_reach_the_next_run() {
     each_column(|fx| {

@@ -97,11 +97,11 @@ impl Backend for Landlock {
             GitConfigCopies { configs: launch.git_configs.clone(), directory: it.path().into() }
         });
         let terminal = launch.terminal.map(|terminal| &*terminal.path);
-        let access_tree = Arc::new(AccessTree::plan(
-            job,
-            private.as_ref().map(TemporaryDirectory::path),
-            terminal,
-        ));
+        let mut access_tree =
+            AccessTree::plan(job, private.as_ref().map(TemporaryDirectory::path), terminal);
+        let copyable = git_config.iter().flat_map(|it| it.configs.copyable());
+        access_tree.copied_on_write.extend(copyable.map(|file| file.path.clone()));
+        let access_tree = Arc::new(access_tree);
 
         let mut variables = job.environment(NAME);
         egress_router

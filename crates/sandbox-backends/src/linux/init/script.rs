@@ -67,6 +67,8 @@ pub(crate) enum Tag {
     Root,
     /// The directory that holds the copies of git's config files.
     GitConfigCopies,
+    /// The private `/tmp`.
+    PrivateTmp,
     /// The managed network's listeners.
     Proxy,
     DnsDatagrams,

@@ -4,10 +4,11 @@
 //! For example, `sed -i .env` on the host renames a new file over the old one, and the kernel then
 //! detaches every mount on the old file.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
@@ -18,7 +19,8 @@ use super::git_config_symlinks::{GitConfigSymlinks, mount_symlink};
 use crate::linux::init::{At, Init, Script, Watcher};
 use crate::resolve::mount_plan::{Mount, MountKind, MountPlan};
 use crate::sys::mountinfo;
-use crate::{Observer, Termination};
+use crate::workspace::git_config::GitConfigs;
+use crate::{Job, Launch, Observer, Termination};
 
 const MIN_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_INTERVAL: Duration = Duration::from_secs(2);
@@ -32,6 +34,10 @@ pub(crate) struct CarveOuts {
     mount_table: Option<File>,
     /// Whether the last attempt to read it failed.
     has_failed: bool,
+    /// The host's paths that were replaced. The command may still hold such a file open.
+    replaced: BTreeSet<PathBuf>,
+    job: Arc<Job>,
+    git_configs: Arc<GitConfigs>,
     observer: Observer,
 }
 
@@ -49,7 +55,7 @@ impl CarveOuts {
     pub fn new(
         plan: &MountPlan,
         symlinks: Option<&GitConfigSymlinks<'_>>,
-        observer: &Observer,
+        launch: &Launch<'_>,
     ) -> Self {
         let protective = |(target, mount): (&PathBuf, &Mount)| {
             let host_path = plan.covered_path(target)?;
@@ -70,7 +76,15 @@ impl CarveOuts {
             })
         };
         let mounts = plan.mounts.iter().filter_map(protective).collect();
-        Self { mounts, mount_table: None, has_failed: false, observer: observer.clone() }
+        Self {
+            mounts,
+            mount_table: None,
+            has_failed: false,
+            job: launch.job.clone(),
+            git_configs: launch.git_configs.clone(),
+            replaced: BTreeSet::new(),
+            observer: launch.observer.clone(),
+        }
     }
 
     fn read_mount_table(&mut self, init: &Init) -> io::Result<Vec<u8>> {
@@ -144,7 +158,12 @@ impl Watcher for CarveOuts {
                 && let Ok(found) = mount.host_path.symlink_metadata()
             {
                 self.restore(init, mount, found.is_dir());
+                self.replaced.insert(mount.host_path.clone());
             }
+        }
+        for path in &self.replaced {
+            let findings = self.git_configs.check_during_run(&self.job, path);
+            findings.into_iter().for_each(|finding| self.observer.report(finding));
         }
         // A long table is read less often, so that the checks use under 1% of a CPU.
         Some(MIN_INTERVAL.max(began.elapsed() * 100).min(MAX_INTERVAL))

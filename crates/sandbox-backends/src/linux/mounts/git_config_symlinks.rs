@@ -20,9 +20,13 @@ use crate::resolve::mount_plan::{MountKind, MountPlan};
 use crate::resolve::{Owner, TEMPORARY_DIRECTORIES};
 use crate::workspace::git_config::{ConfigFile, GitConfigs};
 
+const TMP: &str = "/tmp";
+
 pub(crate) struct GitConfigSymlinks<'a> {
     /// The private directory that holds the copies.
     directory: &'static Path,
+    /// Whether `/tmp` is private. A repository that is copied there shares the original's config.
+    has_private_tmp: bool,
     /// The config files by the targets of their mounts. A bind mount can show a file twice.
     targets: BTreeMap<&'a Path, &'a ConfigFile>,
 }
@@ -31,10 +35,10 @@ impl<'a> GitConfigSymlinks<'a> {
     /// Returns `None` if there is no file to copy, or no private directory to hold a copy.
     pub fn plan(plan: &'a MountPlan, configs: &'a GitConfigs) -> Option<Self> {
         configs.copyable().next()?;
+        let is_private =
+            |it: &&Path| plan.mounts.get(*it).is_some_and(|it| it.kind == MountKind::Private);
         // The last is `/dev/shm`, where the copies are least in the way.
-        let mut directories = TEMPORARY_DIRECTORIES.iter().rev().map(Path::new);
-        let directory = directories
-            .find(|it| plan.mounts.get(*it).is_some_and(|it| it.kind == MountKind::Private))?;
+        let directory = TEMPORARY_DIRECTORIES.iter().rev().map(Path::new).find(is_private)?;
         let files = plan.mounts.iter().filter(|(_, mount)| !mount.is_dir);
         let targets = files.filter_map(|(target, mount)| {
             let MountKind::Bind { source, writable: false } = &mount.kind else { return None };
@@ -42,7 +46,11 @@ impl<'a> GitConfigSymlinks<'a> {
             let parent = &plan.parent_mount(target)?.1.kind;
             matches!(parent, MountKind::Bind { writable: true, .. }).then_some((&**target, file))
         });
-        Some(Self { directory, targets: targets.collect() })
+        Some(Self {
+            directory,
+            has_private_tmp: is_private(&Path::new(TMP)),
+            targets: targets.collect(),
+        })
     }
 
     /// Returns whether a symlink takes the place of the plan's mount on `target`.
@@ -79,6 +87,11 @@ impl<'a> GitConfigSymlinks<'a> {
         }
         script.send(directory, Tag::GitConfigCopies);
         script.close(directory);
+        if self.has_private_tmp {
+            let tmp = script.open_without_symlinks(At::path(TMP));
+            script.send(tmp, Tag::PrivateTmp);
+            script.close(tmp);
+        }
     }
 
     /// As [`add_to`](Self::add_to), for an init that may lack the capability to mount. The files
@@ -115,7 +128,8 @@ struct Receiver {
 impl Watcher for Receiver {
     fn start(&mut self, init: &Arc<Init>) -> Result<(), Error> {
         if let Some(fd) = init.take(Tag::GitConfigCopies) {
-            self.configs.copied_behind_symlinks(Dir::from_fd(fd, self.directory));
+            let tmp = init.take(Tag::PrivateTmp).map(|fd| Dir::from_fd(fd, TMP));
+            self.configs.copied_behind_symlinks(Dir::from_fd(fd, self.directory), tmp);
         }
         Ok(())
     }

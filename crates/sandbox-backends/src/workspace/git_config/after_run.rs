@@ -1,17 +1,17 @@
-//! Merges a run's copies into the host's files, and says what was dropped and what appeared.
+//! Merges a run's copies into the host's files, and says what was dropped.
 
 use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-use sandbox_fs::Dir;
+use sandbox_fs::{Dir, Metadata};
 use sandbox_policy::printable;
 
-use super::document::{Document, Settings};
+use super::document::{Document, Key, Settings};
 use super::host_file::{self, Locked};
 use super::merge::{self, Context, MAX_CHANGES};
 use super::urls::UrlRules;
-use super::{ConfigFile, Copies, GitConfigs, copied_symlinks, remotes};
+use super::{ConfigFile, Copies, GitConfigs, remotes};
 use crate::model::hints::shell_quote;
 use crate::sys::thread::lock;
 use crate::workspace::{Finding, RunTime};
@@ -19,6 +19,10 @@ use crate::{Exit, Job};
 
 /// The most keys or changes that one line names.
 const MAX_LISTED: usize = 40;
+
+/// `git init` tests the filesystem by flipping the executable bit of the mode that `lstat` gives for
+/// its config. Behind a symlink, that sets the copy to this mode and makes the test fail.
+const MODE_AFTER_GIT_INIT: u32 = 0o677;
 
 /// The git subcommands that routinely write the repository's config.
 const CONFIG_WRITING_COMMANDS: &[&str] = &[
@@ -37,38 +41,34 @@ const CONFIG_WRITING_COMMANDS: &[&str] = &[
 ];
 
 impl GitConfigs {
-    /// Replaces the symlinks that the command copied from over a config file with real files.
-    pub(in crate::workspace) fn mend_copied_symlinks(
+    /// Checks the host's files, and merges the copies into them. The process tree must be gone.
+    pub(in crate::workspace) fn merge(
         &self,
         job: &Job,
         time: RunTime,
+        exit: &Exit,
         findings: &mut Vec<Finding>,
     ) {
-        if let Copies::BehindSymlinks(directory) = &*lock(&self.copies) {
-            copied_symlinks::mend(job, self.copyable(), directory, time, findings);
-        }
-    }
-
-    /// Checks the host's files, and merges the copies into them. The process tree must be gone.
-    pub(in crate::workspace) fn merge(&self, job: &Job, exit: &Exit, findings: &mut Vec<Finding>) {
         let copies = lock(&self.copies);
         for file in &self.files {
-            let mut notices = Vec::from_iter(file.check_host(job));
-            match file
-                .read_copy(&copies)
-                .and_then(|it| it.map(|it| file.merge(job, &it)).transpose())
-            {
-                Ok(lines) => notices.extend(lines.into_iter().flatten()),
-                Err(error) => notices.push(format!(
-                    "the command's changes to {} were dropped: {error}",
-                    printable(&file.path)
-                )),
-            }
-            findings.extend(notices.into_iter().map(Finding::Notice));
+            findings.extend(file.check_after_run(job, time));
+            let directory = match &*copies {
+                Copies::BehindSymlinks { directory, .. }
+                    if file.is_copyable && file.symlink_was_read(directory) =>
+                {
+                    directory
+                }
+                Copies::OnWrite(Some(directory)) if file.is_copied() => directory,
+                _ => continue,
+            };
+            let lines = file.merge_copy(job, directory).unwrap_or_else(|error| {
+                vec![format!("dropped the command's changes to {}: {error}", printable(&file.path))]
+            });
+            findings.extend(lines.into_iter().map(Finding::Notice));
         }
         let is_read_only = |file: &&ConfigFile| {
             (!file.is_copyable || matches!(*copies, Copies::None))
-                && file.path.ends_with(".git/config")
+                && file.path.ends_with("config")
                 && file.is_only_guarded
         };
         if exit.code.is_some_and(|code| code != 0)
@@ -84,61 +84,53 @@ impl GitConfigs {
 }
 
 impl ConfigFile {
-    /// Announces what is not harmless among the settings that the host's file has gained. The user
-    /// may have added them, or a command through the lock file or while a mount was detached.
-    fn check_host(&self, job: &Job) -> Option<String> {
-        let appeared = host_file::read(&self.path).and_then(|now| {
-            if now == self.contents {
-                return Ok(None);
-            }
-            let before =
-                Document::parse(&self.contents).map(|it| it.settings()).unwrap_or_default();
-            let now = Document::parse(&now)?.settings();
-            Ok(self.with_context(job, |context| {
-                list(merge::harmful_additions(&before, &now, context))
-            }))
-        });
-        let shown = || printable(&self.path);
-        match appeared {
-            Ok(keys) => Some(format!(
-                "{} appeared in {} during the run, and may have git run code; check that you set it",
-                keys?,
-                shown()
-            )),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            Err(error) => Some(format!(
-                "cannot check {} after the run ({error}); look at it before you run git",
-                shown()
-            )),
-        }
-    }
-
     /// What the copy began as.
     fn base(&self) -> &[u8] {
         self.copied_later.get().unwrap_or(&self.contents)
     }
 
-    /// Returns the contents of the copy, if there is one and the command changed it.
-    fn read_copy(&self, copies: &Copies) -> io::Result<Option<Vec<u8>>> {
-        let directory: &Dir = match copies {
-            Copies::BehindSymlinks(directory) if self.is_copyable => directory,
-            Copies::OnWrite(Some(directory)) if self.is_copied() => directory,
-            _ => return Ok(None),
-        };
-        let copy = match directory.open_file(self.copy_name()) {
+    /// Returns the contents and the metadata of the copy in `directory`, if the command changed it.
+    pub(super) fn read_copy(&self, directory: &Dir) -> io::Result<Option<(Vec<u8>, Metadata)>> {
+        match host_file::read_in(directory, self.copy_name().as_ref()) {
             // No symlink led to it, or the command emptied its temporary directories.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            opened => host_file::read_all(&opened?, self.base().len() as u64)?,
-        };
-        Ok(Some(copy).filter(|copy| copy != self.base()))
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            read => Ok(Some(read?).filter(|(text, _)| text != self.base())),
+        }
     }
 
-    /// Merges the copy into the host's file, and returns the lines to announce.
-    fn merge(&self, job: &Job, copy: &[u8]) -> io::Result<Vec<String>> {
-        let (base, copy) =
-            (Document::parse(self.base())?.settings(), Document::parse(copy)?.settings());
-        let changed: usize =
-            merge::difference(&base, &copy).values().map(|it| it.len().max(1)).sum();
+    /// Merges the copy in `directory` into the host's file, and returns the lines to announce.
+    fn merge_copy(&self, job: &Job, directory: &Dir) -> io::Result<Vec<String>> {
+        let Some((text, found)) = self.read_copy(directory)? else { return Ok(Vec::new()) };
+        let base = Document::parse(self.base())?.settings();
+        let mut copy = Document::parse(&text)?.settings();
+        let mut lines = Vec::new();
+        let filemode = Key::new("core", None, "filemode");
+        if found.mode == MODE_AFTER_GIT_INIT && copy.get(&filemode) != base.get(&filemode) {
+            copy.remove(&filemode);
+            copy.extend(base.get(&filemode).map(|values| (filemode, values.clone())));
+            lines.push(
+                "`git init` in an existing repository turned core.filemode off until the run ended, \
+                 so git missed changes of the executable bit"
+                    .into(),
+            );
+        }
+        if let Some(other) = self.shared_with.get() {
+            lines.extend(list(merge::difference(&base, &copy).keys()).map(|keys| {
+                format!(
+                    "dropped the command's changes to {keys} in {}, since they may have been meant \
+                     for its copy {}; copy a repository with `cp -aL` or `git clone`",
+                    printable(&self.path),
+                    printable(other)
+                )
+            }));
+        } else {
+            lines.extend(self.merge(job, &base, &copy)?);
+        }
+        Ok(lines)
+    }
+
+    fn merge(&self, job: &Job, base: &Settings, copy: &Settings) -> io::Result<Vec<String>> {
+        let changed: usize = merge::difference(base, copy).values().map(|it| it.len().max(1)).sum();
         if changed == 0 {
             return Ok(Vec::new());
         }
@@ -148,7 +140,7 @@ impl ConfigFile {
         let locked = Locked::open(&self.path)?;
         let document = Document::parse(&locked.contents)?;
         let before = document.settings();
-        let merged = self.with_context(job, |context| merge::merge(&base, &copy, &before, context));
+        let merged = self.with_context(job, |context| merge::merge(base, copy, &before, context));
         let after = merge::apply(&before, &merged.changes);
         if after != before {
             let text = document.edited(&merged.changes);
@@ -175,7 +167,7 @@ impl ConfigFile {
         Ok(lines.into_iter().flatten().collect())
     }
 
-    fn with_context<T>(&self, job: &Job, then: impl FnOnce(&Context<'_>) -> T) -> T {
+    pub(super) fn with_context<T>(&self, job: &Job, then: impl FnOnce(&Context<'_>) -> T) -> T {
         let was_writable = |path: &Path| job.is_untrusted(path);
         let is_main = self.path.ends_with(".git/config");
         let working_tree = self.path.ancestors().nth(2).filter(|_| is_main);
@@ -199,7 +191,7 @@ impl ConfigFile {
 }
 
 /// Joins the items with commas, or returns `None` if there are none.
-fn list(items: impl IntoIterator<Item = impl Display>) -> Option<String> {
+pub(super) fn list(items: impl IntoIterator<Item = impl Display>) -> Option<String> {
     let mut items = items.into_iter();
     let listed: Vec<_> = items.by_ref().take(MAX_LISTED).map(|it| it.to_string()).collect();
     let rest = match items.count() {

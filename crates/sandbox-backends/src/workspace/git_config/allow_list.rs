@@ -96,7 +96,12 @@ pub(super) fn kind_of(key: &Key) -> Option<Kind> {
             && names.split(' ').any(|name| name == "*" || name == key.name)
     };
     let subsection = key.subsection.as_deref().map(str::from_utf8);
-    let is_plain = subsection.is_none_or(|it| it.is_ok_and(|it| is_argument(it) && is_inert(it)));
+    // A remote that is named like a URL or a path would take the place of that URL or path.
+    let is_address = |name: &str| name.contains(':') || name.starts_with(['/', '.', '~']);
+    let is_name = |name| {
+        is_argument(name) && is_inert(name) && !(key.section == "remote" && is_address(name))
+    };
+    let is_plain = subsection.is_none_or(|name| name.is_ok_and(is_name));
     ALLOWED.iter().find(lists).filter(|_| is_plain).map(|(_, kind, _)| *kind)
 }
 

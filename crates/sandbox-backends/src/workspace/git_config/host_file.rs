@@ -16,6 +16,7 @@ use sandbox_fs::{Dir, Metadata, Permissions};
 use sandbox_policy::printable;
 
 use crate::resolve::git::parser::MAX_SIZE;
+use crate::workspace::max_file_size;
 
 /// Git holds its lock for a moment, so one that lasts this long is stale.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -55,6 +56,9 @@ impl Locked {
 
     /// The file is a valid config after each step, so a full disk or a kill spoils nothing.
     pub fn rewrite(self, mut new: Vec<u8>) -> io::Result<()> {
+        if new.len().max(self.contents.len()) as u64 > max_file_size() {
+            return Err(io::Error::other("the file would be larger than `ulimit -f` allows"));
+        }
         self.hold_off_readers();
         let (old_length, new_length) = (self.contents.len(), new.len());
         let padding = vec![b'\n'; new_length.saturating_sub(old_length)];
@@ -119,7 +123,7 @@ pub(super) fn open_parent(path: &Path) -> io::Result<(Dir, &OsStr)> {
 }
 
 /// Reads a file that is expected to be `length` bytes long.
-pub(super) fn read_all(file: &File, length: u64) -> io::Result<Vec<u8>> {
+fn read_all(file: &File, length: u64) -> io::Result<Vec<u8>> {
     let mut contents = Vec::with_capacity(length.min(MAX_SIZE) as usize + 1);
     file.take(MAX_SIZE + 1).read_to_end(&mut contents)?;
     if contents.len() as u64 > MAX_SIZE {

@@ -8,23 +8,24 @@ mod after_run;
 mod allow_list;
 mod copied_symlinks;
 mod document;
+mod host_changes;
 mod host_file;
 mod merge;
 mod remotes;
 mod urls;
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
-use rustix::process::{Resource, geteuid, getrlimit};
+use rustix::process::geteuid;
 use sandbox_fs::{Dir, Metadata, Permissions};
 use sandbox_policy::Access;
 
+use super::max_file_size;
 use crate::Job;
-use crate::resolve::Region;
+use crate::resolve::{Region, git_config_copies};
 use crate::sys::thread::lock;
 
 /// The most that one run's copies hold at its start.
@@ -41,11 +42,16 @@ pub(crate) struct ConfigFile {
     pub path: PathBuf,
     /// What the host's file held before the command started.
     contents: Vec<u8>,
+    metadata: Option<Metadata>,
     /// Whether only the preset protects it, so that `--write` would lift that.
     is_only_guarded: bool,
     is_copyable: bool,
     /// What the copy began as, if it was made at the command's first write.
     copied_later: OnceLock<Vec<u8>>,
+    /// What the host's file held when it was last found changed.
+    last_checked: Mutex<Option<Vec<u8>>>,
+    /// A copied symlink through which another repository may have changed the copy.
+    shared_with: OnceLock<PathBuf>,
 }
 
 /// Where the backend keeps the copies.
@@ -54,8 +60,8 @@ enum Copies {
     /// It makes none.
     #[default]
     None,
-    /// It made them all at the start, and mounted a symlink to each.
-    BehindSymlinks(Dir),
+    /// It made them all at the start, and mounted a symlink to each. `tmp` is the private `/tmp`.
+    BehindSymlinks { directory: Dir, tmp: Option<Dir> },
     /// It makes each at the command's first write.
     OnWrite(Option<Dir>),
 }
@@ -69,16 +75,19 @@ impl GitConfigs {
         paths.extend(job.protected_git_configs().into_iter().map(|path| (path, true)));
         let mut room = if paths.is_empty() { 0 } else { room_for_copies(job) };
         let read = |(path, is_only_guarded): (PathBuf, bool)| {
-            let (contents, may_copy) = read_for_copying(job, &path).unwrap_or_default();
+            let (contents, metadata, may_copy) = read_for_copying(job, &path).unwrap_or_default();
             let size = contents.len() as u64;
             let is_copyable = may_copy && size < room && is_only_guarded;
             room -= if is_copyable { size } else { 0 };
             ConfigFile {
                 path,
                 contents,
+                metadata,
                 is_only_guarded,
                 is_copyable,
                 copied_later: OnceLock::new(),
+                last_checked: Mutex::default(),
+                shared_with: OnceLock::new(),
             }
         };
         Self { files: paths.into_iter().map(read).collect(), copies: Mutex::default() }
@@ -90,14 +99,18 @@ impl GitConfigs {
     }
 
     pub fn copyable_at(&self, path: &Path) -> Option<&ConfigFile> {
+        self.file_at(path).filter(|file| file.is_copyable)
+    }
+
+    fn file_at(&self, path: &Path) -> Option<&ConfigFile> {
         let index = self.files.binary_search_by(|file| file.path.as_path().cmp(path)).ok()?;
-        Some(&self.files[index]).filter(|file| file.is_copyable)
+        self.files.get(index)
     }
 
     /// Records that `directory`, opened under its path in the sandbox, holds the copies and the
     /// symlinks to them.
-    pub fn copied_behind_symlinks(&self, directory: Dir) {
-        *lock(&self.copies) = Copies::BehindSymlinks(directory);
+    pub fn copied_behind_symlinks(&self, directory: Dir, tmp: Option<Dir>) {
+        *lock(&self.copies) = Copies::BehindSymlinks { directory, tmp };
     }
 
     /// Records that the backend calls [`copy_to`](Self::copy_to) when a copy is needed.
@@ -108,6 +121,9 @@ impl GitConfigs {
     /// Copies the host's file, as it is now, into `directory`.
     pub fn copy_to(&self, file: &ConfigFile, directory: Dir) -> io::Result<()> {
         let contents = host_file::read(&file.path)?;
+        if contents.len() as u64 > max_file_size() {
+            return Err(rustix::io::Errno::FBIG.into());
+        }
         directory.replace(file.copy_name(), &*contents, Permissions::Exact(0o600))?;
         file.copied_later.get_or_init(|| contents);
         *lock(&self.copies) = Copies::OnWrite(Some(directory));
@@ -120,12 +136,8 @@ impl ConfigFile {
         &self.contents
     }
 
-    /// The name depends on the path, so that a symlink which an earlier run copied never leads to
-    /// another repository's config.
     pub fn copy_name(&self) -> String {
-        let mut hasher = DefaultHasher::new();
-        self.path.as_os_str().hash(&mut hasher);
-        format!(".git-config-{:016x}", hasher.finish())
+        git_config_copies::copy_name(&self.path)
     }
 
     pub fn symlink_name(&self) -> String {
@@ -149,16 +161,16 @@ fn is_read_only_config(region: &Region) -> bool {
 /// A write beyond either of these limits would be cut short, and the merge would then take the
 /// missing keys for removed.
 fn room_for_copies(job: &Job) -> u64 {
-    let limits = [getrlimit(Resource::Fsize).current, job.policy().memory().map(|it| it / 16)];
-    limits.into_iter().flatten().fold(MAX_TOTAL_SIZE, u64::min)
+    let memory = job.policy().memory().map_or(u64::MAX, |limit| limit / 16);
+    MAX_TOTAL_SIZE.min(max_file_size()).min(memory)
 }
 
-/// Returns the file's contents, and whether the command may have a copy. Git has no use for one in a
-/// directory without a `HEAD`, which is no repository.
-fn read_for_copying(job: &Job, path: &Path) -> io::Result<(Vec<u8>, bool)> {
+/// Returns the file's contents and metadata, and whether the command may have a copy. Git has no use
+/// for one in a directory without a `HEAD`, which is no repository.
+fn read_for_copying(job: &Job, path: &Path) -> io::Result<(Vec<u8>, Option<Metadata>, bool)> {
     let (directory, name) = host_file::open_parent(path)?;
     let (contents, found) = host_file::read_in(&directory, name)?;
-    Ok((contents, directory.metadata("HEAD").is_ok() && command_may_read(job, &found)))
+    Ok((contents, Some(found), directory.metadata("HEAD").is_ok() && command_may_read(job, &found)))
 }
 
 /// Root can read a file that its command, which has no capabilities, cannot.

@@ -61,13 +61,19 @@ pub(super) struct AccessTree {
     private_directories: Vec<(&'static Path, PathBuf)>,
     /// The device and inode of [`LOADER_CACHE`], if it needs a rule of its own.
     loader_cache: Option<(u64, u64)>,
+    /// The read-only files whose writes go to a private copy, so that the audit reports no denial.
+    pub copied_on_write: Vec<PathBuf>,
 }
 
 impl AccessTree {
     /// `private` is the directory that holds the run's temporary directories.
     pub fn plan(job: &Job, private: Option<&Path>, terminal: Option<&Path>) -> Self {
-        let mut access_tree =
-            Self { root: Node::default(), private_directories: Vec::new(), loader_cache: None };
+        let mut access_tree = Self {
+            root: Node::default(),
+            private_directories: Vec::new(),
+            loader_cache: None,
+            copied_on_write: Vec::new(),
+        };
         for region in job.regions.iter().filter(|region| !is_denied_by_permissions(job, region)) {
             access_tree.add(region);
         }
@@ -219,7 +225,8 @@ impl SupervisorRules for AccessTree {
     fn access(&self, path: &Path) -> Access {
         let rights = self.at(path);
         let is_terminal = path.starts_with("/dev/pts") || path == Path::new("/dev/ptmx");
-        if rights.is_device || is_terminal { Access::Write } else { rights.access }
+        let is_copied = self.copied_on_write.iter().any(|it| it == path);
+        if rights.is_device || is_terminal || is_copied { Access::Write } else { rights.access }
     }
 
     fn conceals(&self, path: &Path) -> bool {

@@ -71,6 +71,7 @@ fn keys_and_values_off_the_list_are_dropped() {
         ("[remote \"evil\"] promisor = true", "remote.evil.promisor"),
         ("[remote \"a\"] url = ext::x\nfetch = a:a", "remote.a.fetch remote.a.url"),
         ("[remote \"-a\"] url = b:b", "remote.-a.url"),
+        ("[remote \"a:a\"] url = b:b", "remote.a:a.url"),
         ("[submodule \"a\"] update = !x", "submodule.a.update"),
         ("[extensions] worktreeconfig = false", "extensions.worktreeconfig"),
         ("[user] name = \"[core]fsmonitor=x #\"", "user.name"),
