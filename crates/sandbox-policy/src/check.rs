@@ -66,8 +66,9 @@ pub(crate) fn policy(policy: &Policy) -> Result<(), Error> {
     each("filesystem.cwd", cwd, path)?;
     each("filesystem.read", read, path)?;
     each("filesystem.write", write, path)?;
-    each("filesystem.deny", deny, pattern)?;
-    each("filesystem.deny_write", deny_write, pattern)?;
+    let expansion = glob::Expansion::default();
+    each("filesystem.deny", deny, |it| pattern(it, &expansion))?;
+    each("filesystem.deny_write", deny_write, |it| pattern(it, &expansion))?;
     each("filesystem.mount_roots", mount_roots, path)?;
     each("filesystem.mounts", mounts, |mount| mount.check_shape())?;
     each("network.resolve", resolve.keys(), |name| pinned_name(name))?;
@@ -123,9 +124,9 @@ pub(crate) fn path(path: impl AsRef<Path>) -> Result<(), Error> {
     Err(Error::new(format!("the path {} {problem}", quoted(path))))
 }
 
-pub(crate) fn pattern(pattern: impl AsRef<Path>) -> Result<(), Error> {
+pub(crate) fn pattern(pattern: impl AsRef<Path>, expansion: &glob::Expansion) -> Result<(), Error> {
     path(&pattern)?;
-    glob::split(pattern.as_ref()).map(drop)
+    expansion.add(&glob::split(pattern.as_ref())?)
 }
 
 pub(crate) fn pinned_name(name: &str) -> Result<Host, Error> {

@@ -13,6 +13,7 @@ use serde::de::DeserializeSeed;
 use serde::{Deserializer, Serialize, Serializer};
 
 use super::read::{List, Map, Optional, Scalar, Table, Text, Verbatim};
+use crate::paths::glob::Expansion;
 use crate::text::{quoted, unknown};
 use crate::{Error, Limit, Limits, Mount, check};
 
@@ -137,8 +138,20 @@ fn parse_literal_path(text: &str) -> Result<PathBuf, Error> {
     parse_policy_path(text)
 }
 
-fn parse_pattern(text: &str) -> Result<PathBuf, Error> {
-    parse_policy_path(text).and_then(|pattern| check::pattern(&pattern).map(|()| pattern))
+/// Reads a list of paths and globs. It stops at the first that takes the list past its limit.
+struct Patterns;
+
+impl<'de> DeserializeSeed<'de> for Patterns {
+    type Value = Vec<PathBuf>;
+
+    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<Self::Value, D::Error> {
+        let expansion = &Expansion::default();
+        let parse = |text: &str| {
+            let pattern = parse_policy_path(text)?;
+            check::pattern(&pattern, expansion).map(|()| pattern)
+        };
+        List(Text(parse)).deserialize(source)
+    }
 }
 
 /// Defines modules for serde's `with` attribute, each from a reader and a writer.
@@ -163,7 +176,7 @@ fields! {
     optional_path: Option<PathBuf> = Optional(Text(parse_literal_path)),
         |path: &Value| path.as_ref().map(serialize_text);
     paths: Vec<PathBuf> = List(Text(parse_literal_path)), serialize_list;
-    patterns: Vec<PathBuf> = List(Text(parse_pattern)), serialize_list;
+    patterns: Vec<PathBuf> = Patterns, serialize_list;
     variable_names: Vec<OsString> = List(Text(parse_variable_name)), serialize_list;
     variables: BTreeMap<OsString, OsString> =
         Map(parse_variable_name, Verbatim(parse_variable_value)),

@@ -76,6 +76,12 @@ impl Effective {
         self.merged.filesystem.workspace.as_deref()
     }
 
+    /// The workspace that the operator's policy names, even if another layer has replaced it.
+    pub fn operator_workspace(&self) -> Option<&Path> {
+        let operators = self.layers.iter().filter(|layer| layer.operator);
+        operators.rev().find_map(|layer| layer.policy.filesystem.workspace.as_deref())
+    }
+
     /// Whether the current directory is left without a grant, instead of being the workspace.
     pub fn no_workspace(&self) -> bool {
         self.merged.filesystem.no_workspace.unwrap_or(false)
@@ -219,10 +225,9 @@ impl Effective {
                 (RuleKind::DenyWrite, deny_write),
             ] {
                 for path in paths {
-                    let rule = PathRule::new(path, kind, number, Arc::clone(&layer.name));
-                    rules.push(
-                        places.make_absolute(rule).map_err(|error| error.about(&layer.name))?,
-                    );
+                    let mut rule = PathRule::new(path, kind, number, Arc::clone(&layer.name));
+                    rule.operator = layer.operator;
+                    places.add_absolute(rule, &mut rules).map_err(|it| it.about(&layer.name))?;
                 }
             }
         }

@@ -56,6 +56,9 @@ pub(super) fn restrict(
     } = operator;
     restrict_limits(&mut merged.limits, limits, &asked.limits, notes);
     restrict_network(&mut merged.network, network, &asked.network, notes);
+    if rests_on(operator, Guarantee::UnixSockets) {
+        restrict_sockets(&mut merged.network, network, notes);
+    }
 }
 
 fn kept_at(key: &str, value: impl Display) -> String {
@@ -105,8 +108,9 @@ fn restrict_network(
         deny: _,
         private: _,
         resolve: _,
-        // These are a default and a grant, which a caller may change or add to.
+        // This is a default, which a caller may change.
         proxy_port: _,
+        // `restrict_sockets` handles this.
         unix_sockets: _,
     } = operator;
     if asked.mode == Some(NetworkMode::Allow) {
@@ -130,6 +134,19 @@ fn restrict_network(
     network.publish.dedup();
 }
 
+/// Keeps only the operator's own sockets. The server of another could do on the command's behalf
+/// what the operator denies.
+fn restrict_sockets(network: &mut Network, operator: &Network, notes: &mut Vec<String>) {
+    let others = network.unix_sockets.iter().filter(|it| !operator.unix_sockets.contains(it));
+    notes.extend(others.map(|socket| {
+        format!(
+            "the operator's policy does not list {} in network.unix_sockets, so it is not allowed",
+            quoted(socket)
+        )
+    }));
+    network.unix_sockets.clone_from(&operator.unix_sockets);
+}
+
 /// Removes from `env.set` what the operator removes.
 pub(super) fn restrict_env(env: &mut Env, operator: &Env, notes: &mut Vec<String>) {
     // `removes` reads `remove`. The other three only offer variables, and `remove` beats them.
@@ -148,10 +165,16 @@ pub(super) fn restrict_env(env: &mut Env, operator: &Env, notes: &mut Vec<String
 
 /// Returns the guarantees without which the operator's policy would not be enforced.
 pub(super) fn needed_guarantees(operator: &Policy) -> Vec<Guarantee> {
+    let is_needed = |it: &Guarantee| operator.require.contains(it) || rests_on(operator, *it);
+    Guarantee::ALL.iter().copied().filter(is_needed).collect()
+}
+
+/// Whether a restriction of the operator's depends on a guarantee that the operator does not waive.
+fn rests_on(operator: &Policy, guarantee: Guarantee) -> bool {
     // A key that is bound to `_` restricts nothing, or is enforced without the backend's help.
     let Policy {
         waive,
-        require,
+        backend,
         filesystem,
         network,
         env,
@@ -160,7 +183,7 @@ pub(super) fn needed_guarantees(operator: &Policy) -> Vec<Guarantee> {
         schema: _,
         version: _,
         extends: _,
-        backend: _,
+        require: _,
         audit: _,
     } = operator;
     let Filesystem {
@@ -186,8 +209,8 @@ pub(super) fn needed_guarantees(operator: &Policy) -> Vec<Guarantee> {
         proxy_port: _,
         unix_sockets: _,
     } = network;
-    let Env { inherit: _, pass: _, remove: _, set: _, paths: _ } = env;
-    let Limits { timeout, memory, cpus, pids, max_output: _, on_max_output: _ } = limits;
+    let Env { remove, inherit: _, pass: _, set: _, paths: _ } = env;
+    let Limits { timeout, memory, cpus, pids, max_output, on_max_output: _ } = limits;
     let Container { image: _, read_only_rootfs: _, pull: _ } = container;
 
     let hides = !deny.is_empty();
@@ -195,20 +218,29 @@ pub(super) fn needed_guarantees(operator: &Policy) -> Vec<Guarantee> {
     let restricts_network = !denied_hosts.is_empty()
         || mode.is_some_and(|mode| mode != NetworkMode::Open)
         || *on_denial == Some(OnDenial::Kill);
-    let depends_on = |guarantee: Guarantee| match guarantee {
+    let (timeout, memory) = (is_bound(timeout), is_bound(memory));
+    let (cpus, pids) = (is_bound(cpus), is_bound(pids));
+    // A command that can reach the runner can kill what keeps its limits, and read the environment
+    // before it was filtered. An operator who names the `host` backend has accepted that.
+    let needs_the_runner =
+        (timeout || memory || cpus || pids || is_bound(max_output) || !remove.is_empty())
+            && !backend.as_deref().is_some_and(|name| name.trim().eq_ignore_ascii_case("host"));
+    let depends = match guarantee {
         Guarantee::FsRead => hides,
         Guarantee::FsWrite | Guarantee::FsCarveOuts => restricts_files,
         Guarantee::Network => restricts_network,
         // A service or another process could do on the command's behalf what is denied.
-        Guarantee::UnixSockets | Guarantee::Processes => restricts_files || restricts_network,
-        Guarantee::Timeout | Guarantee::TreeKill => timeout.and_then(Limit::get).is_some(),
-        Guarantee::Memory => memory.and_then(Limit::get).is_some(),
-        Guarantee::Cpus => cpus.and_then(Limit::get).is_some(),
-        Guarantee::Pids => pids.and_then(Limit::get).is_some(),
+        Guarantee::UnixSockets => restricts_files || restricts_network,
+        Guarantee::Processes => restricts_files || restricts_network || needs_the_runner,
+        Guarantee::Timeout | Guarantee::TreeKill => timeout,
+        Guarantee::Memory => memory,
+        Guarantee::Cpus => cpus,
+        Guarantee::Pids => pids,
         Guarantee::Mounts => false,
     };
-    let is_needed = |guarantee: &Guarantee| {
-        require.contains(guarantee) || (depends_on(*guarantee) && !waive.contains(guarantee))
-    };
-    Guarantee::ALL.iter().copied().filter(is_needed).collect()
+    depends && !waive.contains(&guarantee)
+}
+
+fn is_bound<T>(limit: &Option<Limit<T>>) -> bool {
+    matches!(limit, Some(Limit::Max(_)))
 }

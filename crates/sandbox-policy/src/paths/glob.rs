@@ -3,6 +3,7 @@
 //! They are matched component by component. Compiling them to a regular expression would slow each
 //! start more than all the rest of the policy does.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -12,6 +13,9 @@ use crate::Error;
 use crate::text::quoted;
 
 const MAX_ALTERNATIVES: usize = 256;
+/// The limits on what the braces of one layer expand to, which bound its memory and time.
+const MAX_TOTAL_ALTERNATIVES: usize = 16_384;
+const MAX_TOTAL_CHARACTERS: usize = 1 << 20;
 
 /// The part of a deny pattern from its first wildcard on.
 ///
@@ -57,13 +61,55 @@ impl Glob {
     }
 
     fn matches_names(&self, names: &[Vec<Unit>]) -> bool {
+        self.matches_in(Case::Exact, names)
+    }
+
+    fn matches_in(&self, case: Case, names: &[Vec<Unit>]) -> bool {
+        let any_directories = |segment: &Segment| *segment == Segment::AnyDirectories;
+        let accepts = |segment: &Segment, name: &Vec<Unit>| segment.accepts(case, name);
         self.alternatives.iter().any(|segments| {
-            let any_directories = |segment: &Segment| *segment == Segment::AnyDirectories;
-            wildcard::matches(segments, names, any_directories, |segment, name| {
-                segment.accepts(name)
-            })
+            // Most paths already differ in their last name, and the last segment is never `**`.
+            segments.last().zip(names.last()).is_some_and(|(segment, name)| accepts(segment, name))
+                && wildcard::matches(segments, names, any_directories, accepts)
         })
     }
+}
+
+/// Globs that start in the same directory, so that one walk can serve them all.
+#[derive(Debug)]
+pub struct GlobSet<'a>(pub Vec<&'a Glob>);
+
+/// How a path matches the glob at an index of a [`GlobSet`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GlobMatch {
+    /// The glob matches the path.
+    Exact(usize),
+    /// No glob matches the path, but this one would if case were ignored.
+    OtherCase(usize),
+}
+
+impl GlobSet<'_> {
+    /// Finds the first glob that matches this relative path.
+    pub fn find(&self, relative: &Path) -> Option<GlobMatch> {
+        let names = names(relative);
+        let mut found = None;
+        for (index, glob) in self.0.iter().enumerate() {
+            if glob.matches_in(Case::Ignored, &names) {
+                if glob.matches_names(&names) {
+                    return Some(GlobMatch::Exact(index));
+                }
+                found = found.or(Some(GlobMatch::OtherCase(index)));
+            }
+        }
+        found
+    }
+}
+
+/// Whatever matches with `Exact` also matches with `Ignored`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Case {
+    Exact,
+    Ignored,
 }
 
 fn names(path: &Path) -> Vec<Vec<Unit>> {
@@ -71,22 +117,65 @@ fn names(path: &Path) -> Vec<Vec<Unit>> {
 }
 
 impl Segment {
-    fn accepts(&self, name: &[Unit]) -> bool {
+    fn accepts(&self, case: Case, name: &[Unit]) -> bool {
         let Self::Name { spelling, tokens } = self else { return true };
-        spelling == name
-            || wildcard::matches(tokens, name, |token| *token == Token::Star, Token::accepts)
+        let accepts = |token: &Token, unit: &Unit| token.accepts(case, *unit);
+        let ends_alike = tokens.last().zip(name.last()).is_some_and(|(it, unit)| accepts(it, unit));
+        ends_alike && wildcard::matches(tokens, name, |token| *token == Token::Star, accepts)
+            || spelling == name
     }
 }
 
 impl Token {
-    fn accepts(&self, unit: &Unit) -> bool {
+    fn accepts(&self, case: Case, unit: Unit) -> bool {
         match self {
             Self::Star | Self::Any => true,
-            Self::Exact(exact) => exact == unit,
+            Self::Exact(exact) => {
+                *exact == unit || case == Case::Ignored && lowercase(*exact) == lowercase(unit)
+            }
             Self::Set { negated, ranges } => {
-                ranges.iter().any(|(low, high)| (low..=high).contains(&unit)) != *negated
+                ranges.iter().any(|(low, high)| (*low..=*high).contains(&unit)) != *negated
             }
         }
+    }
+}
+
+fn lowercase(unit: Unit) -> Unit {
+    match char::from_u32(unit) {
+        Some(ascii) if ascii.is_ascii() => ascii.to_ascii_lowercase().into(),
+        other => other.and_then(|it| it.to_lowercase().next()).map_or(unit, Unit::from),
+    }
+}
+
+/// Adds up what the braces in a layer's globs expand to.
+#[derive(Default)]
+pub(crate) struct Expansion {
+    alternatives: Cell<usize>,
+    characters: Cell<usize>,
+}
+
+impl Expansion {
+    pub(crate) fn add(&self, pattern: &Pattern) -> Result<(), Error> {
+        let Pattern::Below(_, Glob { alternatives }) = pattern else { return Ok(()) };
+        // The last alternative is the glob's own spelling, which is there with or without braces.
+        let expanded = &alternatives[..alternatives.len() - 1];
+        let length = |segment: &Segment| match segment {
+            Segment::AnyDirectories => 3,
+            Segment::Name { spelling, .. } => spelling.len() + 1,
+        };
+        let characters: usize = expanded.iter().flatten().map(length).sum();
+        self.alternatives.set(self.alternatives.get() + expanded.len());
+        self.characters.set(self.characters.get() + characters);
+        if self.alternatives.get() > MAX_TOTAL_ALTERNATIVES
+            || self.characters.get() > MAX_TOTAL_CHARACTERS
+        {
+            return Err(Error::new(format!(
+                "the braces in these globs expand past the limit of {MAX_TOTAL_ALTERNATIVES} \
+                 alternatives or {MAX_TOTAL_CHARACTERS} characters in all; use wildcards in \
+                 their place, or deny whole directories"
+            )));
+        }
+        Ok(())
     }
 }
 
@@ -113,7 +202,7 @@ pub(crate) fn split(pattern: &Path) -> Result<Pattern, Error> {
     Ok(Pattern::Below(directory, glob))
 }
 
-fn is_wild(name: &OsStr) -> bool {
+pub(super) fn is_wild(name: &OsStr) -> bool {
     name.as_encoded_bytes().iter().any(|byte| b"*?[{".contains(byte))
 }
 

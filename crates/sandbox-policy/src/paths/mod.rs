@@ -8,9 +8,9 @@ mod sensitive;
 pub(crate) mod wildcard;
 
 pub use evaluate::{Access, Decision, PathRules};
-pub use glob::Glob;
-pub use places::Places;
+pub use glob::{Glob, GlobMatch, GlobSet};
 pub(crate) use places::normalized;
+pub use places::{Places, deny_rules};
 pub(crate) use rule::Reason;
 pub use rule::{PathRule, RuleKind};
 pub use sensitive::{is_too_wide, looks_secret};

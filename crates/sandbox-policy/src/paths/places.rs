@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 use super::glob::{self, Pattern};
-use super::{PathRule, Reason};
+use super::{PathRule, Reason, RuleKind};
 use crate::Error;
 use crate::text::quoted;
 
@@ -59,14 +59,30 @@ impl Places {
         Ok(normalized(&home.join(below_home)))
     }
 
-    /// Turns a rule whose `path` is still as written into an absolute one.
-    pub(crate) fn make_absolute(&self, mut rule: PathRule) -> Result<PathRule, Error> {
-        let written = std::mem::take(&mut rule.path);
+    /// Adds to `rules` the absolute form of a rule whose `path` is still as written.
+    pub(crate) fn add_absolute(
+        &self,
+        rule: PathRule,
+        rules: &mut Vec<PathRule>,
+    ) -> Result<(), Error> {
         // The workspace or the home may be called `app [old]`, and that must not be read as a glob.
         let known = self.workspaces.iter().chain([&self.base]).chain(&self.home);
         let root =
-            known.filter(|root| written.starts_with(root)).max_by_key(|r| r.as_os_str().len());
+            known.filter(|root| rule.path.starts_with(root)).max_by_key(|r| r.as_os_str().len());
         let root = root.map_or(Path::new(""), PathBuf::as_path);
+        // Nor may a root that is named like a wildcard, such as `**`, turn a glob into a literal
+        // path. So the rule holds in both readings where the glob is likely, or is the operator's.
+        let has_star = root.as_os_str().as_encoded_bytes().contains(&b'*');
+        if !rule.kind.is_grant() && (has_star || rule.operator && glob::is_wild(root.as_os_str())) {
+            rules.push(self.absolute_below(Path::new(""), rule.clone())?);
+        }
+        rules.push(self.absolute_below(root, rule)?);
+        Ok(())
+    }
+
+    /// Makes a rule absolute. Its path starts with `root`, in which no character is a wildcard.
+    fn absolute_below(&self, root: &Path, mut rule: PathRule) -> Result<PathRule, Error> {
+        let written = std::mem::take(&mut rule.path);
         let pattern = match written.strip_prefix(root) {
             Ok(rest) if !rule.kind.is_grant() => glob::split(rest)?,
             _ => Pattern::Literal,
@@ -80,6 +96,15 @@ impl Places {
         rule.reason = Reason::Written(written.into());
         Ok(rule)
     }
+}
+
+/// Returns the rules that an entry of `deny` stands for, or none if the entry is not valid.
+pub fn deny_rules(places: &Places, entry: &Path) -> Vec<PathRule> {
+    let mut rules = Vec::new();
+    if crate::check::path(entry).is_ok() {
+        drop(places.add_absolute(PathRule::new(entry, RuleKind::Deny, 0, ""), &mut rules));
+    }
+    rules
 }
 
 pub(crate) fn normalized(path: &Path) -> PathBuf {

@@ -81,6 +81,7 @@ pub struct PathRule {
     pub preset: bool,
     pub(crate) reason: Reason,
     pub(crate) from_glob: bool,
+    pub(crate) operator: bool,
 }
 
 impl PathRule {
@@ -102,12 +103,26 @@ impl PathRule {
             preset: false,
             reason: Reason::Origin,
             from_glob: false,
+            operator: false,
         }
     }
 
     /// Whether this is a preset's guard over the user's credentials or the system's secrets.
     pub fn is_credential(&self) -> bool {
         matches!(self.reason, Reason::Credentials | Reason::SystemSecrets)
+    }
+
+    /// Whether the rule comes from the operator's policy.
+    pub fn is_operators(&self) -> bool {
+        self.operator
+    }
+
+    /// The entry of a layer's `[filesystem]` table that the rule comes from, as it was written.
+    pub fn written(&self) -> Option<&Path> {
+        match &self.reason {
+            Reason::Written(entry) => Some(entry),
+            _ => None,
+        }
     }
 
     /// Whether this restriction yields to `grant`. Both cover the path in question, so `depth`,

@@ -175,10 +175,13 @@ fn what_the_operator_removes_cannot_be_set() {
 fn no_waiver_lifts_what_is_required_or_what_the_operator_needs() {
     use Guarantee::*;
     let waive_all = format!("waive = {}", serde_json::to_string(Guarantee::ALL).unwrap());
-    let cases: [(&str, &[Guarantee]); 6] = [
+    let cases: [(&str, &[Guarantee]); 9] = [
         ("", &[]),
         ("require = ['mounts']", &[Mounts]),
-        ("limits = { timeout = 1, memory = 0 }", &[TreeKill, Timeout]),
+        ("limits = { timeout = 1, memory = 0 }", &[Processes, TreeKill, Timeout]),
+        ("backend = 'host'\nlimits.timeout = 1", &[TreeKill, Timeout]),
+        ("limits.max_output = '1M'", &[Processes]),
+        ("env.remove = ['A']", &[Processes]),
         ("filesystem.deny = ['x']", &[FsRead, FsWrite, FsCarveOuts, UnixSockets, Processes]),
         ("network.mode = 'off'", &[Network, UnixSockets, Processes]),
         ("waive = ['processes']\nnetwork.deny = ['a.test']", &[Network, UnixSockets]),
@@ -191,6 +194,46 @@ fn no_waiver_lifts_what_is_required_or_what_the_operator_needs() {
         }
     }
     assert!(!merged(&["require = ['cpus']", &waive_all]).waives(Cpus));
+}
+
+#[test]
+fn only_the_operator_allows_a_socket_that_could_undo_its_restrictions() {
+    let user = "network.unix_sockets = ['/user.sock']";
+    for (operator, allowed) in [
+        ("network.mode = 'off'", &[][..]),
+        ("filesystem.deny_write = ['/x']\nnetwork.unix_sockets = ['/own.sock']", &["/own.sock"]),
+        ("network.mode = 'off'\nwaive = ['unix_sockets']", &["/user.sock"]),
+        ("limits.timeout = 1\nrequire = ['unix_sockets']", &["/user.sock"]),
+    ] {
+        let effective = under(operator, user);
+        assert_eq!(effective.unix_sockets(), allowed.iter().map(Path::new).collect::<Vec<_>>());
+        assert_eq!(effective.notes().is_empty(), allowed == ["/user.sock"], "{operator}");
+    }
+}
+
+#[test]
+fn a_root_that_is_named_like_a_wildcard_leaves_the_operators_glob_a_glob() {
+    for wild in ["**", "*", "a?i", "[a]pi", "{api,b}"] {
+        let effective = under(&format!("filesystem.deny = ['/w/{wild}/.env']"), "");
+        let mut places = sandbox_policy::Places::new("/w");
+        places.workspaces.push(Path::new("/w").join(wild));
+        let rules = effective.path_rules(&places).unwrap();
+        for directory in ["api", wild] {
+            let file = Path::new("/w").join(directory).join(".env");
+            assert_eq!(rules.decide(&file).access, sandbox_policy::Access::None, "{file:?}");
+        }
+    }
+}
+
+#[test]
+fn brace_globs_have_a_limit_in_all() {
+    let globs = |count| (0..count).map(|it| format!("**/{it}.{{a,b,c}}"));
+    let text = |count| format!("filesystem.deny = {:?}", globs(count).collect::<Vec<_>>());
+    assert!(sandbox_policy::Policy::from_toml(&text(4000)).is_ok());
+    assert_says(sandbox_policy::Policy::from_toml(&text(20_000)).unwrap_err(), &["16384"]);
+    let mut built = toml("");
+    built.filesystem.deny_write = globs(20_000).map(Into::into).collect();
+    assert_says(Layers::default().push("flags", built).merge().unwrap_err(), &["16384"]);
 }
 
 fn stacked(texts: &[&str]) -> sandbox_policy::Effective {
