@@ -52,6 +52,7 @@ pub use run::{Child, Handle, Output, Request};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::backends::registry::supports_audit;
+    pub use crate::resolve::check_operator_allows_writing;
     pub use crate::resolve::{trusted_path, was_writable};
     pub use crate::workspace::OutputFile;
 }

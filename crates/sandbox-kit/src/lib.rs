@@ -19,8 +19,6 @@ pub use compat::import::import;
 pub use compat::snapshot;
 #[cfg(feature = "learn")]
 pub use sandbox_backends::Learnt;
-#[doc(hidden)]
-pub use sandbox_backends::internal;
 pub use sandbox_backends::{
     Child, Denial, DenialKind, Diagnosis, Doctor, Error, ErrorKind, Guarantees, Handle, HostAnswer,
     Level, Operation, Output, PathAnswer, Plan, Report, Signal, Stdio, Termination,
@@ -36,4 +34,12 @@ pub use tokio_util::sync::CancellationToken;
 /// The types needed to implement a backend of your own.
 pub mod backend {
     pub use sandbox_backends::{Backend, Exit, Job, Launch, Observer, Process};
+}
+
+/// For the other `sandbox-*` crates. Any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use sandbox_backends::internal::*;
+
+    pub use crate::command::output_file::prepare_output_file;
 }

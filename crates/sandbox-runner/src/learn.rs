@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::Args;
-use sandbox_kit::internal::OutputFile;
+use sandbox_kit::internal::prepare_output_file;
 use sandbox_kit::policy::printable;
 use sandbox_kit::{Error, ErrorKind};
 
@@ -31,7 +31,7 @@ pub struct LearnArgs {
 
 pub fn learn(args: &LearnArgs) -> Result<i32, Error> {
     let name = printable(&args.output);
-    let file = OutputFile::prepare(&args.output)?;
+    let file = prepare_output_file(&args.output)?;
     let may_exist = args.force || file.is_stream();
     let check_absent = || match !may_exist && args.output.symlink_metadata().is_ok() {
         true => Err(format!("{name} exists; --force replaces it")),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sandbox_kit::internal::OutputFile;
+use sandbox_kit::internal::{OutputFile, prepare_output_file};
 use sandbox_kit::policy::printable;
 use sandbox_kit::{Error, Report};
 
@@ -16,7 +16,7 @@ pub struct ReportFile {
 impl ReportFile {
     /// Call this before the run, so that no command runs whose report cannot be written.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        Ok(Self { file: OutputFile::prepare(path)?, name: printable(path) })
+        Ok(Self { file: prepare_output_file(path)?, name: printable(path) })
     }
 
     pub fn write(self, report: &Report) {

@@ -29,7 +29,7 @@ denied! {
         "chmod $O/file + utimes $O/file + chown $O/file + chmod $O/dir";
     a_symlink_does_not_make_its_target_writable: WRITE, "--read $O", "--write $O",
         "append link-out x + truncate link-out";
-    a_hard_link_cannot_bring_a_file_in: WRITE, "--read $O", "--write $O/..", "link $O/file twin";
+    a_hard_link_cannot_bring_a_file_in: WRITE, "--read $O", "--preset unconfined", "link $O/file twin";
     the_home_is_not_writable: WRITE, "", "--write $H",
         "write $H/new x + append $H/notes x + append $H/.gitconfig x";
     the_read_only_preset_keeps_the_workspace: WRITE, "--preset read-only", "",

@@ -7,12 +7,15 @@
 #[macro_use]
 mod table;
 
+mod changing_host;
 mod environment;
 mod files;
 mod guarantees;
+mod ineffective_rules;
 #[cfg(target_os = "linux")]
 mod kernel;
 mod network;
+mod operator;
 mod processes;
 mod random_policies;
 mod reports;

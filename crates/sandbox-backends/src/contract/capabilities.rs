@@ -13,6 +13,8 @@ pub(crate) struct Capabilities {
     /// Whether the thread that waits for the command can also forward signals. This requires that
     /// the launch waits for no other program, and that the wait polls the observer's wake-up pipe.
     pub inline_signals: bool,
+    /// Whether it can keep a command from creating a path. A mount needs a path that exists.
+    pub restricts_absent_paths: bool,
     /// Returns the change to the host that would let the backend fully enforce a guarantee, for
     /// `doctor`.
     pub remedy: fn(Guarantee) -> Option<&'static str>,
@@ -20,6 +22,11 @@ pub(crate) struct Capabilities {
 
 impl Capabilities {
     /// The capabilities that are assumed for a custom backend.
-    pub const DEFAULT: Self =
-        Self { root_fs: RootFs::Filtered, audit: false, inline_signals: false, remedy: |_| None };
+    pub const DEFAULT: Self = Self {
+        root_fs: RootFs::Filtered,
+        audit: false,
+        inline_signals: false,
+        restricts_absent_paths: false,
+        remedy: |_| None,
+    };
 }

@@ -99,8 +99,12 @@ pub(crate) fn for_mounts(
             _ => ruleset.allow_inner(target, mount.is_dir, rights),
         }
     }
-    for socket in &job.sockets {
-        ruleset.allow(socket, false, AccessFs::ResolveUnix.into())?;
+    let rights = ruleset.applicable(AccessFs::ResolveUnix.into(), false);
+    if !rights.is_empty() {
+        for (path, socket) in job.sockets.iter().zip(super::allowed_sockets::open(job)?) {
+            ruleset.steps.iter_mut().for_each(|steps| steps.push(describe_rule(path)));
+            ruleset.add(socket, rights).map_err(|it| Error::setup(describe_rule(path), it))?;
+        }
     }
     Ok(Some(ruleset))
 }

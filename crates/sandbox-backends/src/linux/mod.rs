@@ -1,5 +1,6 @@
 //! The mechanisms that the Linux backends share. [`confine`] fixes the order in which they apply.
 
+pub(crate) mod allowed_sockets;
 pub(crate) mod audit;
 pub(crate) mod confine;
 pub(crate) mod identity;

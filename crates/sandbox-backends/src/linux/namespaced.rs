@@ -25,6 +25,7 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     root_fs: RootFs::Mounts,
     audit: true,
     inline_signals: false,
+    restricts_absent_paths: false,
     remedy: |guarantee| match guarantee {
         Guarantee::UnixSockets => Some("use a kernel with Landlock ABI 9"),
         other => limits::remedy(other),

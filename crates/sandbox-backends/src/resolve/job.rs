@@ -54,8 +54,12 @@ pub struct Job {
     pub(crate) bind_mounts: Vec<BindMount>,
     /// The host's Unix sockets that the command may connect to.
     pub(crate) sockets: Vec<PathBuf>,
+    /// The device and inode numbers of each of those.
+    #[cfg(unix)]
+    pub(crate) socket_ids: Vec<(u64, u64)>,
     /// The paths above expressed as mounts, for the backends that have a mount namespace.
     pub(crate) mounts: MountPlan,
+    pub(crate) operator: super::operator::OperatorDemands,
     /// Whether the command runs unconfined so that a policy can be learnt from it.
     pub(crate) is_learning: bool,
     /// Warnings for the report.

@@ -11,15 +11,21 @@ pub(crate) mod git;
 #[cfg(unix)]
 pub(crate) mod git_config_copies;
 pub(crate) mod globs;
+#[cfg(unix)]
+mod hard_links;
 pub(crate) mod history;
+mod ineffective_rules;
 mod job;
 mod learning;
 mod locations;
 pub(crate) mod mount_plan;
+mod operator;
 mod path_access;
 mod path_rules;
 mod program;
 mod promises;
+#[cfg(unix)]
+mod socket_identity;
 pub(crate) mod state;
 mod symlinks;
 pub(crate) mod temporary;
@@ -40,6 +46,7 @@ pub(crate) use caches::Cache;
 pub use job::Job;
 pub(crate) use job::{Owner, Region};
 use mount_plan::MountPlan;
+pub use operator::check_operator_allows_writing;
 pub(crate) use path_access::{FileKind, ResolvedPath};
 use symlinks::SymlinkResolver;
 pub(crate) use temporary::TEMPORARY_DIRECTORIES;
@@ -72,6 +79,7 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
     let found = locations::find(policy, root_fs, parent, resolver)?;
     let places = &found.places;
     let mut written = policy.path_rules(places)?.into_rules();
+    let anchor = operator::anchor(policy, &found, resolver, &mut written)?;
     if options.learning_for.is_some() {
         learning::grant_everything(&mut written);
     }
@@ -96,6 +104,12 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
     let state = found.state.filter(|state| state.exists || root_fs != RootFs::Unconfined);
     missing_directories.extend(state.iter().filter(|it| !it.exists).map(|it| it.path.clone()));
     let bound = path_rules::bind(policy, places, written, &sources, &found.history, resolver)?;
+    #[cfg(unix)]
+    let (bound, other_names) = {
+        let cache = cache.as_ref().map(|cache| &*cache.path);
+        let mut found = hard_links::find_other_names(&bound.rules, &sources, cache, resolver)?;
+        (bound.with(std::mem::take(&mut found.rules)), found)
+    };
 
     let mut job = Job {
         policy: policy.clone(),
@@ -123,13 +137,25 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
         symlinks: [found.links, bound.links].concat(),
         protected_symlinks: bound.protected_symlinks,
         sockets,
+        #[cfg(unix)]
+        socket_ids: Vec::new(),
         mounts: MountPlan::default(),
+        operator: operator::OperatorDemands::default(),
         is_learning: options.learning_for.is_some(),
         warnings: bound.warnings,
         notices: found.notices.into_iter().chain(policy.notes().iter().cloned()).collect(),
     };
     job.cwd = locations::working_directory(&job, places, resolver)?;
     locations::check_sockets(&job)?;
+    #[cfg(unix)]
+    {
+        socket_identity::identify(&mut job, places, resolver)?;
+        hard_links::separate(&mut job, &places.workspaces, resolver);
+        job.notices.extend(other_names.notice);
+        job.warnings.extend(other_names.warnings);
+    }
+    ineffective_rules::report_absent_grants(&mut job, &bound.absent_grants);
+    ineffective_rules::report_restrictions(&mut job, places, &bound.other_case, resolver);
     job.mounts = MountPlan::new(&job);
     #[cfg(unix)]
     caches::redirect_tools(&mut job, places);
@@ -140,6 +166,8 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
     if let Some(confined) = options.learning_for {
         learning::use_variables_of(&mut job, confined);
     }
+    // This stays last, so that nothing can be added to the job after it.
+    operator::enforce(&mut job, &anchor, resolver)?;
     Ok(job)
 }
 

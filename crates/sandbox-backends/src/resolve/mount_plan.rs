@@ -195,6 +195,25 @@ impl MountPlan {
         Some(rebase(path, top, source))
     }
 
+    /// Returns the targets of the mounts that hide a host path or make it read-only for a rule that a
+    /// policy's author wrote, and that have no mount beneath them.
+    pub fn restricted_by_policy<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Path> {
+        let written =
+            job.rules.rules().iter().filter(|it| it.written().is_some() && !it.kind.is_grant());
+        let written: BTreeSet<_> = written.map(|rule| &*rule.path).collect();
+        let next = self.mounts.keys().skip(1).map(Some).chain([None]);
+        self.mounts.iter().zip(next).filter_map(move |((target, mount), next)| {
+            written.first()?;
+            let covered = self.covered_path(target).filter(|it| written.contains(&**it))?;
+            let restricts = match &mount.kind {
+                MountKind::Bind { source, writable } => !writable && *source == covered,
+                kind => *kind == MountKind::Mask,
+            };
+            let is_leaf = next.is_none_or(|next| !next.starts_with(target));
+            (restricts && is_leaf && !covered.starts_with("/dev")).then_some(&**target)
+        })
+    }
+
     /// Adds or replaces one mount. This creates no mount point and pins nothing.
     pub fn put(&mut self, target: impl Into<PathBuf>, kind: MountKind, is_dir: bool) {
         let mount = Mount { kind, is_dir, entries: BTreeMap::new(), pins: BTreeMap::new() };

@@ -1,10 +1,10 @@
 //! Resolves a policy's path rules against the files that exist on this host.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sandbox_policy::{Access, Effective, PathRule, PathRules, Places, Preset, RuleKind, printable};
+use sandbox_policy::{Access, Effective, PathRule, PathRules, Places, Preset, RuleKind};
 
 use super::bind_mounts::Source;
 use super::history::History;
@@ -46,6 +46,21 @@ pub(super) struct ResolvedRules {
     pub warnings: Vec<String>,
     pub granted_roots: BTreeSet<PathBuf>,
     pub unbound_rules: Vec<usize>,
+    /// By the index of a glob's rule, a path that would match if case were ignored.
+    pub other_case: BTreeMap<usize, PathBuf>,
+    /// The grants of a policy's own whose paths do not exist.
+    pub absent_grants: Vec<PathRule>,
+}
+
+impl ResolvedRules {
+    /// Adds rules whose paths are already resolved.
+    #[cfg(unix)]
+    pub fn with(mut self, more: Vec<PathRule>) -> Self {
+        if !more.is_empty() {
+            self.rules = self.rules.into_rules().into_iter().chain(more).collect();
+        }
+        self
+    }
 }
 
 pub(super) fn bind(
@@ -62,8 +77,8 @@ pub(super) fn bind(
     let (grants, restrictions): (Vec<_>, Vec<_>) =
         written.into_iter().partition(|it| it.kind.is_grant());
 
-    let (mut links, mut warnings) = (Vec::new(), Vec::new());
-    let existing = existing(grants, resolver, &mut warnings);
+    let (mut links, mut warnings, mut absent_grants) = (Vec::new(), Vec::new(), Vec::new());
+    let existing = existing(grants, resolver, &mut absent_grants);
     let writable = existing.iter().filter(|(rule, _)| rule.kind == RuleKind::Write);
     let mounted = sources.iter().filter(|it| !it.read_only).map(|it| &it.path);
     let writable = writable.map(|(_, found)| &found.path).chain(mounted).chain(&places.workspaces);
@@ -102,6 +117,7 @@ pub(super) fn bind(
         resolver,
     };
     restrictions.into_iter().for_each(|rule| binder.bind(rule));
+    let other_case = binder.expand_globs();
     let Restrictions { rules, links: guarded, granted_roots, unbound_rules, .. } = binder;
 
     // `/var/run` and `/tmp` may be symlinks themselves, and must point where they do on the host.
@@ -116,12 +132,18 @@ pub(super) fn bind(
         warnings,
         granted_roots,
         unbound_rules,
+        other_case,
+        absent_grants,
     })
 }
 
 /// Returns a region for each existing path at which these rules change the access.
 pub(super) fn regions(rules: &PathRules, resolver: &SymlinkResolver) -> Vec<Region> {
+    // `/proc/self` leads to the caller's own process, which the command does not see.
     let existing = |(path, access): (PathBuf, Access)| {
+        if path.starts_with("/proc") && path.starts_with(format!("/proc/{}", std::process::id())) {
+            return None;
+        }
         Some(Region { is_dir: resolver.is_dir(&path)?, path, access })
     };
     rules.boundaries().into_iter().filter_map(existing).collect()
@@ -170,17 +192,14 @@ fn built_in(policy: &Effective, written: &[PathRule]) -> Vec<PathRule> {
 fn existing(
     grants: Vec<PathRule>,
     resolver: &mut SymlinkResolver,
-    warnings: &mut Vec<String>,
+    absent: &mut Vec<PathRule>,
 ) -> Vec<(PathRule, Resolution)> {
     let mut existing = Vec::new();
     for rule in grants {
         match resolver.find(&rule.path) {
             found if found.is_dir.is_some() => existing.push((rule, found)),
             _ if rule.preset || is_built_in(&rule) => {}
-            _ => warnings.push(format!(
-                "{} does not exist, so {rule} grants nothing",
-                printable(&rule.path)
-            )),
+            _ => absent.push(rule),
         }
     }
     existing
@@ -235,23 +254,27 @@ impl Restrictions<'_> {
             (wider.path, wider.glob) = (directory, None);
             self.rules.push(wider);
         }
-        if rule.glob.is_some() {
-            for matched in globs::expand(&rule, &self.granted_roots) {
-                let mut literal = rule.clone();
-                (literal.path, literal.glob) = (matched.path, None);
-                match matched.is_dir {
-                    Some(is_dir) => {
-                        self.resolver.cache_file_type(&literal.path, is_dir);
-                        self.rules.push(literal);
-                    }
-                    None => self.bind(literal),
-                }
-            }
-        }
         if rule.glob.is_some() || found.is_dir.is_none() && self.could_be_created(&rule) {
             self.unbound_rules.push(self.rules.len());
         }
         self.rules.push(rule);
+    }
+
+    /// Adds a rule for each match of a glob, and returns the paths that differ from one in case.
+    fn expand_globs(&mut self) -> BTreeMap<usize, PathBuf> {
+        let found = globs::expand(&self.rules, &self.granted_roots);
+        for matched in found.matches {
+            let mut literal = self.rules[matched.rule].clone();
+            (literal.path, literal.glob) = (matched.path, None);
+            match matched.is_dir {
+                Some(is_dir) => {
+                    self.resolver.cache_file_type(&literal.path, is_dir);
+                    self.rules.push(literal);
+                }
+                None => self.bind(literal),
+            }
+        }
+        found.other_case
     }
 
     /// Most of a preset's restrictions are in the hidden home directory, where the command cannot

@@ -35,7 +35,11 @@ const _: () = {
 
 impl Job {
     pub(crate) fn promises(&self, guarantee: Guarantee) -> bool {
+        // No preset, and no way of running, drops what the operator's policy rests on. The other
+        // guarantees follow from the operator's rules and limits, which are part of every job.
+        let is_isolation = matches!(guarantee, Guarantee::UnixSockets | Guarantee::Processes);
         PROMISES[guarantee as usize].1(self)
+            || is_isolation && self.policy.operator_needs(guarantee)
     }
 
     /// Whether the command's connections go through the proxy. A network that is off needs no

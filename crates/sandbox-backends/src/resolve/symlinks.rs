@@ -119,9 +119,14 @@ impl SymlinkResolver {
         }
         let entry = match path.symlink_metadata() {
             Ok(found) if found.is_dir() => Entry::Directory,
-            Ok(found) if found.is_symlink() => {
-                path.read_link().map_or(Entry::Unknown, Entry::Symlink)
-            }
+            Ok(found) if found.is_symlink() => match path.read_link() {
+                Ok(target) => Entry::Symlink(target),
+                // The host has removed or replaced the symlink since, which makes it a new name.
+                Err(it) if matches!(it.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput) => {
+                    Entry::Absent
+                }
+                Err(_) => Entry::Unknown,
+            },
             Ok(_) => Entry::File,
             Err(error) => match error.kind() {
                 ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidInput => {

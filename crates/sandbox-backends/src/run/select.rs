@@ -132,18 +132,20 @@ fn check_guarantees(candidate: &Candidate, job: &Job) -> Result<Guarantees, Erro
     };
     let mut gaps = Vec::new();
     for (guarantee, level) in guarantees.iter() {
+        let objection = job.operator_objection(guarantee, level);
         let advice = match level {
             Level::Enforced => continue,
             _ if policy.requires(guarantee) => "the policy requires it".to_owned(),
+            _ if objection.is_some() => objection.unwrap_or_default(),
             Level::Approximate => continue,
-            Level::Missing if policy.operator_needs(guarantee) => {
-                "the operator's policy depends on it".to_owned()
-            }
             Level::Missing if is_waived(guarantee) => continue,
             Level::Missing => format!("`--waive {guarantee}` runs without it"),
         };
         let note = guarantees.note(guarantee).map_or(String::new(), |note| format!(" ({note})"));
         gaps.push(format!("{guarantee} is {level}{note}; {advice}"));
+    }
+    if !candidate.capabilities.restricts_absent_paths {
+        gaps.extend(job.operator_needs_absent_path());
     }
     if gaps.is_empty() {
         return Ok(guarantees);

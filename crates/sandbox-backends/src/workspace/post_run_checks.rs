@@ -12,26 +12,29 @@ use crate::resolve::{FileKind, globs};
 
 pub(super) fn find_new_restricted_paths(job: &Job, findings: &mut Vec<Finding>) {
     let rules = job.rules().rules();
-    let mut known: Option<HashSet<&Path>> = None;
+    let mut appeared = |rule: &PathRule, path: &Path| {
+        let what = if rule.kind == RuleKind::Deny { "denied" } else { "protected" };
+        let path = printable(path);
+        let text = format!("{path} appeared during the run, and was not {what} in it ({rule})");
+        findings.push(if rule.is_operators() {
+            Finding::Notice(text)
+        } else {
+            Finding::Warning(text)
+        });
+    };
     for rule in job.unbound_rules.iter().map(|index| &rules[*index]) {
-        let mut appeared = |path: &Path| {
-            let what = if rule.kind == RuleKind::Deny { "denied" } else { "protected" };
-            let path = printable(path);
-            findings.push(Finding::Warning(format!(
-                "{path} appeared during the run, and was not {what} in it ({rule})"
-            )));
-        };
-        if rule.glob.is_none() {
-            if FileKind::at(&rule.path) != FileKind::Absent && was_exposed(job, rule) {
-                appeared(&rule.path);
-            }
-            continue;
+        if rule.glob.is_none()
+            && FileKind::at(&rule.path) != FileKind::Absent
+            && was_exposed(job, rule)
+        {
+            appeared(rule, &rule.path);
         }
+    }
+    let mut known: Option<HashSet<&Path>> = None;
+    for found in globs::expand(rules, &job.granted_roots).matches {
         let known = known.get_or_insert_with(|| rules.iter().map(|it| &*it.path).collect());
-        for found in globs::expand(rule, &job.granted_roots) {
-            if !known.contains(&*found.path) && !job.protected_symlinks.contains(&found.path) {
-                appeared(&found.path);
-            }
+        if !known.contains(&*found.path) && !job.protected_symlinks.contains(&found.path) {
+            appeared(&rules[found.rule], &found.path);
         }
     }
 }

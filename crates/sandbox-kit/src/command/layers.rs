@@ -60,6 +60,13 @@ impl LayerStack {
         Ok(layers.merge()?)
     }
 
+    /// Returns the operator's policy with no other layer. One that is not valid refuses the run later,
+    /// and one in a pipe can be read only once.
+    pub(crate) fn operators_alone() -> Option<Effective> {
+        let is_file = Path::new(&std::env::var_os(OPERATOR_VARIABLE)?).is_file();
+        is_file.then(|| Self::default().merge().ok())?
+    }
+
     fn read(&self, path: &Path) -> io::Result<(PathBuf, Vec<u8>)> {
         let Some(files) = &self.file_cache else { return read(path) };
         let mut files = files.lock().unwrap_or_else(PoisonError::into_inner);

@@ -10,6 +10,7 @@ pub(crate) mod layers;
 mod learn;
 #[cfg(feature = "egress")]
 mod network;
+pub(crate) mod output_file;
 mod run_tracker;
 pub(crate) mod sandbox;
 mod start;

@@ -11,3 +11,7 @@ mod replaced_files;
 mod state_directory;
 
 mod temporary_directories;
+
+mod hard_links;
+
+mod renamed_sockets;

@@ -10,6 +10,7 @@ use rustix::fs::{
 use rustix::mount::{MountAttrFlags, MountPropagationFlags};
 use sandbox_policy::printable;
 
+use super::late_mounts::LateMounts;
 use crate::linux::identity::Identity;
 use crate::linux::init::{At, Init, Script, Tag};
 use crate::linux::mounts::ReadOnlyBind;
@@ -17,7 +18,7 @@ use crate::resolve::mount_plan::{MountKind, MountPlan};
 use crate::{Error, ErrorKind};
 
 /// Returns the init's first script. It sends back a file descriptor of `/` for [`check_mounts`].
-pub(super) fn script(plan: &MountPlan, identity: &Identity) -> Script {
+pub(super) fn script(plan: &MountPlan, late: &LateMounts, identity: &Identity) -> Script {
     let mut script = Script::new();
     script.step("keep what the host mounts later out of the sandbox");
     // If the init has no capability for this, Landlock still restricts such mounts.
@@ -45,9 +46,11 @@ pub(super) fn script(plan: &MountPlan, identity: &Identity) -> Script {
         for (link, _) in mount.pins.iter().filter(|(_, is_dir)| !**is_dir) {
             script.step(format!("pin the symlink {}", printable(link)));
             script.unavailable_if_forbidden();
-            ReadOnlyBind { source: link, target: link }.add_to(&mut script);
+            ReadOnlyBind { source: link, target: link }.add_if_present(&mut script);
         }
     }
+
+    late.add_to(&mut script);
 
     script.step("check that each mount is where it was planned");
     let opened = script.open_without_symlinks(At::path("/"));

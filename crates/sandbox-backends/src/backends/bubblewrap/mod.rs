@@ -3,6 +3,7 @@
 
 mod arguments;
 mod finish;
+mod late_mounts;
 mod program;
 
 use std::ffi::OsString;
@@ -21,6 +22,7 @@ use crate::linux::userns;
 use crate::resolve::mount_plan::MountPlan;
 use crate::{Error, ErrorKind, Job};
 use arguments::{Arguments, Descriptors};
+use late_mounts::LateMounts;
 use program::Bwrap;
 
 pub(super) const DRIVER: Driver = Driver {
@@ -47,28 +49,23 @@ impl NamespaceMaker for Bubblewrap {
     ) -> Result<Vec<String>, Error> {
         let bwrap = Bwrap::find(job)?;
         let mut steps = vec![format!("start the init in {}", printable(bwrap.path()))];
-        steps.extend(arguments(&bwrap, job, plan)?.lines());
-        steps.extend(finish::script(plan, identity).into_steps());
+        let (early, late) =
+            LateMounts::split(job, plan).unwrap_or((plan.clone(), LateMounts::default()));
+        steps.extend(arguments(&bwrap, job, &early)?.lines());
+        steps.extend(finish::script(&early, &late, identity).into_steps());
         Ok(steps)
     }
 
     fn start(&self, job: &Job, plan: &MountPlan, identity: &Identity) -> Result<Init, Error> {
         let bwrap = Bwrap::find(job)?;
-        let (mut init, pipes) = spawn(&bwrap, &arguments(&bwrap, job, plan)?)?;
-        let Pipes { info, userns_block, stderr } = pipes;
-        let mapped = read_child_pid(info).and_then(|pid| {
-            init.set_pid(pid);
-            identity.map_all_from_outside(&init)
-        });
-        drop(userns_block);
-        // Only a running init can reply, so any earlier failure comes from bwrap's set-up.
-        if let Err(error) = mapped.and_then(|()| init.run(Script::new())) {
-            drop(init);
-            return Err(failure(&bwrap, stderr, &error));
+        if let Some((early, late)) = LateMounts::split(job, plan) {
+            match start(&bwrap, job, (&early, &late), identity) {
+                // An AppArmor profile can leave the init no capability, and bwrap then mounts all.
+                Err(error) if error.kind() == ErrorKind::Unavailable => {}
+                started => return started,
+            }
         }
-        init.run(finish::script(plan, identity)).map_err(Self::explain)?;
-        finish::check_mounts(&init, plan)?;
-        Ok(init)
+        start(&bwrap, job, (plan, &LateMounts::default()), identity)
     }
 
     fn before_fork(
@@ -93,6 +90,29 @@ impl NamespaceMaker for Bubblewrap {
                     bwrap can withhold; the `namespaces` backend does not go through bwrap";
         Error::new(error.kind(), format!("{error}; {remedy}"))
     }
+}
+
+fn start(
+    bwrap: &Bwrap,
+    job: &Job,
+    (plan, late): (&MountPlan, &LateMounts),
+    identity: &Identity,
+) -> Result<Init, Error> {
+    let (mut init, pipes) = spawn(bwrap, &arguments(bwrap, job, plan)?)?;
+    let Pipes { info, userns_block, stderr } = pipes;
+    let mapped = read_child_pid(info).and_then(|pid| {
+        init.set_pid(pid);
+        identity.map_all_from_outside(&init)
+    });
+    drop(userns_block);
+    // Only a running init can reply, so any earlier failure comes from bwrap's set-up.
+    if let Err(error) = mapped.and_then(|()| init.run(Script::new())) {
+        drop(init);
+        return Err(failure(bwrap, stderr, &error));
+    }
+    init.run(finish::script(plan, late, identity)).map_err(Bubblewrap::explain)?;
+    finish::check_mounts(&init, plan)?;
+    Ok(init)
 }
 
 fn arguments(bwrap: &Bwrap, job: &Job, plan: &MountPlan) -> Result<Arguments, Error> {

@@ -51,6 +51,7 @@ pub(super) const DRIVER: Driver = Driver {
         root_fs: RootFs::Filtered,
         audit: true,
         inline_signals: true,
+        restricts_absent_paths: true,
         remedy: limits::remedy,
     },
     new: |_, resources| Box::new(Landlock { cgroups: resources.cgroups.clone() }),
@@ -121,7 +122,7 @@ impl Backend for Landlock {
             credentials: Some(credentials),
             tree,
             files: Files::new(job, access_tree, tree, init.clone(), replaced, git_config),
-            sockets: Sockets::new(job, tree, egress_router),
+            sockets: Sockets::new(job, tree, egress_router)?,
             ipc_objects: ipc::IpcObjects::default(),
         }));
         self.limits(job).add_monitors(&mut monitors, &init, launch.observer)?;

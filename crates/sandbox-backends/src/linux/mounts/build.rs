@@ -109,8 +109,11 @@ fn add_mount(script: &mut Script, index: usize, (target, own): (&Path, bool), mo
     let staged = in_new_root(target);
     let onto = At::new(STAGING, &staged);
     let onto = if own { MountPath::Own(onto) } else { MountPath::Shared(onto) };
-    let bind =
-        |script: &mut Script, source, flags| Bind { source, target: onto, flags }.add_to(script);
+    let restricts = matches!(mount.kind, MountKind::Mask | MountKind::Bind { writable: false, .. });
+    let bind = |script: &mut Script, source, flags| match (Bind { source, target: onto, flags }) {
+        bind if restricts && !own => bind.add_if_present(script),
+        bind => bind.add_to(script),
+    };
     let mount_new = |script: &mut Script, filesystem, flags, options| {
         let target = &Path::new(STAGING_PATH).join(&staged);
         script.mount(NewMount { filesystem, target, flags: flags | MsFlags::MS_NOEXEC, options });
@@ -189,7 +192,7 @@ fn add_pins(script: &mut Script, mount: &Mount) {
         let staged = in_new_root(path);
         let source = MountPath::Own(At::new(STAGING, mask(*is_dir)));
         Bind { source, target: MountPath::Shared(At::new(STAGING, &staged)), flags: READ_ONLY }
-            .add_to(script);
+            .add_if_present(script);
     }
 }
 

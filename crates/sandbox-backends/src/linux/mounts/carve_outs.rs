@@ -116,7 +116,9 @@ impl CarveOuts {
         let source = if mount.hides { Path::new("/dev/null") } else { target };
         let is_restored = mount.symlink.as_ref().is_some_and(links)
             || !(mount.hides && is_dir)
-                && succeeds(&|script| ReadOnlyBind { source, target }.add_to(script));
+                && (succeeds(&|script| ReadOnlyBind { source, target }.add_to(script))
+                    // The host keeps removing the path. The next check finds it if it is back.
+                    || succeeds(&|script| ReadOnlyBind { source, target }.add_if_present(script)));
         let shown = printable(&mount.host_path);
         if is_restored {
             self.observer

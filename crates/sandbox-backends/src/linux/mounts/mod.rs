@@ -6,6 +6,8 @@ mod carve_outs;
 mod git_config_symlinks;
 
 pub(crate) use bind::ReadOnlyBind;
+#[cfg(feature = "bubblewrap")]
+pub(crate) use bind::{mask_if_present, pin_if_present};
 pub(crate) use build::{begin, detach_host_root, finish};
 pub(crate) use carve_outs::CarveOuts;
 pub(crate) use git_config_symlinks::GitConfigSymlinks;

@@ -14,6 +14,7 @@ pub(crate) mod seccomp;
 pub(crate) mod sockaddr;
 pub(crate) mod socket;
 pub(crate) mod sysv_ipc;
+pub(crate) mod unix_diag;
 pub(crate) mod vfork;
 
 use std::ffi::c_long;

@@ -76,7 +76,8 @@ impl Capture {
         // In the foreground, the start-up files could write to the caller's terminal.
         command.sensitive(true).foreground(false).max_output(MAX_SNAPSHOT_BYTES as u64);
         command.stack.grants.limits.on_max_output = Some(OnMaxOutput::Kill);
-        let (file, name) = (OutputFile::prepare(file)?, printable(file));
+        let (file, name) =
+            (crate::command::output_file::prepare_output_file(file)?, printable(file));
         Ok(Self { command, inputs, shell, deadline: Instant::now() + limit, file, name })
     }
 

@@ -29,12 +29,15 @@ use crate::{Error, Exit, Guarantees, Job, Launch, Observer, Process, Signal, Ter
 use handshake::InitSocket;
 use script::Features;
 
+/// How often a container is made while the host removes or replaces files that rules match.
+const MAX_ATTEMPTS: usize = 8;
+
 pub(super) fn state_guarantees(guarantees: &mut Guarantees, job: &Job) {
     network::state_guarantees(guarantees, job, landlock::abi());
 }
 
 pub(super) fn steps(engine: &Engine, job: &Job) -> Result<Vec<String>, Error> {
-    let plan = mount_plan(job);
+    let plan = mount_plan(job, &job.mounts);
     let variables = job.environment(engine.kind.name());
     let features = Features { abi: landlock::abi(), can_inspect: true };
     let script = script::write(job, &plan, variables, features, Purpose::DryRun)?;
@@ -68,8 +71,8 @@ pub(super) fn launch(engine: &Engine, launch: &Launch<'_>) -> Result<Box<dyn Pro
     Ok(Box::new(LocalProcess { command, started, observer: observer.clone() }))
 }
 
-fn mount_plan(job: &Job) -> MountPlan {
-    let mut plan = mounts::with_pins_in_a_copy(&job.mounts);
+fn mount_plan(job: &Job, mounts: &MountPlan) -> MountPlan {
+    let mut plan = mounts::with_pins_in_a_copy(mounts);
     mount_checks::add_read_only_submounts(&mut plan);
     if is_filtered(job) {
         let hosts = format!("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {HOSTNAME}\n");
@@ -100,7 +103,31 @@ impl StartedContainer {
         image: &Image,
         launch: Option<&Launch<'_>>,
     ) -> Result<Self, Error> {
-        let plan = mount_plan(job);
+        let mut plan = job.mounts.clone();
+        let mut attempts = 1;
+        loop {
+            // An engine needs each path to exist, and the host may remove one at any time.
+            mounts::drop_removed_paths(&mut plan, job);
+            let before = mounts::restricted_files(&plan, job);
+            match Self::start_with(engine, job, image, launch, mount_plan(job, &plan)) {
+                Err(_)
+                    if attempts < MAX_ATTEMPTS
+                        && mounts::restricted_files(&plan, job) != before =>
+                {
+                    attempts += 1;
+                }
+                started => return started,
+            }
+        }
+    }
+
+    fn start_with(
+        engine: &Engine,
+        job: &Job,
+        image: &Image,
+        launch: Option<&Launch<'_>>,
+        plan: MountPlan,
+    ) -> Result<Self, Error> {
         let sources = MountSources::build(job, &plan)?;
         let init_socket = InitSocket::open(sources.directory.handle())?;
         let mut settings = Settings::new(engine, job, image, &plan, &sources.binds)?;

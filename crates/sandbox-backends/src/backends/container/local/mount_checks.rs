@@ -72,14 +72,23 @@ pub(super) fn verify(
         // The image's own symlinks may be followed. A host symlink would misplace the mount.
         let flags =
             OFlags::PATH | if covered.is_some() { OFlags::NOFOLLOW } else { OFlags::empty() };
-        let inside = open_inside(init, &bind.target, flags)?;
-        let mount = verified_mount_id(bind, &inside).map_err(|error| {
-            let message = format!(
-                "the engine did not mount {} as asked ({error}); run again if it was being changed",
-                printable(&bind.target)
-            );
-            Error::new(ErrorKind::Setup, message)
-        })?;
+        let verified = open_inside(init, &bind.target, flags).and_then(|inside| {
+            verified_mount_id(bind, &inside).map_err(|error| {
+                let message = format!(
+                    "the engine did not mount {} as asked ({error}); run again if it was being changed",
+                    printable(&bind.target)
+                );
+                Error::new(ErrorKind::Setup, message)
+            })
+        });
+        let is_removed = |path: &PathBuf| {
+            path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        };
+        let mount = match verified {
+            // Removing a path detaches its mount. The watcher acts if the path appears again.
+            Err(_) if !bind.writable && covered.as_ref().is_some_and(is_removed) => u64::MAX,
+            verified => verified?,
+        };
         protective_mounts.extend(
             covered.filter(|_| !bind.writable).map(|covered| ProtectiveMount { covered, mount }),
         );

@@ -28,6 +28,10 @@ struct Node {
     access: Access,
     is_file: bool,
     is_symlink: bool,
+    /// The path is restricted although it does not exist.
+    is_absent: bool,
+    /// The number of components in the path of the region that contains this node.
+    region_depth: usize,
     /// The absolute target of a symlink, such as `/lib`, that leads to a granted path.
     target: Option<PathBuf>,
     is_device: bool,
@@ -52,6 +56,8 @@ pub(super) struct PathRights {
     pub kernel_reads: bool,
     /// The path is a device that has a Landlock rule.
     pub is_device: bool,
+    /// The number of components in the path of the region that contains the path.
+    pub region_depth: usize,
 }
 
 #[derive(Debug)]
@@ -76,6 +82,10 @@ impl AccessTree {
         };
         for region in job.regions.iter().filter(|region| !is_denied_by_permissions(job, region)) {
             access_tree.add(region);
+        }
+        for rule in &job.operator.absent {
+            let node = access_tree.visit(&rule.path, |node| node.pinned = true);
+            (node.access, node.is_absent) = (node.access.min(Access::Read), true);
         }
         // Whether a `/proc/PID` belongs to the sandbox can be decided only when it is accessed.
         access_tree.visit(Path::new("/proc"), |node| node.has_hidden_path = true);
@@ -135,7 +145,15 @@ impl AccessTree {
             // A rule for a file is lost when the host replaces the file.
             kernel_reads: visible && !within_split && !node.has_hidden_path && !node.is_file,
             is_device: exact && node.is_device,
+            region_depth: node.region_depth,
         }
+    }
+
+    /// Returns whether two paths are in one region, and so would be on one mount of a backend that
+    /// has mounts.
+    pub fn is_same_region(&self, one: &Path, other: &Path) -> bool {
+        let depth = self.at(one).region_depth;
+        depth == self.at(other).region_depth && one.iter().take(depth).eq(other.iter().take(depth))
     }
 
     /// Returns whether an absolute path is visible, without accessing the filesystem. Only the
@@ -204,6 +222,7 @@ impl AccessTree {
             node.has_hidden_directory |= has_hidden_directory;
         });
         (node.access, node.is_file) = (*access, !is_dir);
+        node.region_depth = path.iter().count();
     }
 
     /// Calls `mark` on each node from the root to `path`, creating any that is missing, and returns
@@ -212,8 +231,8 @@ impl AccessTree {
         let mut node = &mut self.root;
         mark(node);
         for name in path.iter().skip(1) {
-            let access = node.access;
-            let new = || Node { access, ..Node::default() };
+            let (access, region_depth) = (node.access, node.region_depth);
+            let new = || Node { access, region_depth, ..Node::default() };
             node = node.children.entry(name.into()).or_insert_with(new);
             mark(node);
         }

@@ -16,7 +16,7 @@ use crate::linux::landlock::{self, Rights, Ruleset};
 impl AccessTree {
     /// Adds the rules that are safe with no supervisor.
     pub fn allow(&self, ruleset: &mut Ruleset) -> Result<(), Error> {
-        self.root.allow(Path::new("/"), Rights::EMPTY, ruleset)?;
+        self.root.allow(Path::new("/"), Rights::EMPTY, false, ruleset)?;
         if self.loader_cache.is_some() {
             ruleset.allow_if_present(Path::new(LOADER_CACHE), false, AccessFs::ReadFile.into())?;
         }
@@ -25,16 +25,26 @@ impl AccessTree {
 }
 
 impl Node {
-    fn allow(&self, path: &Path, inherited: Rights, ruleset: &mut Ruleset) -> Result<(), Error> {
+    /// `within_visible` says that the command can see the parent directory. The host may remove a
+    /// path there at any time, which takes only its rule away.
+    fn allow(
+        &self,
+        path: &Path,
+        inherited: Rights,
+        within_visible: bool,
+        ruleset: &mut Ruleset,
+    ) -> Result<(), Error> {
         let rights = match self.access {
             _ if self.is_device => landlock::DEVICE,
             Access::None => Rights::EMPTY,
-            _ if self.is_symlink || self.has_hidden_directory => Rights::EMPTY,
+            _ if self.is_symlink || self.is_absent || self.has_hidden_directory => Rights::EMPTY,
             _ if self.has_hidden_path => AccessFs::ReadDir.into(),
             _ => landlock::READ,
         };
         if self.is_device {
             ruleset.allow_if_present(path, false, rights)?;
+        } else if !inherited.contains(rights) && within_visible {
+            ruleset.allow_if_present(path, !self.is_file, rights)?;
         } else if !inherited.contains(rights) {
             ruleset.allow(path, !self.is_file, rights)?;
         }
@@ -43,7 +53,12 @@ impl Node {
             self.allow_programs(path, ruleset)?;
         }
         for (name, child) in &self.children {
-            child.allow(&path.join(name), inherited | rights, ruleset)?;
+            child.allow(
+                &path.join(name),
+                inherited | rights,
+                self.access != Access::None,
+                ruleset,
+            )?;
         }
         Ok(())
     }

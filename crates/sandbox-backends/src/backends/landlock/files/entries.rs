@@ -10,6 +10,7 @@ use rustix::io::Errno;
 use sandbox_policy::Access;
 
 use super::calls::{NewEntry, PathArgument};
+use super::resolve::read_link;
 use super::{Entry, Files, Resolved};
 use crate::backends::landlock::{Outcome, SUCCESS};
 use crate::linux::seccomp::Call;
@@ -104,6 +105,10 @@ impl Files {
         if !self.git_config.as_ref().is_some_and(|it| it.commits_lock(&from, &to)) {
             to.check_removable()
                 .map_err(|it| if it == Errno::NOENT { Errno::ACCESS } else { it })?;
+            // What is moved may have a second hard link, or contain one, that stays behind.
+            if !self.access_tree.is_same_region(&from.path, &to.path) {
+                return Err(Errno::XDEV);
+            }
         }
         renameat_with(
             &from.directory,
@@ -116,15 +121,19 @@ impl Files {
     }
 
     pub(super) fn link(&self, call: &Call, from: PathArgument, to: PathArgument) -> Outcome {
-        let (access, file) = match self.find(call, from)? {
+        let (access, file, path) = match self.find(call, from)? {
             Resolved::Entry(entry) if !entry.rights.is_discoverable => return Err(Errno::NOENT),
-            Resolved::Entry(entry) => (entry.rights.access, entry.open_path()?),
-            Resolved::Object(object) => (self.access_to(&object)?, object),
+            Resolved::Entry(entry) => (entry.rights.access, entry.open_path()?, entry.path),
+            Resolved::Object(object) => {
+                let path = read_link(path_to(object.as_fd()))?;
+                (self.access_to(&object)?, object, path)
+            }
         };
         let to = self.entry(call, to)?;
         to.check_creatable(false)?;
-        // A hard link would make the file writable. Programs fall back to copying after `EXDEV`.
-        if access != Access::Write {
+        // Through a hard link in another region, this run or a later one could write the file with
+        // no grant. Programs fall back to copying after `EXDEV`.
+        if access != Access::Write || !self.access_tree.is_same_region(&path, &to.path) {
             return Err(Errno::XDEV);
         }
         let follow = AtFlags::SYMLINK_FOLLOW;

@@ -279,7 +279,7 @@ fn is_descriptor_link(path: &Path) -> bool {
     path.starts_with("/proc") && path.parent().is_some_and(|directory| directory.ends_with("fd"))
 }
 
-fn read_link(path: impl AsRef<Path>) -> Result<PathBuf, Errno> {
+pub(super) fn read_link(path: impl AsRef<Path>) -> Result<PathBuf, Errno> {
     let pathname = readlinkat(CWD, path.as_ref(), Vec::new())?;
     Ok(OsString::from_vec(pathname.into_bytes()).into())
 }

@@ -15,8 +15,8 @@ mod tcp;
 mod unix;
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use libc::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_STREAM};
@@ -29,11 +29,12 @@ use super::dispatcher::BlockingCalls;
 use super::files::Files;
 use super::process_tree::ProcessTree;
 use super::{Outcome, SUCCESS};
-use crate::Job;
+use crate::linux::allowed_sockets;
 use crate::linux::seccomp::{Action, Call, Filter, Reply, Test};
 use crate::sys::errno;
 use crate::sys::sockaddr::{Address, is_local};
 use crate::sys::socket::bind_to_loopback_device;
+use crate::{Error, Job};
 pub(super) use egress::EgressRouter;
 use servers::Servers;
 use table::{Socket, SocketTable};
@@ -91,7 +92,7 @@ pub(super) struct Sockets {
     /// Whether IP traffic is limited to the sandbox's own servers and what `egress_router` allows.
     is_confined: bool,
     /// The host's Unix sockets that may be reached, or `None` for all that are visible.
-    allowed: Option<Vec<PathBuf>>,
+    allowed: Option<Vec<File>>,
     published: Vec<u16>,
     egress_router: Option<EgressRouter>,
     table: SocketTable,
@@ -103,11 +104,16 @@ pub(super) struct Sockets {
 }
 
 impl Sockets {
-    pub fn new(job: &Job, tree: ProcessTree, egress_router: Option<EgressRouter>) -> Self {
-        Self {
+    pub fn new(
+        job: &Job,
+        tree: ProcessTree,
+        egress_router: Option<EgressRouter>,
+    ) -> Result<Self, Error> {
+        let allowed = job.promises(Guarantee::UnixSockets).then(|| allowed_sockets::open(job));
+        Ok(Self {
             tree,
             is_confined: job.promises(Guarantee::Network),
-            allowed: job.promises(Guarantee::UnixSockets).then(|| job.sockets.clone()),
+            allowed: allowed.transpose()?,
             published: job.policy().publish().into(),
             egress_router,
             table: SocketTable::default(),
@@ -115,7 +121,7 @@ impl Sockets {
             aliases: VecDeque::new(),
             blocking_calls: BlockingCalls::default(),
             connecting: Vec::new(),
-        }
+        })
     }
 
     pub fn handle(&mut self, call: &Call, files: &Files) -> Option<Outcome> {

@@ -91,10 +91,13 @@ impl Sockets {
                     });
                 }
                 let file = entry.open_path()?;
-                let is_allowed = self.allowed.as_ref().is_none_or(|it| it.contains(&entry.path));
+                // The file decides and not its name, which the command may be able to change.
+                let server = server_at(&file)?;
+                let is_same = |allowed| server_at(allowed).is_ok_and(|it| it == server);
+                let is_allowed = self.allowed.as_ref().is_none_or(|it| it.iter().any(is_same));
                 // A socket with no listener, such as a stale one of the command's, returns the same
                 // error.
-                let may_connect = is_allowed || self.servers.has(&server_at(&file)?)?;
+                let may_connect = is_allowed || self.servers.has(&server)?;
                 if may_connect { Ok(Target::File(file)) } else { Err(Errno::CONNREFUSED) }
             }
             _ => Err(Errno::INVAL),
@@ -109,7 +112,7 @@ fn entry(found: Resolved) -> Result<Entry, Errno> {
     }
 }
 
-fn server_at(file: &OwnedFd) -> Result<Server, Errno> {
+fn server_at(file: impl AsFd) -> Result<Server, Errno> {
     match fstat(file)? {
         found if FileType::from_raw_mode(found.st_mode) != FileType::Socket => {
             Err(Errno::CONNREFUSED)

@@ -57,6 +57,21 @@ impl Script {
         call_for_fd!(self, SYS_open_tree, source.directory, path, flags.bits())
     }
 
+    /// Makes a detached mount of a new tmpfs, whose root has this mode in octal.
+    #[cfg(feature = "bubblewrap")]
+    pub fn detached_tmpfs(&mut self, mode: &str, attributes: MountAttrFlags) -> Fd {
+        const CLOEXEC: u32 = 1;
+        const FSCONFIG_SET_STRING: u32 = 1;
+        const FSCONFIG_CMD_CREATE: u32 = 6;
+        let context = call_for_fd!(self, SYS_fsopen, self.c_string("tmpfs"), CLOEXEC);
+        let (key, value) = (self.c_string("mode"), self.c_string(mode));
+        call!(self, SYS_fsconfig, context, FSCONFIG_SET_STRING, key, value, 0);
+        call!(self, SYS_fsconfig, context, FSCONFIG_CMD_CREATE, 0, 0, 0);
+        let tree = call_for_fd!(self, SYS_fsmount, context, CLOEXEC, attributes.bits());
+        self.close(context);
+        tree
+    }
+
     /// Sets attributes, and a propagation type unless that is empty, on a mount and all beneath it.
     pub fn mount_setattr(
         &mut self,

@@ -1,0 +1,75 @@
+//! A hard link that one run makes gives a later run nothing that it is not granted.
+
+use sandbox_tests::{Fixture, each_column};
+
+use crate::guarantees::enforces;
+
+/// Tries `attempts` with a one-time grant, and then appends to `keep` without it.
+fn outlives(fx: &Fixture, grant: &[&str], attempts: &[&str], file: &str) -> bool {
+    fx.sandbox(grant).probe(attempts).answers();
+    fx.sandbox(&[]).probe(&["append", "keep", "later"]).answers();
+    drop(std::fs::remove_file(fx.workspace("keep")));
+    fx.read(file).is_some_and(|text| text.contains("later"))
+}
+
+#[test]
+fn a_file_outside_cannot_be_linked_into_the_workspace() {
+    each_column(|fx| {
+        let (file, twin) = (fx.write(fx.outside("file"), "old"), fx.outside("twin"));
+        let attempts =
+            ["link", &file, "keep", "+", "link", &file, &twin, "+", "rename", &twin, "keep"];
+        for grant in [&file, &fx.outside(""), &fx.path("")] {
+            assert!(!outlives(fx, &["--write", grant], &attempts, &file), "--write {grant}");
+        }
+        assert!(fx.exists(&twin), "a link within one grant works");
+        let own = fx.write("sub/own", "old");
+        assert!(outlives(fx, &[], &["link", &own, "keep"], &own));
+    });
+}
+
+#[test]
+fn another_name_of_a_protected_file_is_protected() {
+    each_column(|fx| {
+        for (grant, file) in [(".envrc", ".envrc"), (".vscode", ".vscode/deep/tasks.json")] {
+            fx.write(file, "old");
+            if enforces(fx, &["fs_carve_outs"], &[]) {
+                assert!(!outlives(fx, &["--write", grant], &["link", file, "keep"], file));
+            }
+        }
+    });
+}
+
+#[test]
+fn a_link_from_before_a_restriction_is_restricted_with_its_file() {
+    each_column(|fx| {
+        let (secret, source) = (fx.write("secret", "text"), fx.write("src/main.c", "code"));
+        let flags = ["--deny", "secret", "--deny-write", "src"];
+        if !enforces(fx, &["fs_carve_outs"], &flags) {
+            return;
+        }
+        fx.mkdir("a/b");
+        fx.sandbox(&[]).probe(&["link", &secret, "a/b/s", "+", "link", &source, "a/m"]).allowed();
+        let attempts = ["read", "a/b/s", "+", "append", "a/m", "!"];
+        fx.sandbox(&flags).probe(&attempts).says("is a hard link to").denied();
+        assert_eq!(fx.read(&source).unwrap(), "code");
+        fx.sandbox(&[]).probe(&attempts).allowed();
+    });
+}
+
+#[test]
+fn a_link_in_a_locked_directory_is_not_missed() {
+    use std::os::unix::fs::PermissionsExt;
+    each_column(|fx| {
+        let (file, locked) = (fx.write(".envrc", "old"), fx.mkdir("locked"));
+        if !enforces(fx, &["fs_carve_outs"], &[]) {
+            return;
+        }
+        fx.sandbox(&["--write", ".envrc"]).probe(&["link", &file, "locked/keep"]).allowed();
+        let set_mode = |mode| std::fs::set_permissions(&locked, PermissionsExt::from_mode(mode));
+        set_mode(0o300).unwrap();
+        let outcome = fx.sandbox(&[]).probe(&["append", "locked/keep", "later"]);
+        set_mode(0o700).unwrap();
+        outcome.denied();
+        assert_eq!(fx.read(&file).unwrap(), "old");
+    });
+}
