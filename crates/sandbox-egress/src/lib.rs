@@ -12,6 +12,7 @@
 //   upstream      The caller's own proxy.
 //   settings      What a `ProxyBuilder` configures.
 //   worker        The thread that runs all tasks.
+//   delivery      Whether the data that a program sent has left the proxy.
 //   tasks         Counting and ending the tasks of one session.
 //   relay         Copying between two sockets.
 //   authorizer    Allowing or refusing a host.
@@ -29,6 +30,7 @@ mod authority;
 mod authorizer;
 mod connector;
 mod context;
+mod delivery;
 mod dns_server;
 mod endpoint;
 mod http;

@@ -20,7 +20,7 @@ use crate::{listen, relay, tunnel};
 /// Serves the sockets that it is given, under one set of rules.
 ///
 /// No `serve` method blocks. Dropping the session closes every listener and connection before it
-/// returns.
+/// returns. A peer sees a reset unless the program had finished sending to it.
 pub struct Session(Arc<Context>);
 
 /// Sets the callbacks of a [`Session`].
@@ -191,6 +191,19 @@ impl Session {
     /// be lost.
     pub fn drain(&self, grace: Duration) {
         self.0.tasks.drain(grace);
+    }
+
+    /// Like [`drain`](Self::drain), but waits for as long as `keep_waiting` returns true, and then
+    /// closes every connection. Its argument says whether a connected peer has yet to take data.
+    ///
+    /// Returns up to 16 peers, such as `example.com:443`, that did not get all that the program sent
+    /// them during the session. Each that was connected has seen a reset.
+    pub fn finish(&self, mut keep_waiting: impl FnMut(bool) -> bool) -> Vec<String> {
+        const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+        let tasks = &self.0.tasks;
+        while !tasks.drain(CHECK_INTERVAL) && keep_waiting(tasks.deliveries.has_backlog()) {}
+        tasks.close();
+        tasks.deliveries.take_undelivered()
     }
 }
 

@@ -1,11 +1,13 @@
 //! Limits, counts and ends the tasks of one session.
 
 use std::io;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
+use crate::delivery::Deliveries;
 use crate::sync::lock;
 use crate::worker::Worker;
 
@@ -26,6 +28,7 @@ pub(crate) struct Tasks {
     phase: watch::Sender<Phase>,
     capacity: Arc<Semaphore>,
     count: Arc<TaskCount>,
+    pub deliveries: Arc<Deliveries>,
 }
 
 #[derive(Default)]
@@ -53,7 +56,13 @@ pub(crate) type Slot = [OwnedSemaphorePermit; 2];
 impl Tasks {
     pub(crate) fn new(worker: Worker) -> Self {
         let capacity = Arc::new(Semaphore::new(worker.settings.max_connections));
-        Self { worker, phase: watch::Sender::new(Phase::Serving), capacity, count: Arc::default() }
+        Self {
+            worker,
+            phase: watch::Sender::new(Phase::Serving),
+            capacity,
+            count: Arc::default(),
+            deliveries: Arc::default(),
+        }
     }
 
     pub(crate) fn slot(&self) -> Option<Slot> {
@@ -100,21 +109,27 @@ impl Tasks {
         async move { drop(phase.wait_for(|&phase| phase >= wanted).await) }
     }
 
-    pub(crate) fn drain(&self, grace: Duration) {
-        self.enter(Phase::Draining, grace);
+    /// Returns whether there is nothing more to wait for.
+    pub(crate) fn drain(&self, grace: Duration) -> bool {
+        self.deliveries.is_draining.store(true, Ordering::Relaxed);
+        self.enter(Phase::Draining, grace)
     }
 
     pub(crate) fn close(&self) {
+        self.deliveries.is_closing.store(true, Ordering::Relaxed);
         self.enter(Phase::Closed, CLOSE_TIMEOUT);
     }
 
-    fn enter(&self, phase: Phase, timeout: Duration) {
-        self.phase.send_modify(|current| *current = phase.max(*current));
+    fn enter(&self, phase: Phase, timeout: Duration) -> bool {
+        self.phase
+            .send_if_modified(|current| std::mem::replace(current, phase.max(*current)) < phase);
         // Waiting on the proxy's own thread, from inside a callback, would keep the tasks from
         // ending.
-        if !self.worker.is_current_thread() {
-            let running = lock(&self.count.running);
-            drop(self.count.none_left.wait_timeout_while(running, timeout, |running| *running > 0));
+        if self.worker.is_current_thread() {
+            return true;
         }
+        let running = lock(&self.count.running);
+        let waited = self.count.none_left.wait_timeout_while(running, timeout, |it| *it > 0);
+        waited.map_or(true, |(_, wait)| !wait.timed_out())
     }
 }

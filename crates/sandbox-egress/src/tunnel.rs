@@ -7,6 +7,7 @@ use sandbox_policy::Host;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use crate::connector::Failure;
 use crate::context::Context;
 use crate::refusal::RefusalCause;
 use crate::relay::{self, read_some, reset};
@@ -31,7 +32,8 @@ impl Tunnel {
         // The server's data is relayed during the check, because with SSH or SMTP the server sends
         // first.
         let checked_bytes = self.check_tls_name(context, &client, first_bytes);
-        relay::join(&context.tasks, &client, &self.server, checked_bytes).await
+        let peer = format!("{}:{}", self.host, self.port);
+        relay::join(&context.tasks, &client, (&self.server, peer), checked_bytes).await
     }
 
     async fn check_tls_name(
@@ -72,7 +74,23 @@ pub(crate) async fn transparent(
     host: &Host,
     port: u16,
 ) -> io::Result<()> {
-    match context.connector.connect(host, port, Purpose::Tunnel).await {
+    // The program's `connect` has already succeeded, so it may send its data and exit meanwhile.
+    let early_data = context.tasks.deliveries.begin(format!("{host}:{port}"));
+    let note_early_data = async {
+        early_data.set_awaits_connection(matches!(client.peek(&mut [0]).await, Ok(1..)));
+        std::future::pending().await
+    };
+    let connected = tokio::select! {
+        biased;
+        never = note_early_data => never,
+        connected = context.connector.connect(host, port, Purpose::Tunnel) => connected,
+    };
+    // A refusal is reported as such.
+    if !matches!(connected, Err(Failure::Unreachable(_))) {
+        early_data.set_awaits_connection(false);
+    }
+    drop(early_data);
+    match connected {
         Ok(server) => {
             Tunnel { server: server.stream, host: host.clone(), port }
                 .relay(context, client, Vec::new())
@@ -92,7 +110,10 @@ pub(crate) async fn inbound(
     connect: Arc<impl Fn() -> io::Result<std::net::TcpStream> + Send + Sync + 'static>,
 ) -> io::Result<()> {
     match tokio::task::spawn_blocking(move || connect()).await?.and_then(relay::into_tokio) {
-        Ok(server) => relay::join(&context.tasks, &server, &client, async { Ok(Vec::new()) }).await,
+        Ok(server) => {
+            let peer = format!("a client of port {}", client.local_addr()?.port());
+            relay::join(&context.tasks, &server, (&client, peer), async { Ok(Vec::new()) }).await
+        }
         Err(_) => {
             reset(&client);
             Ok(())

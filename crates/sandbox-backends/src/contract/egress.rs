@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sandbox_egress::{Endpoint, HostRules, Proxy, Refusal, Session, Upstream};
 use sandbox_policy::{Host, NetworkMode, OnDenial};
 
 use crate::{Denial, DenialKind, Error, ErrorKind, Exit, Job, Launch, Observer, Termination};
 
-/// How long the proxy may keep sending a command's last bytes after the command has exited.
+/// How long the proxy's connections get to end after the command has exited.
 const DRAIN_GRACE: Duration = Duration::from_secs(2);
+/// How long they get while a connected peer has yet to take the command's last bytes.
+const DELIVERY_GRACE: Duration = Duration::from_secs(10);
 
 /// A callback that decides whether to allow a host and port that no rule names.
 pub(crate) type AskHost = Arc<dyn Fn(&Host, u16) -> bool + Send + Sync>;
@@ -64,6 +66,8 @@ pub(crate) struct Egress {
     observer: Observer,
     on_denial: OnDenial,
     in_foreground: bool,
+    /// When the run's time is up.
+    deadline: Option<Instant>,
     #[cfg(feature = "learn")]
     recorder: Option<Arc<dyn super::Recorder>>,
 }
@@ -92,6 +96,7 @@ impl Egress {
             observer: launch.observer.clone(),
             on_denial: policy.on_denial(),
             in_foreground: launch.foreground,
+            deadline: policy.timeout().and_then(|timeout| Instant::now().checked_add(timeout)),
             #[cfg(feature = "learn")]
             recorder: launch.recorder.cloned(),
         })
@@ -128,12 +133,31 @@ impl Egress {
         })
     }
 
-    /// Delivers the last data of a command that exited by itself. Call it after the process tree is
-    /// gone.
+    /// Delivers the last data of a command that exited by itself, and tells the user of any that
+    /// did not arrive. Call it after the process tree is gone.
     pub fn finish(&self, exit: &Exit) {
-        if let Some(session) = self.session.get().filter(|_| exit.code.is_some()) {
-            session.drain(DRAIN_GRACE);
+        let Some(session) = self.session.get() else { return };
+        let began = Instant::now();
+        let undelivered = session.finish(|has_backlog| {
+            let is_patient = has_backlog && !self.is_asked_to_end();
+            exit.code.is_some()
+                && began.elapsed() < if is_patient { DELIVERY_GRACE } else { DRAIN_GRACE }
+        });
+        for peer in undelivered {
+            self.observer.notice(format!(
+                "what the command sent to {peer} may be incomplete: the connection ended with data \
+                 still on its way; have the command wait for a reply"
+            ));
         }
+    }
+
+    fn is_asked_to_end(&self) -> bool {
+        #[cfg(unix)]
+        if self.in_foreground && crate::sys::signals::is_interrupted() {
+            return true;
+        }
+        self.observer.is_ending()
+            || self.deadline.is_some_and(|deadline| deadline <= Instant::now())
     }
 }
 

@@ -157,6 +157,11 @@ impl Observer {
         self.state().reason.get_or_insert(reason);
     }
 
+    /// Returns whether a reason was given for ending the run.
+    pub(crate) fn is_ending(&self) -> bool {
+        self.state().reason.is_some()
+    }
+
     pub(crate) fn attach(&self, process: &Arc<dyn Process>) {
         self.0.process.get_or_init(|| Arc::downgrade(process));
         if self.state().reason.is_some() {

@@ -1,12 +1,13 @@
 //! The state of one client's connection.
 
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use tokio::sync::Notify;
 
 use super::origin::Origin;
 use super::takeover::Takeover;
+use super::upload::Upload;
 use crate::context::Context;
 use crate::endpoint::Credential;
 
@@ -20,5 +21,7 @@ pub(super) struct Client {
     pub takeover: Mutex<Option<Takeover>>,
     /// Notifying this takes the socket from hyper in the middle of a request.
     pub interrupt: Notify,
-    pub has_unsent_output: Arc<AtomicBool>,
+    pub has_unsent_output: AtomicBool,
+    /// The upload of the latest request, while its connection lasts.
+    pub upload: Mutex<Weak<Upload>>,
 }

@@ -2,21 +2,19 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
-pub(super) struct FlushTracker {
+pub(super) struct FlushTracker<F> {
     pub stream: TcpStream,
-    /// A write sets this and a flush clears it. hyper flushes a socket once its own buffer is
-    /// empty.
-    pub has_unsent_output: Arc<AtomicBool>,
+    /// A write calls this with true, and a flush with false. hyper flushes a socket once its own
+    /// buffer is empty.
+    pub set_has_unsent_output: F,
 }
 
-impl AsyncRead for FlushTracker {
+impl<F: Unpin> AsyncRead for FlushTracker<F> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         task: &mut Context<'_>,
@@ -26,7 +24,7 @@ impl AsyncRead for FlushTracker {
     }
 }
 
-impl AsyncWrite for FlushTracker {
+impl<F: Fn(bool) + Unpin> AsyncWrite for FlushTracker<F> {
     fn poll_write(
         self: Pin<&mut Self>,
         task: &mut Context<'_>,
@@ -40,7 +38,7 @@ impl AsyncWrite for FlushTracker {
         task: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.has_unsent_output.store(true, Ordering::Relaxed);
+        (self.set_has_unsent_output)(true);
         Pin::new(&mut self.stream).poll_write_vectored(task, slices)
     }
 
@@ -49,7 +47,7 @@ impl AsyncWrite for FlushTracker {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.has_unsent_output.store(false, Ordering::Relaxed);
+        (self.set_has_unsent_output)(false);
         Pin::new(&mut self.stream).poll_flush(task)
     }
 

@@ -1,6 +1,7 @@
 //! Forwards one plain HTTP request to its server, and the response to the client.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use http_body_util::Either;
@@ -13,6 +14,7 @@ use super::client::Client;
 use super::origin::Origin;
 use super::reply::{self, Reply};
 use super::takeover::Takeover;
+use super::upload::Upload;
 use crate::authority::without_login;
 use crate::connector::Failure;
 use crate::sync::lock;
@@ -49,13 +51,16 @@ impl Client {
         strip_hop_by_hop(request.headers_mut(), wants_upgrade);
         address_to_origin(&mut request, &origin)?;
 
-        let mut response = match origin.sender.send_request(request).await {
-            Ok(response) => response,
-            // The server has just closed an idle connection. Closing the client's too makes it
-            // retry.
-            Err(error) if is_reused => return Err(io::Error::other(error)),
-            Err(error) => return Ok(reply::failure(host, port, &io::Error::other(error).into())),
-        };
+        let mut response =
+            match origin.sender.send_request(request.map(|body| origin.upload.track(body))).await {
+                Ok(response) => response,
+                // The server has just closed an idle connection. Closing the client's too makes it
+                // retry.
+                Err(error) if is_reused => return Err(io::Error::other(error)),
+                Err(error) => {
+                    return Ok(reply::failure(host, port, &io::Error::other(error).into()));
+                }
+            };
         let is_upgraded = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         strip_hop_by_hop(response.headers_mut(), is_upgraded);
         *response.version_mut() = Version::HTTP_11;
@@ -91,7 +96,9 @@ impl Client {
         {
             return Ok((origin, true));
         }
-        Ok((Origin::open(&self.context, host, port).await?, false))
+        let upload = Upload::new(self.context.tasks.deliveries.begin(format!("{host}:{port}")));
+        *lock(&self.upload) = Arc::downgrade(&upload);
+        Ok((Origin::open(&self.context, host, port, upload).await?, false))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The HTTP proxy.
 //!
-//! Each module uses only those before it: `flush_tracker`, `reply`, `origin`, `takeover`, `client`,
-//! `forward`, `server`.
+//! Each module uses only those before it: `flush_tracker`, `reply`, `upload`, `origin`, `takeover`,
+//! `client`, `forward`, `server`.
 
 mod client;
 mod flush_tracker;
@@ -10,5 +10,6 @@ mod origin;
 mod reply;
 mod server;
 mod takeover;
+mod upload;
 
 pub(crate) use server::serve;

@@ -2,16 +2,19 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::sync::Arc;
 
-use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use sandbox_policy::Host;
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 
+use super::flush_tracker::FlushTracker;
+use super::upload::{TrackedBody, Upload};
 use crate::connector::Failure;
 use crate::context::Context;
+use crate::relay;
 use crate::upstream::{Purpose, UpstreamProxy};
 
 /// The most that hyper buffers for one side of a connection. It also limits the size of the
@@ -23,18 +26,36 @@ pub(super) struct Origin {
     pub host: Host,
     pub port: u16,
     pub forwarder: Option<UpstreamProxy>,
-    pub sender: SendRequest<Incoming>,
+    pub sender: SendRequest<TrackedBody>,
+    pub upload: Arc<Upload>,
     stop: oneshot::Sender<()>,
     socket: oneshot::Receiver<(TcpStream, Vec<u8>)>,
 }
 
 impl Origin {
-    pub(super) async fn open(context: &Context, host: &Host, port: u16) -> Result<Self, Failure> {
-        let server = context.connector.connect(host, port, Purpose::Forward).await?;
+    pub(super) async fn open(
+        context: &Context,
+        host: &Host,
+        port: u16,
+        upload: Arc<Upload>,
+    ) -> Result<Self, Failure> {
+        upload.delivery.set_awaits_connection(true);
+        let connected = context.connector.connect(host, port, Purpose::Forward).await;
+        // A refusal is reported as such.
+        upload.delivery.set_awaits_connection(matches!(connected, Err(Failure::Unreachable(_))));
+        let server = connected?;
+        // The server sees a reset unless the task below finds that it has had every request whole.
+        relay::reset(&server.stream);
+        let (flushed, sent) = (upload.clone(), upload.clone());
+        let set_has_unsent_output = move |unsent: bool| {
+            if !unsent {
+                flushed.flushed();
+            }
+        };
+        let io = TokioIo::new(FlushTracker { stream: server.stream, set_has_unsent_output });
         let mut builder = http1::Builder::new();
         builder.max_buf_size(BUFFER_LIMIT).preserve_header_case(true);
-        let (sender, mut connection) =
-            builder.handshake(TokioIo::new(server.stream)).await.map_err(io::Error::other)?;
+        let (sender, mut connection) = builder.handshake(io).await.map_err(io::Error::other)?;
         let ((stop, stopped), (give_socket, socket)) = (oneshot::channel(), oneshot::channel());
         context.tasks.spawn(async move {
             tokio::select! {
@@ -42,9 +63,22 @@ impl Origin {
                 _ = stopped => {}
             }
             let parts = connection.into_parts();
-            let _ = give_socket.send((parts.io.into_inner(), parts.read_buf.to_vec()));
+            let stream = parts.io.into_inner().stream;
+            if !sent.delivery.is_pending() && relay::flush(&stream, &sent.delivery).await.is_ok() {
+                sent.delivery.clear_backlog();
+                relay::cancel_reset(&stream);
+            }
+            let _ = give_socket.send((stream, parts.read_buf.to_vec()));
         });
-        Ok(Self { host: host.clone(), port, forwarder: server.forwarder, sender, stop, socket })
+        Ok(Self {
+            host: host.clone(),
+            port,
+            forwarder: server.forwarder,
+            sender,
+            upload,
+            stop,
+            socket,
+        })
     }
 
     /// Takes the socket from hyper, with the bytes that it had read ahead.

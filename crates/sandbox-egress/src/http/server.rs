@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -44,7 +45,8 @@ pub(crate) async fn serve(
         origin: Mutex::default(),
         takeover: Mutex::default(),
         interrupt: Notify::new(),
-        has_unsent_output: Arc::default(),
+        has_unsent_output: false.into(),
+        upload: Mutex::default(),
     });
     loop {
         let unread;
@@ -69,7 +71,7 @@ impl Client {
     ) -> io::Result<(TcpStream, Vec<u8>)> {
         let io = TokioIo::new(FlushTracker {
             stream,
-            has_unsent_output: self.has_unsent_output.clone(),
+            set_has_unsent_output: |unsent| self.has_unsent_output.store(unsent, Ordering::Relaxed),
         });
         let mut connection = http1::Builder::new()
             .timer(TokioTimer::new())
@@ -82,6 +84,9 @@ impl Client {
         let abandoned = async {
             self.context.tasks.draining().await;
             tokio::time::sleep(LAST_REQUEST_GRACE).await;
+            while self.is_uploading() {
+                tokio::time::sleep(LAST_REQUEST_GRACE).await;
+            }
         };
         tokio::select! {
             served = poll_fn(|task| connection.poll_without_shutdown(task)) => match served {
@@ -94,6 +99,10 @@ impl Client {
         }
         let parts = connection.into_parts();
         Ok((parts.io.into_inner().stream, parts.read_buf.to_vec()))
+    }
+
+    fn is_uploading(&self) -> bool {
+        lock(&self.upload).upgrade().is_some_and(|upload| upload.delivery.is_pending())
     }
 
     /// Answers one request. An error closes the connection without a response.

@@ -35,9 +35,10 @@ impl Takeover {
         match self {
             Self::Tunnel(tunnel) => tunnel.relay(context, client, unread).await.map(|()| None),
             Self::Upgrade(origin) => {
+                let peer = format!("{}:{}", origin.host, origin.port);
                 let (server, read_ahead) = origin.into_socket().await?;
                 write_all(&client, &read_ahead).await?;
-                relay::join(&context.tasks, &client, &server, async { Ok(unread) })
+                relay::join(&context.tasks, &client, (&server, peer), async { Ok(unread) })
                     .await
                     .map(|()| None)
             }
@@ -84,7 +85,7 @@ async fn download(
     let first_bytes = [head(&response), start].concat();
     write_all(client, &first_bytes).await?;
     drop(first_bytes);
-    if relay::copy(&server, client, rest).await? == rest {
+    if relay::copy(&server, client, rest, None).await? == rest {
         Ok(())
     } else {
         Err(io::ErrorKind::UnexpectedEof.into())

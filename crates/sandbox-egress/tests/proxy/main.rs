@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod chaining;
+mod endings;
 mod fixture;
 mod http;
 mod names;

@@ -1,0 +1,71 @@
+//! Tracks a request on its way to the server, until hyper has written all of it to the socket.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll};
+
+use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
+
+use crate::delivery::Delivery;
+
+/// The outbound side of a connection to a server.
+pub(super) struct Upload {
+    pub delivery: Delivery,
+    has_open_body: AtomicBool,
+}
+
+impl Upload {
+    pub(super) fn new(delivery: Delivery) -> Arc<Self> {
+        Arc::new(Self { delivery, has_open_body: AtomicBool::new(false) })
+    }
+
+    /// Begins a request with this body.
+    pub(super) fn track(self: &Arc<Self>, body: Incoming) -> TrackedBody {
+        self.delivery.add_backlog(1);
+        self.has_open_body.store(!body.is_end_stream(), Ordering::Relaxed);
+        TrackedBody { body, upload: self.clone() }
+    }
+
+    /// Call this whenever hyper has emptied its buffer.
+    pub(super) fn flushed(&self) {
+        if !self.has_open_body.load(Ordering::Relaxed) {
+            self.delivery.clear_backlog();
+        }
+    }
+}
+
+pub(super) struct TrackedBody {
+    body: Incoming,
+    upload: Arc<Upload>,
+}
+
+impl Body for TrackedBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        task: &mut Context<'_>,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let frame = std::task::ready!(Pin::new(&mut self.body).poll_frame(task));
+        let is_complete = match &frame {
+            Some(Ok(frame)) => {
+                self.upload.delivery.add_backlog(frame.data_ref().map_or(0, Bytes::len) as u64);
+                frame.is_trailers() || self.body.is_end_stream()
+            }
+            Some(Err(_)) => false,
+            None => true,
+        };
+        self.upload.has_open_body.store(!is_complete, Ordering::Relaxed);
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
