@@ -78,12 +78,38 @@ fn connect(path: &[u8]) -> usize {
     }
 }
 
-pub fn send(kind: u64, values: [u64; 4]) {
-    sys::write(FD, Event { kind, values });
+fn event(kind: u64, values: &[u64]) -> Event {
+    Event { kind, values: core::array::from_fn(|index| values.get(index).copied().unwrap_or(0)) }
+}
+
+pub fn send(kind: u64, values: &[u64]) {
+    sys::write(FD, event(kind, values));
+}
+
+/// Drops the event if the socket is full. The command can cause any number of such events, and a
+/// stopped caller reads none, so waiting would suspend the limits.
+pub fn send_if_room(kind: u64, value: u64) {
+    const MSG_DONTWAIT: usize = 0x40;
+    let mut event = event(kind, &[value]);
+    // SAFETY: `event` is readable for its size.
+    unsafe { call(sys::SENDTO, [FD, address(&mut event), size_of::<Event>(), MSG_DONTWAIT]) };
+}
+
+/// Waits until `fd` is readable. Returns `None` if the library closes its socket or the caller dies
+/// first.
+pub fn await_readable(fd: usize, caller_pidfd: usize) -> Option<()> {
+    const POLLRDHUP: i16 = 0x2000;
+    loop {
+        match sys::poll([(fd, sys::POLLIN), (FD, POLLRDHUP), (caller_pidfd, sys::POLLIN)], None)? {
+            [true, ..] => return Some(()),
+            [false, false, false] => {}
+            _ => return None,
+        }
+    }
 }
 
 pub fn send_descriptor(fd: usize, tag: usize) -> isize {
-    let mut event = Event { kind: event::DESCRIPTOR, values: [tag as u64, 0, 0, 0] };
+    let mut event = event(event::DESCRIPTOR, &[tag as u64]);
     let length = CONTROL_HEADER + size_of::<i32>();
     let mut control =
         ControlMessage { length, level: SOL_SOCKET, kind: SCM_RIGHTS, fds: [fd as i32] };

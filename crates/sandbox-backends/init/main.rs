@@ -1,35 +1,30 @@
 //! The init of a Linux sandbox: a static program of a few kilobytes, with no C library.
 //!
 //! Its only argument names its socket to the library. It runs the scripts that arrive there, one of
-//! which forks and executes the command. When the command exits or the socket closes, it kills
-//! every remaining process. It starts with an empty environment and shares none of the caller's
-//! memory.
+//! which forks and executes the command. When the command exits or the socket closes, or a limit is
+//! exceeded, it kills every remaining process. It starts with an empty environment and shares none
+//! of the caller's memory.
 
 #![no_std]
 #![no_main]
 #![warn(clippy::undocumented_unsafe_blocks)]
 
 mod channel;
+mod file;
+mod limits;
+mod list;
 mod process_tree;
 mod script;
 mod sys;
 #[allow(dead_code, reason = "the library uses the rest")]
 mod wire;
 
-use sys::{address, call};
-
-#[repr(C)]
-struct PollFd {
-    fd: i32,
-    events: i16,
-    revents: i16,
-}
+use sys::{POLLIN, address, call};
 
 /// # Safety
 /// `stack` must be the initial stack pointer, where the kernel put `argc` and `argv`.
 unsafe extern "C" fn main(stack: *const usize) -> ! {
     const PR_SET_CHILD_SUBREAPER: usize = 36;
-    const POLLIN: i16 = 1;
     sys::set_signal_mask(u64::MAX);
     sys::reset_signal_actions();
     // SAFETY: `_start` passes the initial stack pointer.
@@ -49,27 +44,39 @@ unsafe extern "C" fn main(stack: *const usize) -> ! {
     let mut interpreter = script::Interpreter::new();
     let mut status = None;
     loop {
-        let fds = [signal_fd as usize, channel, interpreter.caller_pidfd()];
-        let mut polls = fds.map(|fd| PollFd { fd: fd as i32, events: POLLIN, revents: 0 });
-        // SAFETY: `polls` is an array of `fds.len()` `pollfd` structures.
-        match unsafe { call(sys::PPOLL, [address(&mut polls), fds.len()]) } {
-            sys::EINTR | 0.. if polls[2].revents == 0 => {}
-            _ => process_tree::kill_all_and_exit(interpreter.command(), status),
-        }
-        if polls[0].revents != 0 {
+        let limits = &interpreter.limits;
+        let fds = [signal_fd as usize, channel, interpreter.caller_pidfd(), limits.wake_fd()];
+        let Some([has_signal, has_script, false, is_woken]) =
+            sys::poll(fds.map(|fd| (fd, POLLIN)), limits.until_next_check())
+        else {
+            break;
+        };
+        if has_signal {
             sys::read(signal_fd as usize, &mut [0; 128]);
             if let Some(ended) = process_tree::reap(interpreter.command()) {
                 status = Some(ended);
                 interpreter.forget_command();
             }
-            if status.is_some() && !(interpreter.terminating && process_tree::has_children()) {
-                process_tree::kill_all_and_exit(interpreter.command(), status);
+            if status.is_some() && !(interpreter.limits.terminating && process_tree::has_children())
+            {
+                break;
             }
         }
-        if polls[1].revents != 0 && interpreter.run_next_script().is_none() {
-            process_tree::kill_all_and_exit(interpreter.command(), status);
+        if has_script && interpreter.run_next_script().is_none()
+            || interpreter.limits.check(is_woken).is_break()
+        {
+            break;
         }
     }
+
+    let (status, survivors) = process_tree::kill_all(interpreter.command(), status);
+    let (cpu_time, largest_process) = sys::usage_of_children();
+    let [reason, wall_time, peak, peak_threads] = interpreter.limits.finish();
+    let peak = peak.max(largest_process);
+    let values = [status.into(), cpu_time, peak, survivors, reason, wall_time, peak_threads];
+    channel::send(wire::event::EXITED, &values);
+    channel::wait_for_release();
+    sys::exit(0)
 }
 
 /// # Safety

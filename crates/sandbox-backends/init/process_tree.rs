@@ -1,6 +1,7 @@
 //! Reaps, signals and kills the init's descendants.
 
 use crate::channel;
+use crate::file::{File, number};
 use crate::sys::{self, address, call};
 use crate::wire::event;
 
@@ -23,7 +24,7 @@ pub fn reap(command: isize) -> Option<u32> {
             (..=0, _) => return ended,
             (pid, _) if pid != command => {}
             (_, status) if status & 0xff == 0x7f => {
-                channel::send(event::STOPPED, [u64::from(status >> 8 & 0xff), 0, 0, 0]);
+                channel::send_if_room(event::STOPPED, u64::from(status >> 8 & 0xff));
             }
             (_, status) => ended = Some(status),
         }
@@ -40,39 +41,25 @@ pub fn has_children() -> bool {
 }
 
 pub fn signal(signal: usize) {
-    // SAFETY: the call is passed no pointer.
-    if unsafe { call(sys::GETPID, []) } == 1 {
+    if sys::is_pid_one() {
         // This is the init of a PID namespace, so every process that it can see is in the sandbox.
-        return sys::kill(-1, signal);
-    }
-    // The id of an unreaped child cannot be reused, and neither can that of a group that it leads.
-    for_each_child(|pid| {
-        // SAFETY: the call is passed no pointer.
-        if unsafe { call(sys::KILL, [-pid as usize, signal]) } < 0 || signal == sys::SIGKILL {
-            sys::kill(pid, signal);
-        }
-    });
-}
-
-fn for_each_child(visit: impl Fn(isize)) {
-    let path = c"/proc/thread-self/children".as_ptr() as usize;
-    // SAFETY: `path` points to a C string literal.
-    let fd = unsafe { call(sys::OPENAT, [0, path, sys::CLOEXEC]) } as usize;
-    let (mut buffer, mut pid) = ([0; 512], 0);
-    while let read @ 1.. = sys::read(fd, &mut buffer) {
-        for byte in buffer.iter().take(read as usize) {
-            if byte.is_ascii_digit() {
-                pid = pid * 10 + isize::from(byte - b'0');
-            } else if pid > 1 {
-                visit(core::mem::take(&mut pid));
+        sys::kill(-1, signal);
+    } else if let Ok(children) = File::open(sys::CWD, b"/proc/thread-self/children\0", 0) {
+        // The id of an unreaped child cannot be reused, and neither can that of a group that it
+        // leads.
+        children.split(b' ', &mut |pid| {
+            if let Some(pid @ 2..) = number(pid).map(|pid| pid as isize)
+                && (!sys::kill(-pid, signal) || signal == sys::SIGKILL)
+            {
+                sys::kill(pid, signal);
             }
-        }
+        });
     }
-    sys::close(fd);
 }
 
-/// Kills and reaps the whole process tree, sends `EXITED`, and exits.
-pub fn kill_all_and_exit(command: isize, mut status: Option<u32>) -> ! {
+/// Kills and reaps the whole process tree. Returns the command's wait status, and the number of
+/// other processes.
+pub fn kill_all(command: isize, mut status: Option<u32>) -> (u32, u64) {
     let mut survivors = 0;
     // The children of a killed process are reparented to the init, so each round kills one more
     // level.
@@ -89,13 +76,5 @@ pub fn kill_all_and_exit(command: isize, mut status: Option<u32>) -> ! {
             _ => survivors += 1,
         }
     }
-    const RUSAGE_CHILDREN: usize = usize::MAX;
-    let mut usage = [0_u64; 18];
-    // SAFETY: `usage` has the size of a `rusage`.
-    unsafe { call(sys::GETRUSAGE, [RUSAGE_CHILDREN, address(&mut usage)]) };
-    let cpu_micros = (usage[0] + usage[2]) * 1_000_000 + usage[1] + usage[3];
-    let status = status.unwrap_or(sys::SIGKILL as u32);
-    channel::send(event::EXITED, [status.into(), cpu_micros, usage[4], survivors]);
-    channel::wait_for_release();
-    sys::exit(0)
+    (status.unwrap_or(sys::SIGKILL as u32), survivors)
 }

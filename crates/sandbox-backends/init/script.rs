@@ -1,9 +1,10 @@
 //! The interpreter of the scripts that the library sends. The init makes no decision about
 //! confinement itself.
 
+use crate::channel;
+use crate::limits::Limits;
 use crate::sys::{self, address, call};
 use crate::wire::{self, Op, SLOTS, arg, event, op};
-use crate::{channel, process_tree};
 
 pub struct Interpreter {
     slots: [usize; SLOTS],
@@ -13,9 +14,7 @@ pub struct Interpreter {
     cloned_into_cgroup: bool,
     /// Whether a failure of the current script makes the init exit.
     exit_on_failure: bool,
-    /// Whether the process tree was asked to terminate. Every process then gets the grace period,
-    /// even after the command has exited.
-    pub terminating: bool,
+    pub limits: Limits,
 }
 
 impl Interpreter {
@@ -25,7 +24,7 @@ impl Interpreter {
             handshake: None,
             cloned_into_cgroup: false,
             exit_on_failure: false,
-            terminating: false,
+            limits: Limits::new(),
         }
     }
 
@@ -46,21 +45,18 @@ impl Interpreter {
     /// returns -1, which `poll` ignores.
     pub fn caller_pidfd(&self) -> usize {
         match self.slots[usize::from(wire::SLOT_CALLER_PIDFD)] {
-            0 => usize::MAX,
+            0 => sys::NO_FD,
             fd => fd,
         }
     }
 
     /// Receives and runs one script. `None` means that the run is over.
     pub fn run_next_script(&mut self) -> Option<()> {
-        const READ_WRITE: usize = 3;
-        const PRIVATE_ANONYMOUS_POPULATED: usize = 0x8022;
+        const MAP_POPULATE: usize = 0x8000;
         let header = channel::receive_header(&mut self.slots[wire::SLOT_RECEIVED.into()..])?;
         let ops_bytes = header.ops as usize * size_of::<Op>();
         let length = ops_bytes + header.data_bytes as usize;
-        let mapping = [0, length, READ_WRITE, PRIVATE_ANONYMOUS_POPULATED, usize::MAX];
-        // SAFETY: this creates a new anonymous mapping, and changes no existing memory.
-        let start = usize::try_from(unsafe { call(sys::MMAP, mapping) }).ok()?;
+        let start = usize::try_from(sys::map_anonymous(length, MAP_POPULATE)).ok()?;
         // SAFETY: the mapping is `length` bytes long and nothing else refers to it.
         channel::receive_exactly(unsafe {
             core::slice::from_raw_parts_mut(start as *mut u8, length)
@@ -79,10 +75,11 @@ impl Interpreter {
             completed?;
             sys::write(handshake, 1_u8);
             // The command's end closes on exec. The command reports a failure before that, so the
-            // library receives the failure before `STARTED`.
-            sys::read(handshake, &mut [0]);
+            // library receives the failure before `STARTED`. On a dead mount the exec never ends.
+            channel::await_readable(handshake, self.caller_pidfd())?;
             sys::close(handshake);
-            channel::send(event::STARTED, [0; 4]);
+            self.limits.start();
+            channel::send(event::STARTED, &[]);
         }
         Some(())
     }
@@ -95,7 +92,7 @@ impl Interpreter {
             let result = self.run_op(op, data);
             if (-4095..0).contains(&result) {
                 if op.tolerated >> (-result).min(63) & 1 == 0 {
-                    channel::send(event::FAILED, [index as u64, -result as u64, 0, 0]);
+                    channel::send(event::FAILED, &[index as u64, -result as u64]);
                     completed = None;
                     break;
                 }
@@ -147,17 +144,17 @@ impl Interpreter {
             op::AWAIT_CALLER => {
                 channel::receive_exactly(&mut [0]).map_or_else(|| sys::exit(125), |()| 0)
             }
-            op::SIGNAL_TREE => {
-                self.terminating = true;
-                process_tree::signal(args[0]);
+            op::TERMINATE => {
+                self.limits.terminate();
                 0
             }
+            op::SET_LIMIT => self.limits.set(args),
             op::EXIT_ON_FAILURE => {
                 self.exit_on_failure = true;
                 0
             }
             op::ACKNOWLEDGE => {
-                channel::send(event::DONE, [0; 4]);
+                channel::send(event::DONE, &[]);
                 0
             }
             _ => sys::exit(125),
@@ -180,7 +177,11 @@ impl Interpreter {
         let pid = cloned.unwrap_or_else(|| unsafe { call(sys::CLONE, [sys::SIGCHLD]) });
         let [mine, theirs] = if pid == 0 { pair } else { [pair[1], pair[0]] };
         sys::close(theirs as usize);
-        self.handshake = Some(mine as usize);
+        if pid < 0 {
+            sys::close(mine as usize);
+        } else {
+            self.handshake = Some(mine as usize);
+        }
         pid
     }
 }

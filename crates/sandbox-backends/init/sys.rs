@@ -4,7 +4,17 @@ use core::arch::{asm, global_asm};
 
 pub const EINTR: isize = -4;
 pub const SIGKILL: usize = 9;
+pub const SIGTERM: usize = 15;
 pub const SIGCHLD: usize = 17;
+pub const SIGCONT: usize = 18;
+pub const SIGSTOP: usize = 19;
+pub const O_DIRECTORY: usize = if cfg!(target_arch = "x86_64") { 0o200_000 } else { 0o40_000 };
+pub const O_NOFOLLOW: usize = O_DIRECTORY << 1;
+/// `AT_FDCWD`.
+pub const CWD: usize = -100_isize as usize;
+/// -1, which `poll` ignores and every other call rejects.
+pub const NO_FD: usize = usize::MAX;
+pub const POLLIN: i16 = 1;
 pub const CLOEXEC: usize = 0o2_000_000;
 
 macro_rules! syscall_numbers {
@@ -21,9 +31,14 @@ syscall_numbers! {
     MUNMAP = 11, 215;
     RT_SIGACTION = 13, 134;
     RT_SIGPROCMASK = 14, 135;
+    IOCTL = 16, 29;
+    PREAD64 = 17, 67;
+    MREMAP = 25, 216;
+    SHMCTL = 31, 195;
     GETPID = 39, 172;
     SOCKET = 41, 198;
     CONNECT = 42, 203;
+    SENDTO = 44, 206;
     SENDMSG = 46, 211;
     RECVMSG = 47, 212;
     SOCKETPAIR = 53, 199;
@@ -33,13 +48,20 @@ syscall_numbers! {
     KILL = 62, 129;
     FCNTL = 72, 25;
     GETRUSAGE = 98, 165;
+    FSTATFS = 138, 44;
     PRCTL = 157, 167;
+    GETDENTS64 = 217, 61;
+    CLOCK_GETTIME = 228, 113;
     EXIT_GROUP = 231, 94;
     WAITID = 247, 95;
     OPENAT = 257, 56;
+    READLINKAT = 267, 78;
     PPOLL = 271, 73;
     SIGNALFD4 = 289, 74;
     DUP3 = 292, 24;
+    SCHED_SETATTR = 314, 274;
+    SCHED_GETATTR = 315, 275;
+    STATX = 332, 291;
     CLONE3 = 435, 435;
     CLOSE_RANGE = 436, 436;
 }
@@ -92,9 +114,84 @@ pub fn close(fd: usize) {
     unsafe { call(CLOSE, [fd]) };
 }
 
-pub fn kill(target: isize, signal: usize) {
+/// Returns whether the signal was sent.
+pub fn kill(target: isize, signal: usize) -> bool {
     // SAFETY: the call is passed no pointer.
-    unsafe { call(KILL, [target as usize, signal]) };
+    unsafe { call(KILL, [target as usize, signal]) == 0 }
+}
+
+/// Returns whether this is the init of a PID namespace.
+pub fn is_pid_one() -> bool {
+    // SAFETY: the call is passed no pointer.
+    unsafe { call(GETPID, []) == 1 }
+}
+
+/// Maps new private memory for reading and writing. Returns its address or a negated errno.
+pub fn map_anonymous(length: usize, flags: usize) -> isize {
+    const READ_WRITE: usize = 3;
+    const PRIVATE_ANONYMOUS: usize = 0x22;
+    // SAFETY: this creates a new mapping, and changes no existing memory.
+    unsafe { call(MMAP, [0, length, READ_WRITE, PRIVATE_ANONYMOUS | flags, NO_FD]) }
+}
+
+/// Waits for events on file descriptors, for at most `micros`. Returns whether each has one, or
+/// `None` if the call failed.
+pub fn poll<const N: usize>(fds: [(usize, i16); N], micros: Option<u64>) -> Option<[bool; N]> {
+    #[repr(C)]
+    struct PollFd(i32, i16, i16);
+    let mut polls = fds.map(|(fd, events)| PollFd(fd as i32, events, 0));
+    let mut timeout = micros.map(|micros| [micros / 1_000_000, micros % 1_000_000 * 1000]);
+    let args = [address(&mut polls), N, timeout.as_mut().map_or(0, address)];
+    // SAFETY: `polls` is an array of `N` `pollfd` structures, and `timeout` is a `timespec`.
+    matches!(unsafe { call(PPOLL, args) }, EINTR | 0..).then(|| polls.map(|it| it.2 != 0))
+}
+
+/// Asks for a short time slice. From Linux 6.12 the scheduler then runs this process as soon as it
+/// wakes, ahead of busy ones, although it gets no larger share.
+pub fn shorten_time_slice() {
+    const SLICE_NANOS: u64 = 500_000;
+    let mut attributes = [0_u64; 6];
+    // SAFETY: `attributes` has the size of a `sched_attr`, which the first call fills in.
+    unsafe {
+        if call(SCHED_GETATTR, [0, address(&mut attributes), size_of_val(&attributes)]) == 0 {
+            attributes[3] = SLICE_NANOS;
+            call(SCHED_SETATTR, [0, address(&mut attributes)]);
+        }
+    }
+}
+
+/// Reads and resets a non-blocking eventfd.
+pub fn take_count(eventfd: usize) -> u64 {
+    let mut count = [0; 8];
+    read(eventfd, &mut count);
+    u64::from_ne_bytes(count)
+}
+
+/// Returns the monotonic clock in microseconds.
+pub fn now() -> u64 {
+    clock(1)
+}
+
+/// Returns this process's CPU time in microseconds.
+pub fn cpu_time() -> u64 {
+    clock(2)
+}
+
+fn clock(id: usize) -> u64 {
+    let mut time = [0_u64; 2];
+    // SAFETY: `time` has the size of a `timespec`.
+    unsafe { call(CLOCK_GETTIME, [id, address(&mut time)]) };
+    time[0] * 1_000_000 + time[1] / 1000
+}
+
+/// Returns the CPU time of all reaped descendants in microseconds, and the largest RSS of one in
+/// bytes.
+pub fn usage_of_children() -> (u64, u64) {
+    const RUSAGE_CHILDREN: usize = usize::MAX;
+    let mut usage = [0_u64; 18];
+    // SAFETY: `usage` has the size of a `rusage`.
+    unsafe { call(GETRUSAGE, [RUSAGE_CHILDREN, address(&mut usage)]) };
+    ((usage[0] + usage[2]) * 1_000_000 + usage[1] + usage[3], usage[4] << 10)
 }
 
 pub fn exit(status: usize) -> ! {

@@ -17,7 +17,10 @@ pub const SLOT_CALLER_PIDFD: u8 = 3;
 /// The first of the slots that hold the file descriptors sent with a script.
 pub const SLOT_RECEIVED: u8 = 4;
 /// The maximum number of file descriptors sent with a script.
-pub const MAX_RECEIVED: usize = 12;
+pub const MAX_RECEIVED: usize = 20;
+/// The kernel memory that a file in a tmpfs is charged, beside its contents. tmpfs reckons with the
+/// same figure.
+pub const INODE_BYTES: u64 = 1024;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -58,17 +61,53 @@ pub mod op {
     /// Executes the first usable path in `args[0]`, with the arguments `args[1]` and the
     /// environment `args[2]`.
     pub const EXEC: u8 = 5;
-    /// Sends signal `args[0]` to the whole process tree.
-    pub const SIGNAL_TREE: u8 = 6;
+    /// Sends `SIGTERM` to the whole process tree, and kills it a second later.
+    pub const TERMINATE: u8 = 6;
     /// Answers with [`event::DONE`](super::event::DONE).
     pub const ACKNOWLEDGE: u8 = 7;
     /// Makes the command wait for a byte from the library, and exit if the socket closes first.
     pub const AWAIT_CALLER: u8 = 8;
     /// Makes the init exit if a later op of this script fails, so that no later script runs.
     pub const EXIT_ON_FAILURE: u8 = 9;
+    /// Sets the [`limit`](super::limit) `args[0]` with the other arguments. The init keeps the file
+    /// descriptors among them, and enforces the limit from the command's exec.
+    pub const SET_LIMIT: u8 = 10;
     /// Makes the command join its cgroup by writing to the file `args[0]`, unless it was cloned
     /// into that cgroup.
     pub const JOIN_CGROUP: u8 = 16;
+}
+
+/// The limits that the init enforces, each with its arguments. An absent file descriptor is -1.
+pub mod limit {
+    /// Microseconds.
+    pub const TIMEOUT: u8 = 0;
+    /// No arguments. The process tree is sampled, only for its peaks.
+    pub const SAMPLE: u8 = 1;
+    /// Bytes, the fastest growth in bytes per microsecond, and the page size.
+    pub const MEMORY: u8 = 2;
+    /// A directory of a tmpfs that counts as memory in full.
+    pub const FILESYSTEM: u8 = 3;
+    /// A directory whose contents count as memory, if it is in a tmpfs.
+    pub const DIRECTORY: u8 = 4;
+    /// Thousandths of a CPU, an eventfd that counts the supervisor's microseconds, and whether a
+    /// cgroup already limits the tree itself.
+    pub const CPU: u8 = 5;
+    /// A cgroup's file with the line `oom_kill`, an eventfd for its notifications, its file with the
+    /// peak usage, and its limit in bytes.
+    pub const OOM: u8 = 6;
+    /// Bytes, an eventfd that counts those which the caller has read, and two pipes.
+    pub const OUTPUT: u8 = 7;
+}
+
+/// Why the init ended a run by itself.
+pub mod reason {
+    pub const TIMEOUT: u64 = 1;
+    pub const MEMORY: u64 = 2;
+    pub const OUTPUT: u64 = 3;
+    /// The process tree kept running although it was stopped for its CPU limit.
+    pub const CPU: u64 = 4;
+    /// The processes could not be listed, so a limit could not be enforced.
+    pub const UNMEASURABLE: u64 = 5;
 }
 
 pub mod arg {
@@ -84,7 +123,7 @@ pub mod arg {
 pub struct Event {
     /// One of [`event`].
     pub kind: u64,
-    pub values: [u64; 4],
+    pub values: [u64; 7],
 }
 
 pub mod event {
@@ -97,8 +136,9 @@ pub mod event {
     /// The command has stopped. The value is the signal.
     pub const STOPPED: u64 = 4;
     /// Every process has exited. The values are the command's wait status, the CPU time in
-    /// microseconds, the largest RSS of one process in KiB, and the number of processes that
-    /// outlived the command.
+    /// microseconds, the peak memory in bytes, the number of processes that outlived the command, a
+    /// [`reason`](super::reason) or 0, the wall time in microseconds, and the most threads that a
+    /// sample found.
     pub const EXITED: u64 = 5;
     /// A script has reached its `ACKNOWLEDGE`.
     pub const DONE: u64 = 6;

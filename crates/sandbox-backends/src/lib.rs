@@ -54,5 +54,7 @@ pub mod internal {
     pub use crate::backends::registry::supports_audit;
     pub use crate::resolve::check_operator_allows_writing;
     pub use crate::resolve::{trusted_path, was_writable};
+    #[cfg(unix)]
+    pub use crate::sys::file_size_limit::FileSizeGuard;
     pub use crate::workspace::OutputFile;
 }

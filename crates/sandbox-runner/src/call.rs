@@ -1,7 +1,7 @@
 //! The `call` command. Standard output gets the module's JSON answer, or nothing.
 
 use std::ffi::OsString;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::PathBuf;
 
 use clap::Args;
@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 
 use crate::options::PolicyOptions;
 use crate::report_file::ReportFile;
-use crate::{console, run};
+use crate::{console, run, stderr_queue};
 
 const MAX_INPUT_BYTES: u64 = 256 << 20;
 
@@ -34,7 +34,9 @@ pub fn call(args: &CallArgs) -> Result<i32, Error> {
         Ok(finished) => finished,
         Err(error) => return Ok(run::finish(&error.into(), file)),
     };
-    drop(io::stderr().write_all(&output.stderr));
+    if !output.stderr.is_empty() {
+        stderr_queue::write(output.stderr.clone());
+    }
     run::print_summary(&command, &output.report);
     run::finish(&output.report, file);
     match answer::<IgnoredAny>(&output) {

@@ -6,11 +6,11 @@ use std::io::{self, IsTerminal, Write};
 
 use sandbox_kit::{Error, ErrorKind};
 
-/// Prints one message on standard error.
+/// Prints one message on standard error, without waiting for a reader that has stalled.
 pub fn message(message: impl Display) {
     // The terminal may be in raw mode, where a newline does not return the cursor.
     let end = if io::stderr().is_terminal() { "\r\n" } else { "\n" };
-    drop(io::stderr().write_all(format!("sandbox-runner: {message}{end}").as_bytes()));
+    crate::stderr_queue::write(format!("sandbox-runner: {message}{end}").into_bytes());
 }
 
 /// Prints a result on standard output, and returns the exit status.

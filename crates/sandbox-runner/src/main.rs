@@ -20,6 +20,7 @@ mod options;
 mod report_file;
 mod run;
 mod snapshot;
+mod stderr_queue;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -30,6 +31,8 @@ use sandbox_kit::{Error, ErrorKind};
 use cli::{Action, Cli};
 
 fn main() -> ExitCode {
+    #[cfg(unix)]
+    let _guard = sandbox_kit::internal::FileSizeGuard::hold();
     let args: Vec<OsString> = std::env::args_os().collect();
     let status = exec::run_as_alias(&args).unwrap_or_else(|| match cli::parse(&args) {
         Ok(cli) => dispatch(cli).unwrap_or_else(|error| {
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
         Err(help) if !help.use_stderr() => i32::from(help.print().is_err()),
         Err(error) => usage_error(&error, &args),
     });
+    stderr_queue::flush();
     // An exit status exceeds one byte only on Windows.
     u8::try_from(status).map_or_else(|_| std::process::exit(status), ExitCode::from)
 }

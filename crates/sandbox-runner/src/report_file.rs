@@ -16,7 +16,9 @@ pub struct ReportFile {
 impl ReportFile {
     /// Call this before the run, so that no command runs whose report cannot be written.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        Ok(Self { file: prepare_output_file(path)?, name: printable(path) })
+        let file = prepare_output_file(path)?;
+        file.remove_existing();
+        Ok(Self { file, name: printable(path) })
     }
 
     pub fn write(self, report: &Report) {

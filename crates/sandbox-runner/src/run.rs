@@ -2,6 +2,7 @@
 //! which limit was reached.
 
 use std::io::IsTerminal;
+use std::time::Duration;
 
 use sandbox_kit::policy::Effective;
 use sandbox_kit::policy::internal::{format_duration, format_size};
@@ -9,7 +10,10 @@ use sandbox_kit::{Command, DenialKind, Error, Report, Termination};
 
 use crate::cli::RunArgs;
 use crate::report_file::ReportFile;
-use crate::{console, exec, snapshot};
+use crate::{console, exec, snapshot, stderr_queue};
+
+/// How long the runner waits for its last messages to be read, once its run's time is up.
+const LAST_MESSAGES_WAIT: Duration = Duration::from_secs(2);
 
 pub fn run(args: &RunArgs) -> Result<i32, Error> {
     let file = args.report.as_deref().map(ReportFile::open).transpose()?;
@@ -46,6 +50,20 @@ pub fn print_summary(command: &Command, report: &Report) {
     {
         limit_reached(report, &policy).into_iter().for_each(console::message);
     }
+    if stderr_queue::is_behind()
+        && let Some(left) = time_left(command, report)
+    {
+        stderr_queue::set_patience(left.saturating_add(LAST_MESSAGES_WAIT));
+    }
+}
+
+/// Returns how much longer the caller expects the run to take at most.
+fn time_left(command: &Command, report: &Report) -> Option<Duration> {
+    if report.termination != Termination::Exited {
+        return Some(Duration::ZERO);
+    }
+    let used = Duration::try_from_secs_f64(report.wall_ms / 1000.0).ok()?;
+    Some(command.effective_policy().ok()?.timeout()?.saturating_sub(used))
 }
 
 /// Prints the error if the command did not start, writes the report, and returns the exit status.

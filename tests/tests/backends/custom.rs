@@ -114,6 +114,30 @@ fn it_inherits_no_stray_file_descriptor() {
     assert_eq!(shell(&script).stdin(Stdio::null()).status().expect("a run").exit_code, Some(1));
 }
 
+/// The test runs itself as the caller that is stopped.
+#[cfg(target_os = "linux")]
+#[test]
+fn its_timeout_holds_while_the_caller_is_stopped() {
+    const CALLER: &str = "SANDBOX_TEST_IS_CALLER";
+    if std::env::var_os(CALLER).is_some() {
+        let mut command = shell("exec sleep 150");
+        let child = command.timeout(Duration::from_millis(200)).stdout(Stdio::piped()).spawn();
+        let mut child = child.expect("a run");
+        // The reader continues this process once the command has closed the pipe.
+        let mut reader = std::process::Command::new("/bin/sh");
+        reader.args(["-c", "kill -STOP $PPID; timeout 100 cat; set $?; kill -CONT $PPID; exit $1"]);
+        assert!(
+            reader.stdin(child.stdout.take().expect("a pipe")).status().expect("a shell").success()
+        );
+        assert_eq!(child.wait().termination, Termination::TimedOut);
+        return;
+    }
+    let mut caller = std::process::Command::new(std::env::current_exe().expect("a path"));
+    caller.args(["--exact", "custom::its_timeout_holds_while_the_caller_is_stopped"]);
+    let output = caller.env(CALLER, "1").output().expect("a caller");
+    assert!(output.status.success(), "{output:?}");
+}
+
 /// The test runs itself as the caller that is killed.
 #[test]
 fn its_group_ends_with_the_caller() {

@@ -1,6 +1,6 @@
 use std::time::Instant;
 
-use sandbox_tests::each_user;
+use sandbox_tests::{each_column_where, each_user};
 
 use crate::{each_backend, figure, script};
 
@@ -15,6 +15,25 @@ fn the_tree_gets_no_more_than_its_share() {
         let (cpu, wall) = (figure(outcome.exits(0), "cpu_ms"), start.elapsed().as_millis() as f64);
         assert!(cpu >= 590.0 && cpu < 0.4 * wall + 250.0, "{outcome:?}");
     });
+}
+
+/// A loaded machine only gives the runner less time, so this cannot fail by chance.
+#[test]
+fn the_supervisors_time_is_part_of_the_share() {
+    each_column_where(
+        |column| column.name == "landlock",
+        |fx| {
+            let words = ["chmod-repeatedly", &fx.write("file", ""), "1.5", "+", "pause"];
+            let start = Instant::now();
+            let mut running = fx.sandbox(&["--cpus", "0.1"]).with_probe(&words).start();
+            assert_eq!(running.line(), "ok ");
+            let stat = std::fs::read_to_string(format!("/proc/{}/stat", running.id())).unwrap();
+            let ticks = stat.split(' ').skip(13).take(2).map(|it| it.parse::<f64>().unwrap());
+            let (cpu, wall) = (ticks.sum::<f64>() * 10.0, start.elapsed().as_millis() as f64);
+            assert!(cpu < 0.1 * wall + 250.0, "{cpu} ms in {wall}");
+            running.wait().exits(0);
+        },
+    );
 }
 
 #[test]

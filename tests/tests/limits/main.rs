@@ -10,10 +10,12 @@
 mod bad_input;
 mod cgroups;
 mod cpu;
+mod endings;
 mod lifetime;
 mod memory;
 mod output;
 mod pids;
+mod stopped_runner;
 mod time;
 
 use std::fs::File;

@@ -58,6 +58,38 @@ fn private_directories_count() {
 }
 
 #[test]
+fn files_that_nothing_maps_count() {
+    each_backend(|fx| {
+        let ends = |words: &[&str]| fx.sandbox(&["--memory", "8M"]).probe(words);
+        ends(&["fill-memfd", "2", "+", "sleep", "0.05"]).allowed();
+        ran_out(&ends(&["fill-memfd", "32", "+", "sleep", "100"]));
+        if ["namespaces", "bubblewrap"].contains(&fx.column.backend) {
+            ends(&["empty-files", "/tmp", "1000"]).allowed();
+            let outcome = ends(&["empty-files", "/tmp", "40000"]);
+            // Under a cgroup, the cap on the number of inodes may come first.
+            if !outcome.stdout.contains("No space left") {
+                ran_out(&outcome);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_private_directory_in_the_hosts_tmpfs_counts() {
+    each_backend(|fx| {
+        let Some(shm) =
+            tempfile::tempdir_in("/dev/shm").ok().filter(|_| fx.column.backend == "landlock")
+        else {
+            return;
+        };
+        std::os::unix::fs::chown(&shm, Some(fx.user.uid()), None).unwrap();
+        let run = |words: &[&str]| fx.sandbox(LIMIT).env("TMPDIR", shm.path()).probe(words);
+        run(&["fill", "/tmp/small", "8", "+", "sleep", "0.05"]).allowed();
+        ran_out(&run(&["fill", "/tmp/large", "64", "+", "sleep", "100"]));
+    });
+}
+
+#[test]
 fn an_external_sigkill_is_not_reported_as_out_of_memory() {
     each_user(|fx| {
         let outcome = fx.sandbox(LIMIT).probe(&["raise", "9"]);

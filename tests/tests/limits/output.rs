@@ -75,6 +75,17 @@ fn a_command_sees_a_broken_pipe_when_its_reader_closes() {
 }
 
 #[test]
+fn a_command_past_the_cap_sees_a_broken_pipe_too() {
+    each_user(|fx| {
+        let flags = ["--max-output", "1K", "--timeout", "100"];
+        let mut flood = fx.sandbox(&flags).args(["--", "yes"]).into_command();
+        let mut runner = flood.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        runner.stdout.take().unwrap().read_exact(&mut [0; 1024]).unwrap();
+        assert_eq!(runner.wait().unwrap().code(), Some(128 + libc::SIGPIPE));
+    });
+}
+
+#[test]
 fn without_a_cap_the_command_gets_the_callers_own_file_descriptor() {
     each_user(|fx| {
         for (flags, passes) in [(&[][..], true), (&["--max-output", "1K"], false)] {

@@ -91,14 +91,20 @@ fn idle(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-/// The runner's own share of a CPU while a shell and its child wait for input.
+/// The share of a CPU that the runner and its init use while a shell and its child wait for input.
 fn idle_share(command: &mut Command) -> Result<f64> {
     let mut runner = held(command.arg("echo; cat; :"), 1)?;
     let nanoseconds = || -> Result<f64> {
         let mut total = 0.0;
         for thread in fs::read_dir(format!("/proc/{}/task", runner.id()))? {
-            let times = fs::read_to_string(thread?.path().join("schedstat"))?;
-            total += times.split(' ').next().unwrap_or_default().parse::<f64>()?;
+            let thread = thread?.path();
+            let children = fs::read_to_string(thread.join("children"))?;
+            let children =
+                children.split_whitespace().map(|pid| std::path::Path::new("/proc").join(pid));
+            for task in children.chain([thread]) {
+                let times = fs::read_to_string(task.join("schedstat"))?;
+                total += times.split(' ').next().unwrap_or_default().parse::<f64>()?;
+            }
         }
         Ok(total)
     };

@@ -1,5 +1,7 @@
 //! What the layers above need to know about a backend, so that none of them tests its name.
 
+use std::time::Duration;
+
 use sandbox_policy::Guarantee;
 
 use crate::model::RootFs;
@@ -15,6 +17,9 @@ pub(crate) struct Capabilities {
     pub inline_signals: bool,
     /// Whether it can keep a command from creating a path. A mount needs a path that exists.
     pub restricts_absent_paths: bool,
+    /// How long a terminating signal waits for the launch, so that it can clean up. After that this
+    /// process takes the signal itself.
+    pub launch_grace: Duration,
     /// Returns the change to the host that would let the backend fully enforce a guarantee, for
     /// `doctor`.
     pub remedy: fn(Guarantee) -> Option<&'static str>,
@@ -27,6 +32,7 @@ impl Capabilities {
         audit: false,
         inline_signals: false,
         restricts_absent_paths: false,
+        launch_grace: Duration::from_secs(10),
         remedy: |_| None,
     };
 }

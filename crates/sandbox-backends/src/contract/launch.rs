@@ -16,6 +16,13 @@ pub struct Launch<'a> {
     pub(crate) git_configs: &'a Arc<crate::workspace::git_config::GitConfigs>,
     /// Whether the command is this process's foreground job.
     pub(crate) foreground: bool,
+    /// The signals of a foreground run. A backend with `inline_signals` must catch the terminating
+    /// ones before its command can start. Until then they stay fatal, which is what ends a wait for
+    /// a dead mount.
+    #[cfg(unix)]
+    pub(crate) signals: Option<&'a crate::sys::signals::Caught>,
+    #[cfg(target_os = "linux")]
+    pub(crate) output_meter: Option<&'a OutputMeter>,
     #[cfg(feature = "egress")]
     pub(crate) proxy_options: super::egress::ProxyOptions<'a>,
     #[cfg(feature = "learn")]
@@ -37,6 +44,16 @@ pub(crate) struct Terminal {
     /// Whether the command starts as a background job on the PTY, so that it is stopped when it
     /// first needs keyboard input.
     pub on_demand: bool,
+}
+
+/// Shows another process how much a command has written, under a cap that ends the run.
+#[cfg(target_os = "linux")]
+pub(crate) struct OutputMeter {
+    pub cap: u64,
+    /// The bytes that this process has read.
+    pub taken: crate::sys::counter::Counter,
+    /// The write ends of the pipes in which the other bytes wait.
+    pub pipes: [Option<Arc<File>>; 2],
 }
 
 impl Launch<'_> {

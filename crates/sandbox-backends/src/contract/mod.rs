@@ -18,6 +18,8 @@ mod spawn;
 pub use backend::Backend;
 pub(crate) use capabilities::Capabilities;
 pub use launch::Launch;
+#[cfg(target_os = "linux")]
+pub(crate) use launch::OutputMeter;
 pub(crate) use launch::Terminal;
 pub use observer::Observer;
 pub use process::Process;

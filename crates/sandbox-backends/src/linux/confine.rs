@@ -75,6 +75,7 @@ pub(crate) fn script(setup: Setup<'_>) -> Script {
     let mut script = Script::for_launch();
     prepare_init(&mut script, purpose);
     before_fork(&mut script);
+    let cpu_counter = limits.as_ref().and_then(|limits| limits.open_cpu_counter(&mut script));
     script.fork(|script| {
         // The limits come first, so that everything which the command allocates is charged to it.
         limits.iter().for_each(|limits| limits.apply(script, purpose));
@@ -94,8 +95,22 @@ pub(crate) fn script(setup: Setup<'_>) -> Script {
     for fd in STREAMS.map(|(_, fd)| fd).into_iter().chain([TERMINAL, CALLER_PIDFD]) {
         script.close(fd);
     }
+    limits.iter().for_each(|limits| limits.hand_to_init(&mut script, cpu_counter));
+    if let Purpose::Launch(launch) = purpose {
+        limit_time_and_output(&mut script, launch);
+    }
     after_fork(&mut script);
     script
+}
+
+/// The caller enforces these two limits as well, but it cannot while it is stopped.
+fn limit_time_and_output(script: &mut Script, launch: &Launch<'_>) {
+    launch.job.policy().timeout().into_iter().for_each(|timeout| script.limit_time(timeout));
+    if let Some(output) = launch.output_meter {
+        let pipes = output.pipes.each_ref().map(|pipe| Some(script.attach(pipe.as_ref()?)));
+        let counter = script.attach(&output.taken.0);
+        script.limit_output(output.cap, counter, pipes);
+    }
 }
 
 fn confine(script: &mut Script, job: &Job, confinement: Confinement, limits: Option<&Limits<'_>>) {

@@ -10,7 +10,7 @@ use sandbox_policy::{Guarantee, NetworkMode};
 use super::confine::{self, Confinement, Purpose, Setup};
 use super::identity::Identity;
 use super::init::{Init, InitProcess, Monitors, Script};
-use super::limits::{self, Isolation, Limits, RunCgroups};
+use super::limits::{self, Isolation, Limits, PrivateFiles, RunCgroups};
 use super::mounts::{CarveOuts, GitConfigSymlinks};
 use super::network::managed;
 use super::seccomp::Filter;
@@ -26,6 +26,7 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     audit: true,
     inline_signals: false,
     restricts_absent_paths: false,
+    launch_grace: super::init::LAUNCH_GRACE,
     remedy: |guarantee| match guarantee {
         Guarantee::UnixSockets => Some("use a kernel with Landlock ABI 9"),
         other => limits::remedy(other),
@@ -169,7 +170,7 @@ impl<M: NamespaceMaker> Namespaced<M> {
             job,
             purpose,
             variables,
-            limits: Some(self.limits(job)),
+            limits: Some(self.limits(job).counting(PrivateFiles::Mounts(plan))),
             confinement: Some(Confinement { run_as, ruleset, filter, can_audit }),
             before_fork: &|script| M::before_fork(script, job, plan, identity, symlinks),
             after_fork: &|script| {

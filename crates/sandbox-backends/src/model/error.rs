@@ -14,6 +14,9 @@ pub struct Error {
     /// The backend that could not execute the program, for the report.
     #[serde(skip)]
     pub(crate) backend: Option<String>,
+    /// The signal that interrupted the set-up.
+    #[serde(skip)]
+    signal: Option<i32>,
 }
 
 /// The class of an [`Error`], which appears in a report as `error.code`.
@@ -43,7 +46,7 @@ impl Error {
     /// Creates an error with this message. The caller must already have escaped any untrusted text
     /// in it.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), backend: None }
+        Self { kind, message: message.into(), backend: None, signal: None }
     }
 
     /// Returns the error's class.
@@ -51,12 +54,13 @@ impl Error {
         self.kind
     }
 
-    /// The status that `sandbox-runner` exits with: 125, 126 or 127.
+    /// The status that `sandbox-runner` exits with: 125, 126 or 127, or 128+N if signal N ended a
+    /// set-up that was stuck.
     pub fn exit_status(&self) -> i32 {
         match self.kind {
             ErrorKind::NotExecutable => 126,
             ErrorKind::NotFound => 127,
-            _ => 125,
+            _ => self.signal.map_or(125, |signal| 128 + signal),
         }
     }
 
@@ -66,7 +70,19 @@ impl Error {
 
     /// Creates a set-up error with the message "cannot `action`: `cause`".
     pub(crate) fn setup(action: impl Display, cause: impl Into<std::io::Error>) -> Self {
-        Self::new(ErrorKind::Setup, format!("cannot {action}: {}", cause.into()))
+        let cause = cause.into();
+        let is_too_large = cause.kind() == std::io::ErrorKind::FileTooLarge;
+        let remedy = if is_too_large { "; raise `ulimit -f`" } else { "" };
+        Self::new(ErrorKind::Setup, format!("cannot {action}: {cause}{remedy}"))
+    }
+
+    /// Creates the error for a set-up that was given up after this process got `signal`.
+    pub(crate) fn interrupted(signal: i32) -> Self {
+        let message = format!(
+            "signal {signal} came while the sandbox's set-up was stuck; a granted path or the \
+             program may be on a mount that does not answer"
+        );
+        Self { signal: Some(signal), ..Self::new(ErrorKind::Cancelled, message) }
     }
 }
 

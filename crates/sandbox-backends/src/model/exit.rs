@@ -14,6 +14,11 @@ pub struct Exit {
     pub cpu_time: Option<Duration>,
     /// Peak resident memory in bytes.
     pub peak_memory: Option<u64>,
+    /// The time for which the process tree ran, if it was measured outside this process, which may
+    /// have been stopped when the tree ended.
+    pub(crate) wall_time: Option<Duration>,
+    /// The most processes and threads that a sample found.
+    pub(crate) peak_threads: u64,
 }
 
 impl From<std::process::ExitStatus> for Exit {

@@ -23,6 +23,8 @@ pub use request::Request;
 pub(crate) use select::{Selection, promised_guarantees};
 
 use crate::model::{RootFs, Stream};
+#[cfg(unix)]
+use crate::sys::file_size_limit::FileSizeGuard;
 use crate::sys::thread;
 use crate::{Error, Job, Launch, Observer, Process, workspace};
 use state::RunState;
@@ -47,6 +49,8 @@ impl Learning {
 
 /// Starts the command, and supervises it on a new thread.
 fn spawn(request: &Request, learning: Learning) -> Result<Child, Error> {
+    #[cfg(unix)]
+    let _guard = FileSizeGuard::hold();
     // The thread is created first, so that a command never runs without a supervisor.
     let (sender, receiver) = mpsc::sync_channel(1);
     thread::spawn("sandbox-run", move || receiver.recv().map(Run::supervise))
@@ -63,6 +67,8 @@ pub(crate) fn run(request: &Request, learning: Learning) -> Result<Output, Error
     if streams.iter().any(|stdio| matches!(stdio.0, Stream::Piped)) {
         return Ok(spawn(request, learning)?.wait_with_output());
     }
+    #[cfg(unix)]
+    let _guard = FileSizeGuard::hold();
     let (run, pipes) = start(request, learning)?;
     let child = Child::new(Handle(run.state.clone()), pipes, request.sensitive);
     run.supervise();
@@ -107,11 +113,16 @@ fn start(request: &Request, learning: Learning) -> Result<(Run, Pipes), Error> {
     let terminal = foreground.as_mut().and_then(foreground::Foreground::take_terminal);
     #[cfg(not(unix))]
     let terminal = None;
+    #[cfg(unix)]
+    let signals = foreground.as_ref().map(foreground::Foreground::signals);
 
     let Streams { command, pipes, pumps } = Streams::open(request, terminal.as_ref(), &state)?;
     #[cfg(unix)]
     let mut foreground = foreground.map(|it| it.start(&state, pumps.limiter()));
     let before = workspace::BeforeRun::note(&job);
+    #[cfg(target_os = "linux")]
+    let output_meter =
+        pumps.meter(&command, request).map_err(|it| Error::setup("measure the output", it))?;
     let launch = Launch {
         job: &job,
         streams: &command,
@@ -120,6 +131,10 @@ fn start(request: &Request, learning: Learning) -> Result<(Run, Pipes), Error> {
         #[cfg(unix)]
         git_configs: &before.git_configs,
         foreground: request.foreground,
+        #[cfg(unix)]
+        signals: signals.as_deref(),
+        #[cfg(target_os = "linux")]
+        output_meter: output_meter.as_ref(),
         #[cfg(feature = "egress")]
         proxy_options: crate::contract::egress::ProxyOptions {
             shared: request.proxy.as_ref(),
@@ -132,7 +147,7 @@ fn start(request: &Request, learning: Learning) -> Result<(Run, Pipes), Error> {
     let chosen = selection.choose(&job, |candidate| {
         #[cfg(unix)]
         if let Some(relay) = &mut foreground {
-            relay.prepare(candidate.capabilities.inline_signals)?;
+            relay.prepare(&candidate.capabilities)?;
         }
         candidate.backend.launch(&launch)
     })?;
@@ -145,6 +160,8 @@ fn start(request: &Request, learning: Learning) -> Result<(Run, Pipes), Error> {
     let run = Run {
         #[cfg(unix)]
         foreground: foreground.inspect(foreground::Relay::begin),
+        #[cfg(unix)]
+        signals,
         process,
         job,
         resources: chosen.resources,

@@ -2,6 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
+#[cfg(target_os = "linux")]
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -12,17 +14,23 @@ use super::capture::Capture;
 use super::state::{Progress, RunState};
 use crate::Termination;
 use crate::sys::thread::{self, lock};
+#[cfg(target_os = "linux")]
+use crate::{Request, contract::OutputMeter, model::Stream, sys::counter::Counter};
 
 const CHUNK: usize = 64 * 1024;
 
 /// How long a run that was killed or timed out waits for a reader to take the rest of its output.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+const INTERRUPTION_CHECK: Duration = Duration::from_millis(100);
 
 /// Counts a run's output against its cap.
 pub(super) struct OutputLimiter {
     cap: Option<u64>,
     kills: bool,
     counted: AtomicU64,
+    /// The count of the [`OutputMeter`], if there is one.
+    #[cfg(target_os = "linux")]
+    shared_count: OnceLock<Counter>,
     state: Arc<RunState>,
 }
 
@@ -30,6 +38,8 @@ impl OutputLimiter {
     /// Counts `bytes`, and returns the prefix that fits within the cap.
     pub fn count_and_truncate<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
         let Some(cap) = self.cap else { return bytes };
+        #[cfg(target_os = "linux")]
+        self.share_count(bytes.len());
         let left =
             cap.saturating_sub(self.counted.fetch_add(bytes.len() as u64, Ordering::Relaxed));
         if left >= bytes.len() as u64 {
@@ -46,6 +56,12 @@ impl OutputLimiter {
     fn reserve(&self, bytes: u64) -> bool {
         let within = |counted: u64| Some(counted + bytes).filter(|sum| self.cap >= Some(*sum));
         self.counted.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within).is_ok()
+    }
+
+    /// Call this only once the bytes have left their pipe, or they would count twice.
+    #[cfg(target_os = "linux")]
+    fn share_count(&self, bytes: usize) {
+        self.shared_count.get().into_iter().for_each(|count| count.add(bytes as u64));
     }
 
     fn exceeded(&self) -> bool {
@@ -71,14 +87,38 @@ pub(super) struct Pumps {
 impl Pumps {
     pub fn new(policy: &Effective, state: &Arc<RunState>) -> Self {
         let (cap, kills) = (policy.max_output(), policy.on_max_output() == OnMaxOutput::Kill);
-        let limiter =
-            OutputLimiter { cap, kills, counted: AtomicU64::new(0), state: state.clone() };
+        let limiter = OutputLimiter {
+            cap,
+            kills,
+            counted: AtomicU64::new(0),
+            #[cfg(target_os = "linux")]
+            shared_count: OnceLock::new(),
+            state: state.clone(),
+        };
         let capture = Capture::new(cap.filter(|_| !kills));
         Self { limiter: Arc::new(limiter), capture: Arc::new(Mutex::new(capture)), tree_gone: None }
     }
 
     pub fn limiter(&self) -> Arc<OutputLimiter> {
         self.limiter.clone()
+    }
+
+    /// Returns a meter of the command's streams, if passing the cap ends the run.
+    #[cfg(target_os = "linux")]
+    pub fn meter(&self, command: &[File; 3], request: &Request) -> io::Result<Option<OutputMeter>> {
+        let Some(cap) = self.limiter.cap.filter(|_| self.limiter.kills) else { return Ok(None) };
+        let [_, stdout, stderr] = command;
+        // Holding a stream that the caller reads itself would keep its end of file from it.
+        let hold = |file: &File, stream: &Stream| {
+            let is_wanted = is_pipe(file) && !matches!(stream, Stream::Piped);
+            is_wanted.then(|| file.try_clone().map(Arc::new)).transpose()
+        };
+        let stderr_pipe = hold(stderr, &request.stderr.0)?;
+        let stderr_pipe = stderr_pipe.filter(|_| !super::streams::same_file(stdout, stderr));
+        let pipes = [hold(stdout, &request.stdout.0)?, stderr_pipe];
+        let new = Counter::new()?;
+        let taken = self.limiter.shared_count.get_or_init(|| new).clone();
+        Ok(Some(OutputMeter { cap, taken, pipes }))
     }
 
     /// Returns the write end of a new pipe, whose contents a thread copies to `sink`.
@@ -92,6 +132,8 @@ impl Pumps {
             let pumped = pump(&source, &tree_gone, |bytes| {
                 let allowed = limiter.count_and_truncate(bytes);
                 match &mut sink {
+                    // Past the cap nothing is written, so no write would find the reader gone.
+                    Sink::File(file) if allowed.is_empty() => check_reader(file)?,
                     Sink::File(file) => {
                         write_all(file, allowed)?;
                         #[cfg(target_os = "linux")]
@@ -144,18 +186,31 @@ impl Pumps {
     /// Returns the captured output, and whether any output was dropped. Call it after the process
     /// tree is gone.
     ///
-    /// A reader that has stopped reading cannot delay the run for long past its `deadline`.
-    pub fn finish(mut self, deadline: Option<Instant>) -> ([Vec<u8>; 2], bool) {
+    /// A reader that has stopped reading cannot delay the run for long past its `deadline`, or
+    /// once `is_interrupted` holds.
+    pub fn finish(
+        mut self,
+        deadline: Option<Instant>,
+        is_interrupted: impl Fn() -> bool,
+    ) -> ([Vec<u8>; 2], bool) {
         if let Some((_reader, mut writer)) = self.tree_gone.take() {
             drop(writer.write_all(&[0]));
             let (run, observer) = (&self.limiter.state, &self.limiter.state.observer);
             let is_drained = |state: &Progress| state.pumps_running == 0;
-            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            drop(run.wait_until(left, |state| is_drained(state) || state.abandoned));
+            let is_late = || deadline.is_some_and(|deadline| deadline <= Instant::now());
+            let is_over = |state: &Progress| is_drained(state) || state.abandoned;
+            while !(is_late()
+                || is_interrupted()
+                || is_over(&run.wait_until(Some(INTERRUPTION_CHECK), is_over)))
+            {}
+            let has_timed_out = is_late();
             let stuck = !is_drained(&run.wait_until(Some(DRAIN_TIMEOUT), is_drained));
             if stuck && !run.progress().abandoned {
-                observer.notice("the last output had not been read when the time was up".into());
-                observer.set_termination(Termination::TimedOut);
+                let when = if has_timed_out { "the time was up" } else { "a signal ended the run" };
+                observer.notice(format!("the last output had not been read when {when}"));
+                if has_timed_out {
+                    observer.set_termination(Termination::TimedOut);
+                }
             }
         }
         (lock(&self.capture).take(), self.limiter.exceeded())
@@ -227,7 +282,10 @@ fn splice_bulk(source: &PipeReader, sink: &File, limiter: &OutputLimiter) -> io:
         }
         while left > 0 {
             match splice(source, None, sink, None, left as usize, SpliceFlags::NONBLOCK) {
-                Ok(moved @ 1..) => left -= moved as u64,
+                Ok(moved @ 1..) => {
+                    left -= moved as u64;
+                    limiter.share_count(moved);
+                }
                 Err(Errno::AGAIN | Errno::INTR) if ioctl_fionread(source)? > 0 => {
                     retry_on_intr(|| poll(&mut [PollFd::new(sink, PollFlags::OUT)], None))?;
                 }
@@ -240,6 +298,23 @@ fn splice_bulk(source: &PipeReader, sink: &File, limiter: &OutputLimiter) -> io:
             }
         }
     }
+}
+
+/// Fails with `BrokenPipe` if the reader of a pipe or socket has closed it.
+#[cfg(unix)]
+fn check_reader(sink: &File) -> io::Result<()> {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    // macOS reports nothing unless an event is asked for.
+    let mut fds = [PollFd::new(sink, PollFlags::OUT)];
+    let is_gone = poll(&mut fds, Some(&Timespec::default())).is_ok()
+        && fds[0].revents().intersects(PollFlags::ERR | PollFlags::HUP);
+    if is_gone { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok(()) }
+}
+
+/// On Windows, even an empty write to a pipe fails if its reader has closed it.
+#[cfg(not(unix))]
+fn check_reader(mut sink: &File) -> io::Result<()> {
+    sink.write(&[]).map(drop)
 }
 
 /// Enlarges a pipe that the command has filled, which saves a context switch for each chunk.
@@ -265,7 +340,7 @@ fn more_to_read(_: &PipeReader, _: &PipeReader) -> io::Result<bool> {
 
 /// Like `Write::write_all`, but also works on a file descriptor that its owner has made
 /// non-blocking.
-pub(super) fn write_all(mut file: &File, mut bytes: &[u8]) -> io::Result<()> {
+fn write_all(mut file: &File, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         match file.write(bytes) {
             Ok(written) => bytes = &bytes[written..],

@@ -156,7 +156,9 @@ fn check_guarantees(candidate: &Candidate, job: &Job) -> Result<Guarantees, Erro
 /// Returns how well the backend enforces each guarantee that the policy promises or requires.
 pub(crate) fn promised_guarantees(backend: &dyn Backend, job: &Job) -> Result<Guarantees, Error> {
     let mut guarantees = backend.guarantees(job)?;
-    // This layer enforces the timeout, whatever the backend.
-    guarantees.enforced([Guarantee::Timeout]);
+    // This layer enforces the timeout, whatever the backend, which may only add a gap.
+    if guarantees.level(Guarantee::Timeout) == Level::Missing {
+        guarantees.enforced([Guarantee::Timeout]);
+    }
     Ok(guarantees.only(|guarantee| job.promises(guarantee) || job.policy().requires(guarantee)))
 }

@@ -144,7 +144,7 @@ fn inherited(index: usize) -> io::Result<File> {
 }
 
 #[cfg(unix)]
-fn same_file(one: &File, other: &File) -> bool {
+pub(super) fn same_file(one: &File, other: &File) -> bool {
     use std::os::unix::fs::MetadataExt;
     let identity = |file: &File| file.metadata().ok().map(|it| (it.dev(), it.ino()));
     identity(one).is_some() && identity(one) == identity(other)

@@ -8,6 +8,8 @@ use super::pump::Pumps;
 use super::state::RunState;
 use crate::backends::RunResources;
 use crate::contract::SHORT_RUN;
+#[cfg(unix)]
+use crate::sys::signals;
 use crate::workspace::{self, TemporaryDirectory};
 use crate::{DenialKind, Exit, Guarantees, Job, Process, Report, Termination};
 
@@ -25,6 +27,9 @@ pub(super) struct Run {
     pub pumps: Pumps,
     #[cfg(unix)]
     pub foreground: Option<super::foreground::Relay>,
+    /// The terminating signals of a foreground run stay caught until its report is made.
+    #[cfg(unix)]
+    pub signals: Option<Arc<signals::Caught>>,
     pub started: Instant,
     pub backend: String,
     pub guarantees: Guarantees,
@@ -33,8 +38,13 @@ pub(super) struct Run {
 impl Run {
     pub fn supervise(mut self) {
         let waited = self.wait();
-        let wall = self.started.elapsed();
+        let waited_for = self.started.elapsed();
         let deadline = self.deadline();
+        // After a short run the mounts have only just answered, so it is spared the thread.
+        #[cfg(unix)]
+        if let Some(relay) = self.foreground.as_mut().filter(|_| waited_for > SHORT_RUN) {
+            relay.guard_clean_up();
+        }
         // Dropping the process waits for the kernel to tear the sandbox down. So it comes after the
         // post-run checks, unless it is needed to kill the process tree.
         let (exit, unreleased) = match waited {
@@ -54,7 +64,11 @@ impl Run {
         unreleased.into_iter().for_each(release);
         #[cfg(unix)]
         drop(self.foreground);
-        let (captured, output_truncated) = self.pumps.finish(deadline);
+        #[cfg(unix)]
+        let is_interrupted = || self.signals.is_some() && signals::is_interrupted();
+        #[cfg(not(unix))]
+        let is_interrupted = || false;
+        let (captured, output_truncated) = self.pumps.finish(deadline, is_interrupted);
         let audited = self.state.observer.is_watching(DenialKind::Read);
         if self.job.policy().audit() && !audited {
             let backend = &self.backend;
@@ -71,11 +85,14 @@ impl Run {
         report.backend = Some(self.backend);
         report.exit_code = exit.code;
         report.signal = exit.signal;
-        report.wall_ms = milliseconds(wall);
+        report.wall_ms = milliseconds(exit.wall_time.unwrap_or(waited_for));
         report.cpu_ms = exit.cpu_time.map(milliseconds);
         report.peak_memory_bytes = exit.peak_memory;
         report.output_truncated = output_truncated;
         report.guarantees = self.guarantees;
+        // The caller may start another foreground run as soon as it has the report.
+        #[cfg(unix)]
+        drop(self.signals);
         self.state.publish(report, captured);
     }
 
@@ -94,6 +111,7 @@ impl Run {
         }
         TemporaryDirectory::sweep(&self.job);
         self.resources.sweep_stale();
+        // A backend may keep the same time outside this process, in case this one is stopped.
         if let Some(exit) = self.wait_until(self.deadline())? {
             return Ok(exit);
         }

@@ -7,6 +7,8 @@
 #[cfg(unix)]
 pub(crate) mod directory;
 #[cfg(unix)]
+pub(crate) mod file_size_limit;
+#[cfg(unix)]
 pub(crate) mod group_usage;
 #[cfg(windows)]
 pub(crate) mod job_object;

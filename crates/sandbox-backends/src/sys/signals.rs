@@ -1,13 +1,15 @@
 //! Signal masks and handlers, for which the standard library has no interface.
 
 use std::io::{self, PipeReader, PipeWriter};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use nix::sys::signal::{
     self, SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, kill, raise,
 };
 use nix::unistd::{Pid, getpid};
+
+use super::thread::lock;
 
 /// Blocks signals in the calling thread until it is dropped. Holds the previous mask.
 pub(crate) struct Blocked(Option<SigSet>);
@@ -17,7 +19,7 @@ impl Blocked {
         Self::these(SigSet::all())
     }
 
-    fn these(signals: SigSet) -> Self {
+    pub(super) fn these(signals: SigSet) -> Self {
         Self(signals.thread_swap_mask(SigmaskHow::SIG_BLOCK).ok())
     }
 }
@@ -33,7 +35,8 @@ impl Drop for Blocked {
 /// The self-pipe. It is never closed, since a handler may be running on another thread at any time.
 static QUEUE: OnceLock<(PipeReader, PipeWriter)> = OnceLock::new();
 static CAUGHT: AtomicBool = AtomicBool::new(false);
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+/// The last of the [`TERMINATION_SIGNALS`] that was caught, or 0.
+static INTERRUPTION: AtomicI32 = AtomicI32::new(0);
 
 /// The signals that request termination.
 pub(crate) const TERMINATION_SIGNALS: [i32; 4] =
@@ -41,12 +44,12 @@ pub(crate) const TERMINATION_SIGNALS: [i32; 4] =
 
 /// Catches some signals until it is dropped, and writes each to a self-pipe as one byte.
 pub(crate) struct Caught {
-    before: Vec<(Signal, SigAction)>,
+    before: Mutex<Vec<(Signal, SigAction)>>,
     queue: &'static PipeReader,
 }
 
 impl Caught {
-    /// Fails if another `Caught` exists. A signal that this process ignores stays ignored.
+    /// Fails if another `Caught` exists.
     pub fn new(signals: &[i32]) -> io::Result<Self> {
         let (queue, _) = match QUEUE.get() {
             Some(queue) => queue,
@@ -60,19 +63,35 @@ impl Caught {
         if CAUGHT.swap(true, Ordering::AcqRel) {
             return Err(io::Error::other("another command is in the foreground"));
         }
-        let mut caught = Self { before: Vec::new(), queue };
+        let caught = Self { before: Mutex::default(), queue };
         while caught.next().is_some() {}
-        INTERRUPTED.store(false, Ordering::Relaxed);
+        INTERRUPTION.store(0, Ordering::Relaxed);
+        caught.catch(signals)?;
+        Ok(caught)
+    }
+
+    /// Catches these signals too. A signal that this process ignores stays ignored.
+    pub fn catch(&self, signals: &[i32]) -> io::Result<()> {
+        let mut caught = lock(&self.before);
         for &number in signals {
             let signal = Signal::try_from(number)?;
-            let before = set_handler(signal, SigHandler::Handler(on_signal))?;
-            if matches!(before.handler(), SigHandler::SigIgn) {
-                set_action(signal, &before)?;
-            } else {
-                caught.before.push((signal, before));
+            if caught.iter().all(|(known, _)| *known != signal) {
+                let before = set_handler(signal, SigHandler::Handler(on_signal))?;
+                if matches!(before.handler(), SigHandler::SigIgn) {
+                    set_action(signal, &before)?;
+                } else {
+                    caught.push((signal, before));
+                }
             }
         }
-        Ok(caught)
+        Ok(())
+    }
+
+    /// Gives the signals for which `wanted` holds their earlier actions back.
+    pub fn release(&self, wanted: impl Fn(i32) -> bool) {
+        for (signal, before) in lock(&self.before).extract_if(.., |it| wanted(it.0 as i32)) {
+            let _ = set_action(signal, &before);
+        }
     }
 
     /// Returns the pipe, which is readable when [`next`](Self::next) would return a byte.
@@ -105,9 +124,7 @@ impl Caught {
 
 impl Drop for Caught {
     fn drop(&mut self) {
-        for (signal, before) in &self.before {
-            let _ = set_action(*signal, before);
-        }
+        self.release(|_| true);
         CAUGHT.store(false, Ordering::Release);
     }
 }
@@ -122,7 +139,20 @@ pub(crate) fn enqueue(byte: u8) {
 
 /// Returns whether one of the [`TERMINATION_SIGNALS`] has been caught.
 pub(crate) fn is_interrupted() -> bool {
-    INTERRUPTED.load(Ordering::Relaxed)
+    interruption().is_some()
+}
+
+/// Returns the last of the [`TERMINATION_SIGNALS`] that was caught.
+pub(crate) fn interruption() -> Option<i32> {
+    Some(INTERRUPTION.load(Ordering::Relaxed)).filter(|signal| *signal != 0)
+}
+
+/// Lets this thread, which blocks them, receive the [`TERMINATION_SIGNALS`] that are pending for the
+/// process. The kernel offers such a signal to one thread, which may be unable to take it.
+pub(crate) fn take_pending_termination() {
+    let signals: SigSet =
+        TERMINATION_SIGNALS.iter().filter_map(|it| Signal::try_from(*it).ok()).collect();
+    drop(Blocked(signals.thread_swap_mask(SigmaskHow::SIG_UNBLOCK).ok()));
 }
 
 /// Sends this process a signal, which any of its threads may receive.
@@ -131,7 +161,9 @@ pub(crate) fn raise_for_process(signal: i32) {
 }
 
 extern "C" fn on_signal(signal: i32) {
-    INTERRUPTED.fetch_or(TERMINATION_SIGNALS.contains(&signal), Ordering::Relaxed);
+    if TERMINATION_SIGNALS.contains(&signal) {
+        INTERRUPTION.store(signal, Ordering::Relaxed);
+    }
     enqueue(signal as u8);
 }
 

@@ -56,6 +56,18 @@ impl OutputFile {
         }
     }
 
+    /// Removes the file that is there now, so that nobody takes it for the result of a run that is
+    /// killed before it can write its own.
+    pub fn remove_existing(&self) {
+        if let Target::Named { directory, name } = &self.0 {
+            // If it cannot be removed, then neither can it be replaced, which is reported later.
+            #[cfg(unix)]
+            drop(directory.remove_file(name));
+            #[cfg(not(unix))]
+            drop(std::fs::remove_file(directory.join(name)));
+        }
+    }
+
     /// Returns whether this is `/dev/stdout` or a similar path, which is written to and not
     /// replaced.
     pub fn is_stream(&self) -> bool {

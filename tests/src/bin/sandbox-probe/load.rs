@@ -26,6 +26,29 @@ pub fn attempt(verb: &str, args: Args<'_>) -> Attempt {
             (0..args.parse(1)).try_for_each(|_: u32| file.write_all(&block))?;
             value("")
         }
+        // Takes a directory and a number of files.
+        "empty-files" => {
+            for number in 0..args.parse::<u32>(1) {
+                std::fs::File::create(std::path::Path::new(args.at(0)).join(number.to_string()))?;
+            }
+            value("")
+        }
+        // Takes a size in MiB, which stays in a memfd that nothing maps.
+        #[cfg(target_os = "linux")]
+        "fill-memfd" => {
+            let memfd = rustix::fs::memfd_create("probe", rustix::fs::MemfdFlags::CLOEXEC)?;
+            let (file, block) = (Box::leak(Box::new(std::fs::File::from(memfd))), vec![1; 1 << 20]);
+            (0..args.parse(0)).try_for_each(|_: u32| file.write_all(&block))?;
+            value("")
+        }
+        // Takes a path, and seconds of wall time for which to keep setting its mode.
+        "chmod-repeatedly" => {
+            let end = Instant::now() + Duration::from_secs_f64(args.parse(1));
+            while Instant::now() < end {
+                rustix::fs::chmod(args.at(0), rustix::fs::Mode::RUSR)?;
+            }
+            value("")
+        }
         // Takes a count and a number of seconds. The forked copies share this process's pages.
         "copies" => copies(args.parse(0), Duration::from_secs_f64(args.parse(1))),
         // Starts up to that many children at once, and returns how many started.

@@ -20,6 +20,10 @@ pub fn attempt(verb: &str, args: Args<'_>) -> Attempt {
             let socket = socket(AddressFamily::INET, SocketType::STREAM, Some(ipproto::MPTCP))?;
             done(connect(socket, &args.parse::<SocketAddr>(0)))
         }
+        // Takes an address and a number of bytes, and does not wait for a reply.
+        "send" => done(
+            TcpStream::connect(args.parse::<SocketAddr>(0))?.write_all(&vec![0; args.parse(1)]),
+        ),
         "bind" => done(TcpListener::bind(args.parse::<SocketAddr>(0))),
         "send-udp" => {
             done(UdpSocket::bind("0.0.0.0:0")?.send_to(b"probe", args.parse::<SocketAddr>(0)))

@@ -2,6 +2,9 @@
 //! with other flags, from another directory, or beside it.
 
 #[cfg(target_os = "linux")]
+mod interrupted_runs;
+
+#[cfg(target_os = "linux")]
 mod planted_programs;
 
 mod planted_symlinks;

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -188,13 +188,17 @@ pub(super) struct Descriptors(Vec<OwnedFd>);
 impl Descriptors {
     /// Adds a file descriptor and returns its number, which is never that of a standard stream.
     pub fn add(&mut self, fd: impl Into<OwnedFd>) -> io::Result<OsString> {
+        Ok(self.add_raw(fd)?.to_string().into())
+    }
+
+    pub fn add_raw(&mut self, fd: impl Into<OwnedFd>) -> io::Result<RawFd> {
         let mut fd = fd.into();
         if fd.as_raw_fd() < 3 {
             fd = rustix::io::fcntl_dupfd_cloexec(&fd, 3)?;
         }
-        let number = fd.as_raw_fd().to_string();
+        let number = fd.as_raw_fd();
         self.0.push(fd);
-        Ok(number.into())
+        Ok(number)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &OwnedFd> {
@@ -202,6 +206,14 @@ impl Descriptors {
     }
 
     fn add_file(&mut self, contents: &[u8]) -> io::Result<OsString> {
+        if !crate::sys::file_size_limit::allows(contents.len()) {
+            // That limit does not apply to a pipe.
+            let (reader, mut writer) = io::pipe()?;
+            let _ = rustix::pipe::fcntl_setpipe_size(&writer, contents.len());
+            rustix::io::ioctl_fionbio(&writer, true)?;
+            io::Write::write_all(&mut writer, contents).or(Err(rustix::io::Errno::FBIG))?;
+            return self.add(reader);
+        }
         let file = File::from(memfd_create("bwrap", MemfdFlags::CLOEXEC)?);
         file.write_all_at(contents, 0)?;
         self.add(file)

@@ -96,14 +96,3 @@ fn statx_without_symlinks(
     let opened = openat2(directory, path, flags, Mode::empty(), resolve_flags).ok()?;
     statx(opened, "", AtFlags::EMPTY_PATH, StatxFlags::INO).ok()
 }
-
-/// Sends back a file descriptor for each private directory. Each is a separate tmpfs, whose
-/// contents count towards the memory limit.
-pub(super) fn send_private_directories(script: &mut Script, plan: &MountPlan) {
-    script.step("send the private directories out, to be counted as memory");
-    for (target, _) in plan.mounts.iter().filter(|(_, mount)| mount.kind == MountKind::Private) {
-        let opened = script.open_without_symlinks(At::path(target));
-        script.send(opened, Tag::PrivateDirectories);
-        script.close(opened);
-    }
-}

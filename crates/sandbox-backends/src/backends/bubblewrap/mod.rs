@@ -15,7 +15,7 @@ use sandbox_policy::printable;
 
 use super::Driver;
 use crate::linux::identity::Identity;
-use crate::linux::init::{self, Init, Script};
+use crate::linux::init::{Image, Init, Script};
 use crate::linux::mounts::GitConfigSymlinks;
 use crate::linux::namespaced::{self, NamespaceMaker, Namespaced, has_own_network};
 use crate::linux::userns;
@@ -70,16 +70,13 @@ impl NamespaceMaker for Bubblewrap {
 
     fn before_fork(
         script: &mut Script,
-        job: &Job,
-        plan: &MountPlan,
+        _: &Job,
+        _: &MountPlan,
         identity: &Identity,
         symlinks: Option<&GitConfigSymlinks<'_>>,
     ) {
         symlinks.into_iter().for_each(|it| it.add_if_permitted(script, identity.run_as()));
         crate::linux::confine::empty_bounding_set(script);
-        if job.policy().memory().is_some() {
-            finish::send_private_directories(script, plan);
-        }
     }
 
     fn explain(error: Error) -> Error {
@@ -145,9 +142,17 @@ fn spawn(bwrap: &Bwrap, arguments: &Arguments) -> Result<(Init, Pipes), Error> {
         passed.add(info.try_clone()?)?;
         argv.extend(["--userns-block-fd".into(), passed.add(userns_block_end)?]);
         let mut image = OsString::from("/proc/self/fd/");
-        image.push(passed.add(init::image()?)?);
-        argv.extend(["--".into(), image, passed.add(init_end)?]);
-        io::Result::Ok((socket, argv, passed, stderr_end, Pipes { info, userns_block, stderr }))
+        let init_end = passed.add_raw(init_end)?;
+        let Image { file, preamble } = Image::new(init_end)?;
+        image.push(passed.add(file)?);
+        argv.extend(["--".into(), image, init_end.to_string().into()]);
+        io::Result::Ok((
+            (socket, preamble),
+            argv,
+            passed,
+            stderr_end,
+            Pipes { info, userns_block, stderr },
+        ))
     };
     let (socket, argv, passed, output, pipes) =
         prepare().map_err(|error| Error::setup("prepare bwrap's descriptors", error))?;

@@ -5,6 +5,7 @@
 //! itself, on copies of the arguments and with the command's credentials.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
@@ -83,6 +84,7 @@ impl BlockingCalls {
         let (call, slot) = (call.clone(), self.0.clone());
         let answer = move || {
             call.reply(reply(work(&call)));
+            call.charge_cpu_time(Duration::ZERO);
             drop(slot);
         };
         thread::spawn("sandbox-call", answer).map(|_| Reply::Taken).or(Err(Errno::NOMEM))

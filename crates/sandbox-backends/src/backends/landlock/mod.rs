@@ -27,7 +27,7 @@ use crate::linux::audit;
 use crate::linux::confine::{self, Confinement, Purpose, Setup};
 use crate::linux::init::{Init, InitProcess, Monitors, Script, Watcher};
 use crate::linux::landlock::{self, Ruleset};
-use crate::linux::limits::{self, Isolation, Limits, RunCgroups};
+use crate::linux::limits::{self, Isolation, Limits, PrivateFiles, RunCgroups};
 use crate::linux::network::managed;
 use crate::linux::seccomp::{Filter, Reply};
 use crate::model::RootFs;
@@ -52,6 +52,7 @@ pub(super) const DRIVER: Driver = Driver {
         audit: true,
         inline_signals: true,
         restricts_absent_paths: true,
+        launch_grace: crate::linux::init::LAUNCH_GRACE,
         remedy: limits::remedy,
     },
     new: |_, resources| Box::new(Landlock { cgroups: resources.cgroups.clone() }),
@@ -108,13 +109,15 @@ impl Backend for Landlock {
         egress_router
             .iter()
             .for_each(|egress_router| egress_router.set_variables(&mut variables, job));
+        let mut limits = self.limits(job);
         if let Some(private) = private {
+            limits = limits.counting(PrivateFiles::Directory(private.path().into()));
             prepare_private_tmp(&private, &access_tree, credentials, &mut variables)
                 .map_err(|error| Error::setup("make the private temporary directory", error))?;
             monitors.watchers.push(Box::new(private));
         }
         let sandbox = Sandbox { job, access_tree: &access_tree, tree, credentials };
-        let script = sandbox.script(self.limits(job), variables, Purpose::Launch(launch))?;
+        let script = sandbox.script(limits, variables, Purpose::Launch(launch))?;
 
         let view = audit::Root::Shared(access_tree.clone());
         let replaced = managed::replaced_files(job);

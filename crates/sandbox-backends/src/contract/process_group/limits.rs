@@ -18,7 +18,7 @@ pub(super) fn state_guarantees(guarantees: &mut Guarantees) {
         (Guarantee::Pids, "the process group is counted every 25 ms, and too many end the run"),
     ] {
         if group_usage::IS_POSSIBLE {
-            guarantees.approximate(limit, gap);
+            guarantees.approximate(limit, format!("{gap}; a stopped caller does not sample"));
         } else {
             guarantees.missing(limit, "this system's processes cannot be measured");
         }
@@ -68,11 +68,7 @@ impl UsageSampler {
             self.observer.end(Termination::OutOfMemory);
         }
         if let Some(most) = self.pids.filter(|most| total(|it| it.threads) > u64::from(*most)) {
-            self.observer.deny(Denial::new(
-                DenialKind::Pids,
-                "fork",
-                format!("limits.pids is {most}"),
-            ));
+            self.observer.deny(Denial::of_fork(most));
             self.observer.notice(format!("the run was ended: it had over {most} processes"));
             self.observer.end(Termination::Cancelled);
         }

@@ -2,11 +2,12 @@
 //! process tree.
 
 mod limits;
+mod watchdog;
 
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, ChildStdin, Command, Stdio};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -18,12 +19,9 @@ use sandbox_policy::Guarantee;
 
 use crate::sys::session;
 use crate::sys::thread::{self, lock};
-use crate::{Error, Exit, Guarantees, Launch, Observer, Process, Signal};
+use crate::{Error, Exit, Guarantees, Launch, Observer, Process, Signal, Termination};
 use limits::UsageSampler;
-
-/// A shell script that reads a process group ID, and kills that group at end of file, which means
-/// that this process has died.
-const WATCHDOG: &str = r#"read -r group || exit; read -r rest; kill -s KILL -- "-$group""#;
+use watchdog::Watchdog;
 
 pub(super) fn state_guarantees(guarantees: &mut Guarantees) {
     let gap = "a process that leaves the command's process group outlives the run";
@@ -49,38 +47,11 @@ pub(super) struct Group {
     observer: Observer,
 }
 
-/// A shell that kills the command's process group if this process dies.
-struct Watchdog {
-    shell: Child,
-    input: ChildStdin,
-}
-
-impl Watchdog {
-    fn start() -> io::Result<Self> {
-        let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", WATCHDOG]).env_clear().current_dir("/").process_group(0);
-        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let mut shell = shell.spawn()?;
-        let input = shell.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok(Self { shell, input })
-    }
-
-    fn stop(&mut self) {
-        drop(self.shell.kill().and_then(|()| self.shell.wait()));
-    }
-}
-
-impl Drop for Watchdog {
-    fn drop(&mut self) {
-        self.stop();
-    }
-}
-
 pub(super) fn start(mut command: Command, launch: &Launch<'_>) -> Result<Group, Error> {
     let watchdog =
         Watchdog::start().map_err(|it| Error::setup("start /bin/sh as a watchdog", it))?;
     let terminal = launch.terminal.map(|terminal| terminal.device.as_fd());
-    let child = session::spawn_leader(&mut command, terminal, watchdog.input.as_fd())
+    let child = session::spawn_leader(&mut command, terminal, watchdog.input())
         .map_err(|it| super::spawn::error(launch.job, &command, &it))?;
 
     let leader = Pid::from_child(&child);
@@ -96,6 +67,12 @@ pub(super) fn start(mut command: Command, launch: &Launch<'_>) -> Result<Group, 
         wants_input: AtomicBool::new(on_demand && launch.streams[0].is_terminal()),
         observer: launch.observer.clone(),
     };
+    if let Some(timeout) = launch.job.policy().timeout()
+        && let Err(error) = lock(&group.watchdog).set_alarm(child.id(), timeout)
+    {
+        let gap = "the timeout would not hold while this process is stopped";
+        launch.observer.warn(format!("{gap}: cannot start `sleep`: {error}"));
+    }
     let watch = move || {
         let without_reaping = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
         let _ = retry_on_intr(|| waitid(WaitId::Pid(leader), without_reaping));
@@ -131,9 +108,12 @@ impl Group {
 
     fn reap(&self) -> io::Result<Exit> {
         self.kill();
-        lock(&self.watchdog).stop();
+        let is_late = lock(&self.watchdog).stop();
         let leader = lock(&self.leader).take().ok_or(io::ErrorKind::NotFound)?;
         let (status, usage) = session::reap(leader)?;
+        if is_late && status.signal() == Some(libc::SIGKILL) {
+            self.observer.set_termination(Termination::TimedOut);
+        }
         let (cpu_time, peak_memory) = (Some(usage.cpu_time), Some(usage.peak_resident_bytes));
         Ok(Exit { cpu_time, peak_memory, ..status.into() })
     }

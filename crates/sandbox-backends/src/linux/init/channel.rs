@@ -4,12 +4,14 @@ use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::sched::CloneFlags;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -18,10 +20,18 @@ use rustix::net::{
 use rustix::process::{Signal, WaitId, WaitIdOptions, pidfd_send_signal, waitid};
 
 use super::wire::{self, Event, event};
-use super::{Script, Tag};
+use super::{Image, Script, Tag};
 use crate::sys::thread::lock;
 use crate::sys::vfork;
 use crate::{Error, ErrorKind};
+
+/// How often a wait for the launch asks whether to go on.
+const PATIENCE_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+/// How long an init that is given up gets to exit, first when asked and then when killed.
+const EXIT_WAIT: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
+
+/// Says whether to go on waiting for the init. Its error becomes that of the wait.
+pub(super) type Patience<'a> = Option<&'a dyn Fn() -> Result<(), Error>>;
 
 /// The init of one sandbox. When this is dropped, or this process dies, the init kills its process
 /// tree.
@@ -30,7 +40,10 @@ pub(crate) struct Init {
     pid: Option<i32>,
     /// The pidfd of this process's child, which is either the init or the helper that started it.
     child: Option<OwnedFd>,
-    sending: Mutex<()>,
+    /// It is locked while a script is sent, and holds the [`Image::preamble`] until the first.
+    sending: Mutex<Vec<u8>>,
+    /// Whether the init was given up as stuck, so that nothing may wait for it.
+    is_abandoned: AtomicBool,
     inbox: Mutex<Inbox>,
 }
 
@@ -52,7 +65,7 @@ pub(super) enum Failure {
     #[error("lost the connection to the sandbox's init: {0}")]
     Disconnected(io::Error),
     #[error(transparent)]
-    Prologue(Error),
+    Other(Error),
 }
 
 impl Failure {
@@ -60,7 +73,7 @@ impl Failure {
         match self {
             Self::Op { index, cause } => script.error(index, cause),
             Self::Disconnected(_) => Error::new(ErrorKind::Setup, self.to_string()),
-            Self::Prologue(error) => error,
+            Self::Other(error) => error,
         }
     }
 }
@@ -82,13 +95,19 @@ impl Init {
         let unrunnable = |cause| forbidden("execute the init from memory (vm.memfd_noexec)", cause);
         let (socket, theirs) =
             UnixStream::pair().map_err(|it| Error::setup("create a socket", it))?;
-        let image = super::image().map_err(unrunnable)?;
+        let Image { file: image, preamble } =
+            Image::new(theirs.as_raw_fd()).map_err(|cause| match cause.kind() {
+                io::ErrorKind::FileTooLarge => {
+                    Error::setup("copy the sandbox's init to memory", cause)
+                }
+                _ => unrunnable(cause),
+            })?;
         let action =
             if namespaces.is_empty() { "start the init" } else { "create a user namespace" };
         let (pid, pidfd, executed) =
             vfork::spawn(&image, theirs.as_fd(), namespaces).map_err(|it| forbidden(action, it))?;
         let mut init = Self::connected(socket, Some(pid));
-        init.child = Some(pidfd);
+        (init.child, init.sending) = (Some(pidfd), preamble.into());
         executed.map_err(unrunnable)?;
         Ok(init)
     }
@@ -101,13 +120,13 @@ impl Init {
         arguments: &[OsString],
         inherited: &[RawFd],
         output: BorrowedFd<'_>,
-        socket: UnixStream,
+        (socket, preamble): (UnixStream, Vec<u8>),
     ) -> Result<Self, Error> {
         let shown = sandbox_policy::printable(helper);
         let (_, pidfd, executed) = vfork::spawn_helper(helper, arguments, inherited, output)
             .map_err(|cause| Error::setup(format_args!("start {shown}"), cause))?;
         let mut init = Self::connected(socket, None);
-        init.child = Some(pidfd);
+        (init.child, init.sending) = (Some(pidfd), preamble.into());
         executed.map(|()| init).map_err(|cause| {
             Error::new(ErrorKind::Unavailable, format!("cannot execute {shown}: {cause}"))
         })
@@ -120,7 +139,14 @@ impl Init {
 
     /// Wraps the socket to an init that another program has started.
     pub fn connected(socket: UnixStream, pid: Option<i32>) -> Self {
-        Self { socket, pid, child: None, sending: Mutex::default(), inbox: Mutex::default() }
+        Self {
+            socket,
+            pid,
+            child: None,
+            sending: Mutex::default(),
+            is_abandoned: AtomicBool::new(false),
+            inbox: Mutex::default(),
+        }
     }
 
     /// Returns the init's process id in this process's PID namespace, if it is known.
@@ -138,10 +164,11 @@ impl Init {
         self.run_with(script, &[])
     }
 
-    /// Like [`run`](Self::run), but also sends file descriptors, which the script must close.
+    /// Like [`run`](Self::run), but also sends file descriptors, which the script must close or
+    /// hand to a limit.
     pub fn run_with(&self, mut script: Script, fds: &[BorrowedFd<'_>]) -> Result<(), Error> {
         script.acknowledge();
-        self.send_and_wait(&script, fds).map_err(|failure| failure.into_error(&script))
+        self.send_and_wait(&script, fds, None).map_err(|failure| failure.into_error(&script))
     }
 
     /// Sends a [prologue](Script::for_prologue) without waiting for it. If it fails, the next
@@ -180,30 +207,41 @@ impl Init {
         &self,
         script: &Script,
         fds: &[BorrowedFd<'_>],
+        patience: Patience<'_>,
     ) -> Result<(), Failure> {
         let mut inbox = lock(&self.inbox);
-        self.read_reply(&mut inbox, self.send(script, fds))
+        self.read_reply(&mut inbox, self.send(script, fds), patience)
     }
 
     /// Resumes a command that has sent its seccomp listener, and reads events until it has started.
-    pub(super) fn resume_command(&self) -> Result<(), Failure> {
+    pub(super) fn resume_command(&self, patience: Patience<'_>) -> Result<(), Failure> {
         let mut inbox = lock(&self.inbox);
         let sent = retry_on_intr(|| rustix::net::send(&self.socket, &[1], SendFlags::NOSIGNAL));
-        self.read_reply(&mut inbox, sent.map(drop).map_err(Into::into))
+        self.read_reply(&mut inbox, sent.map(drop).map_err(Into::into), patience)
     }
 
     fn read_prologue_reply(&self, inbox: &mut Inbox) -> Result<(), Error> {
         let Some(prologue) = inbox.prologue.take() else { return Ok(()) };
-        self.read_reply(inbox, Ok(())).map_err(|failure| failure.into_error(&prologue))
+        self.read_reply(inbox, Ok(()), None).map_err(|failure| failure.into_error(&prologue))
     }
 
-    fn read_reply(&self, inbox: &mut Inbox, sent: io::Result<()>) -> Result<(), Failure> {
-        self.read_prologue_reply(inbox).map_err(Failure::Prologue)?;
+    fn read_reply(
+        &self,
+        inbox: &mut Inbox,
+        sent: io::Result<()>,
+        patience: Patience<'_>,
+    ) -> Result<(), Failure> {
+        self.read_prologue_reply(inbox).map_err(Failure::Other)?;
         // `EPIPE` means that the init has exited. Its last events can still be read.
         if let Some(error) = sent.err().filter(|it| it.kind() != io::ErrorKind::BrokenPipe) {
             return Err(Failure::Disconnected(error));
         }
         loop {
+            if let Some(go_on) = patience {
+                while !is_readable(self.socket.as_fd(), &PATIENCE_CHECK) {
+                    go_on().inspect_err(|_| self.abandon()).map_err(Failure::Other)?;
+                }
+            }
             let Event { kind, values } =
                 self.receive(inbox, RecvFlags::WAITALL).map_err(Failure::Disconnected)?;
             match kind {
@@ -245,8 +283,22 @@ impl Init {
         }
     }
 
+    /// Ends an init that is stuck in a system call, or whose command is. Not even `SIGKILL` ends
+    /// every such wait.
+    fn abandon(&self) {
+        self.is_abandoned.store(true, Ordering::Relaxed);
+        self.shut_down();
+        if let Some(pidfd) = self.child.as_ref().filter(|it| !is_readable(it.as_fd(), &EXIT_WAIT)) {
+            let _ = pidfd_send_signal(pidfd, Signal::KILL);
+            is_readable(pidfd.as_fd(), &EXIT_WAIT);
+        }
+    }
+
     /// Shuts the init down, and waits until every process has exited.
     pub(super) fn shut_down_and_wait(&self) {
+        if self.is_abandoned.load(Ordering::Relaxed) {
+            return;
+        }
         self.shut_down();
         let mut inbox = lock(&self.inbox);
         while inbox.exit.is_none() && self.receive(&mut inbox, RecvFlags::WAITALL).is_ok() {}
@@ -260,12 +312,20 @@ impl Init {
         if !fds.is_empty() && !control.push(SendAncillaryMessage::ScmRights(&fds)) {
             return Err(Errno::TOOMANYREFS.into());
         }
-        let _sending = lock(&self.sending);
-        let mut rest = &bytes[..];
+        let mut preamble = lock(&self.sending);
+        self.send_all(&std::mem::take(&mut *preamble), &mut SendAncillaryBuffer::default())?;
+        self.send_all(&bytes, &mut control)
+    }
+
+    fn send_all(
+        &self,
+        mut rest: &[u8],
+        control: &mut SendAncillaryBuffer<'_, '_, '_>,
+    ) -> io::Result<()> {
         while !rest.is_empty() {
             let sent = retry_on_intr(|| {
                 let slices = [IoSlice::new(rest)];
-                rustix::net::sendmsg(&self.socket, &slices, &mut control, SendFlags::NOSIGNAL)
+                rustix::net::sendmsg(&self.socket, &slices, control, SendFlags::NOSIGNAL)
             })?;
             control.clear();
             rest = &rest[sent..];
@@ -301,13 +361,21 @@ impl Init {
     }
 }
 
+/// Returns false at the timeout, and when a signal interrupts the wait.
+fn is_readable(fd: BorrowedFd<'_>, timeout: &Timespec) -> bool {
+    let polled = poll(&mut [PollFd::from_borrowed_fd(fd, PollFlags::IN)], Some(timeout));
+    !matches!(polled, Ok(0) | Err(Errno::INTR))
+}
+
 impl Drop for Init {
     fn drop(&mut self) {
         self.shut_down();
         if let Some(pidfd) = &self.child {
+            let mut options = WaitIdOptions::EXITED;
+            options.set(WaitIdOptions::NOHANG, *self.is_abandoned.get_mut());
             // If the host program ignores `SIGCHLD` or reaps every child, this fails, but only
             // after the init has exited.
-            let _ = retry_on_intr(|| waitid(WaitId::PidFd(pidfd.as_fd()), WaitIdOptions::EXITED));
+            let _ = retry_on_intr(|| waitid(WaitId::PidFd(pidfd.as_fd()), options));
         }
     }
 }

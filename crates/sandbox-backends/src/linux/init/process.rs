@@ -1,5 +1,6 @@
 //! The [`Process`] implementation for a command that runs under an init.
 
+use std::cell::OnceCell;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
@@ -14,8 +15,17 @@ use super::channel::Failure;
 use super::{Init, Kept, Pid, Script, Tag};
 use crate::contract::SHORT_RUN;
 use crate::linux::seccomp::{Handler, Supervisor};
+use crate::sys::counter::Counter;
+use crate::sys::signals::{self, TERMINATION_SIGNALS};
 use crate::sys::thread::lock;
-use crate::{Error, Exit, Launch, Observer, Process, Signal};
+use crate::{Error, ErrorKind, Exit, Launch, Observer, Process, Signal};
+
+/// How long a terminating signal waits for the init to start the command, to which it then goes.
+const START_GRACE: Duration = Duration::from_secs(1);
+/// The same for the whole launch. It leaves the wait for the init time to give up in good order.
+pub(crate) const LAUNCH_GRACE: Duration = Duration::from_secs(3);
+/// The init gets the run's timeout to start the command, but at least this long.
+const MIN_START_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A periodic check on a running command. It runs on the thread that waits for the command.
 pub(crate) trait Watcher: Send {
@@ -79,7 +89,11 @@ impl InitProcess {
             failure => failure.into_error(script),
         };
         let Monitors { handlers, watchers } = monitors;
-        let started = init.send_and_wait(script, &fds);
+        if let Some(caught) = launch.signals {
+            caught.catch(&TERMINATION_SIGNALS).map_err(|it| Error::setup("forward signals", it))?;
+        }
+        let patience = patience_for(launch);
+        let started = init.send_and_wait(script, &fds, Some(&patience));
         let first_check = Some(Instant::now() + SHORT_RUN);
         let mut process = Self {
             init,
@@ -93,10 +107,12 @@ impl InitProcess {
             watcher.start(&process.init)?;
         }
         if let Some(listener) = process.init.take(Tag::SeccompListener) {
-            let supervisor = Supervisor::start(listener, handlers);
+            let cpu_counter =
+                process.init.take(Tag::CpuCounter).map(|fd| Counter(Arc::new(fd.into())));
+            let supervisor = Supervisor::start(listener, handlers, cpu_counter);
             process.supervisor =
                 Some(supervisor.map_err(|it| Error::setup("start the supervisor", it))?);
-            process.init.resume_command().map_err(explain)?;
+            process.init.resume_command(Some(&patience)).map_err(explain)?;
         }
         Ok(process)
     }
@@ -106,9 +122,9 @@ impl InitProcess {
         let null =
             crate::sys::open_null().map_err(|error| Error::setup("open /dev/null", error))?;
         let fds = [null.as_fd(); 5];
-        let mut result = init.send_and_wait(script, &fds);
+        let mut result = init.send_and_wait(script, &fds, None);
         if result.is_ok() && init.take(Tag::SeccompListener).is_some() {
-            result = init.resume_command();
+            result = init.resume_command(None);
         }
         result.map_err(|failure| failure.into_error(script))
     }
@@ -120,6 +136,25 @@ impl InitProcess {
             self.init.send_without_reply(&script);
         }
         self.observer.stopped(signal);
+    }
+}
+
+/// Returns the check that gives up a launch which is stuck, as it is on a dead mount.
+fn patience_for(launch: &Launch<'_>) -> impl Fn() -> Result<(), Error> + use<> {
+    let (foreground, timeout) = (launch.foreground, launch.job.policy().timeout());
+    let (began, interrupted) = (Instant::now(), OnceCell::new());
+    move || {
+        if let Some(signal) = signals::interruption().filter(|_| foreground)
+            && interrupted.get_or_init(Instant::now).elapsed() >= START_GRACE
+        {
+            return Err(Error::interrupted(signal));
+        }
+        if timeout.is_some_and(|timeout| began.elapsed() >= timeout.max(MIN_START_TIMEOUT)) {
+            let message = "the sandbox's set-up did not finish within the timeout; a granted path \
+                           or the program may be on a mount that does not answer";
+            return Err(Error::new(ErrorKind::Setup, message));
+        }
+        Ok(())
     }
 }
 
@@ -144,10 +179,15 @@ impl Process for InitProcess {
 
         let (stops, ended) = self.init.poll_events()?;
         stops.into_iter().for_each(|signal| self.stopped(signal));
-        if let Some([status, cpu_micros, peak_kib, survivors]) = ended.map(|event| event.values) {
+        if let Some(event) = ended {
+            let [status, cpu_micros, peak_bytes, survivors, reason, wall_micros, peak_threads] =
+                event.values;
+            super::limits::record_reason(&self.observer, reason);
             let mut exit = Exit::from(ExitStatus::from_raw(status as i32));
             exit.cpu_time = Some(Duration::from_micros(cpu_micros));
-            exit.peak_memory = Some(peak_kib * 1024);
+            exit.peak_memory = Some(peak_bytes);
+            exit.wall_time = Some(Duration::from_micros(wall_micros));
+            exit.peak_threads = peak_threads;
             watchers.iter_mut().for_each(|(watcher, _)| watcher.finish(&mut exit, survivors));
             return Ok(Some(exit));
         }
@@ -169,8 +209,7 @@ impl Process for InitProcess {
 
     fn terminate(&self) {
         let mut script = Script::new();
-        script.signal_tree(libc::SIGTERM);
-        script.signal_tree(libc::SIGCONT);
+        script.terminate_tree();
         self.init.send_without_reply(&script);
     }
 

@@ -61,8 +61,8 @@ const _: () = assert!(wire::SLOTS == u128::BITS as usize);
 pub(crate) enum Tag {
     /// The seccomp listener.
     SeccompListener,
-    /// The filesystem that holds the private directories.
-    PrivateDirectories,
+    /// The eventfd to which the supervisor adds its CPU time.
+    CpuCounter,
     /// The root of the sandbox's mounts.
     Root,
     /// The directory that holds the copies of git's config files.
@@ -122,6 +122,8 @@ struct Step {
     /// What the step does, in words that complete "cannot ...".
     action: String,
     probes_host: bool,
+    /// Whether a policy can ask for any number of such mounts.
+    adds_carve_out: bool,
 }
 
 /// The op that was just added.
@@ -168,6 +170,7 @@ impl Script {
             first_op: self.ops.len(),
             action: action.into(),
             probes_host: false,
+            adds_carve_out: false,
         });
     }
 
@@ -175,6 +178,12 @@ impl Script {
     /// this host.
     pub fn unavailable_if_forbidden(&mut self) {
         self.steps.last_mut().into_iter().for_each(|step| step.probes_host = true);
+    }
+
+    /// Marks the current step as the mount of a carve-out or a pin, for which `ENOSPC` means that
+    /// the policy has too many.
+    pub fn counts_against_mount_max(&mut self) {
+        self.steps.last_mut().into_iter().for_each(|step| step.adds_carve_out = true);
     }
 
     /// Makes the init keep `fd`, which this script has just opened, for later scripts.
@@ -194,8 +203,8 @@ impl Script {
         }
     }
 
-    /// Attaches a file descriptor for the command to use. It is sent with the script, after the
-    /// sender's own. The init closes its copy after the fork.
+    /// Attaches a file descriptor, which is sent with the script after the sender's own. At the
+    /// fork the init closes its copies of those attached so far, which are for the command.
     pub fn attach(&mut self, file: &Arc<File>) -> Fd {
         self.attached.push(file.clone());
         Fd::attached(self.attached.len() - 1)
@@ -331,8 +340,12 @@ impl Script {
         self.push(op::EXEC, &args);
     }
 
-    pub(super) fn signal_tree(&mut self, signal: i32) {
-        self.push(op::SIGNAL_TREE, &[signal.into()]);
+    pub(super) fn terminate_tree(&mut self) {
+        self.push(op::TERMINATE, &[]);
+    }
+
+    pub(super) fn set_limit(&mut self, limit: u8, args: &[Arg]) {
+        self.push(op::SET_LIMIT, &[&[u32::from(limit).into()], args].concat());
     }
 
     pub(super) fn acknowledge(&mut self) {
@@ -357,12 +370,10 @@ impl Script {
             Some(EPERM | EACCES | ENOSYS | ENOSPC | EROFS | EINVAL | EBUSY) if probes_host => {
                 Error::new(ErrorKind::Unavailable, format!("cannot {action}: {cause}"))
             }
-            Some(ENOSPC) if action.starts_with("mask") || action.starts_with("pin") => {
-                Error::policy(
-                    "the policy needs more mounts than `fs.mount-max` allows; deny whole directories in \
+            Some(ENOSPC) if step.is_some_and(|step| step.adds_carve_out) => Error::policy(
+                "the policy needs more mounts than `fs.mount-max` allows; deny whole directories in \
                  place of their files",
-                )
-            }
+            ),
             _ => Error::setup(action, cause),
         }
     }

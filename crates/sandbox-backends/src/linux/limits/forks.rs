@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, getrlimit};
 
-use crate::linux::init::Script;
+use crate::linux::init::{Script, Watcher};
 use crate::linux::seccomp::{Action, Call, Filter, Handler, Reply};
 use crate::sys::process_tree;
-use crate::{Denial, DenialKind, Observer};
+use crate::{Denial, DenialKind, Exit, Observer};
 
 /// `clone3` is not listed, because the filter makes it fail with `ENOSYS`.
 const FORKS: &[libc::c_long] = &[
@@ -28,6 +28,30 @@ pub(super) fn set_rlimit(script: &mut Script, pids: u32) {
     let limit = (u64::from(pids) + 1).min(getrlimit(Resource::Nproc).current.unwrap_or(u64::MAX));
     script.step(format!("allow {pids} processes in the user namespace"));
     script.set_process_rlimit(limit);
+}
+
+/// The forks that `RLIMIT_NPROC` fails cannot be observed, so this warns if a sample found the
+/// process tree at its limit.
+pub(super) struct RlimitWatcher {
+    limit: u32,
+    observer: Observer,
+}
+
+impl RlimitWatcher {
+    pub fn new(limit: u32, observer: &Observer) -> Self {
+        Self { limit, observer: observer.clone() }
+    }
+}
+
+impl Watcher for RlimitWatcher {
+    fn finish(&mut self, exit: &mut Exit, _survivors: u64) {
+        let limit = self.limit;
+        if exit.peak_threads >= u64::from(limit) {
+            self.observer.warn(format!(
+                "the command reached its limit of {limit} processes; --pids raises the limit"
+            ));
+        }
+    }
 }
 
 pub(super) fn intercept_forks(filter: &mut Filter) {

@@ -1,26 +1,33 @@
 //! Memory, CPU and process limits for an init's descendants, on every Linux backend.
 //!
 //! A backend reports their guarantees with [`Limits::state`], passes them to `confine::script`, and
-//! calls [`Limits::add_monitors`] before it starts the command.
+//! calls [`Limits::add_monitors`] before it starts the command. A limit that has no cgroup is handed
+//! to the init, which keeps running while the caller is stopped.
 
+mod affinity;
 mod cgroup;
 mod forks;
-mod sampler;
-mod throttle;
 
+use std::path::PathBuf;
+
+use rustix::fs::OFlags;
 use sandbox_policy::{Access, Guarantee};
 
 pub(crate) use cgroup::RunCgroups;
 use cgroup::{Cgroups, Controller};
-use forks::ForkCounter;
-use sampler::Sampler;
-use throttle::Throttle;
+use forks::{ForkCounter, RlimitWatcher};
 
 use super::confine::Purpose;
-use super::init::{Init, Monitors, Script};
+use super::init::{At, Fd, Init, Monitors, Script, Tag};
 use super::seccomp::Filter;
+use crate::resolve::mount_plan::{MountKind, MountPlan};
 use crate::sys::process_tree;
 use crate::{Error, ErrorKind, Guarantees, Job, Observer};
+
+/// Roughly the fastest that one CPU fills new memory, in bytes per microsecond.
+const GROWTH_PER_CPU: u64 = 4000;
+/// More CPUs than this are limited by the memory's bandwidth and the kernel's locks.
+const MAX_GROWING_CPUS: usize = 8;
 
 /// Returns advice on how to get cgroups, for a limit that is only approximated without them.
 pub(crate) fn remedy(guarantee: Guarantee) -> Option<&'static str> {
@@ -56,7 +63,7 @@ impl Fallback {
         match self {
             Self::Sampling { .. } => {
                 "the processes' memory is sampled: it can exceed the limit between two samples, and \
-                 memory that no process maps is not seen outside the private directories"
+                 the buffers of pipes and sockets are not seen"
             }
             Self::Throttling { .. } => {
                 "the processes are pinned to that many CPUs and paused when they exceed their share"
@@ -71,16 +78,30 @@ impl Fallback {
     }
 }
 
+/// Where the files in a command's private directories are.
+pub(crate) enum PrivateFiles<'a> {
+    /// Each private mount of this plan is a tmpfs of the sandbox's own.
+    Mounts(&'a MountPlan),
+    /// They are in this directory of the host's, which may be in a tmpfs.
+    Directory(PathBuf),
+}
+
 /// How one job's limits are enforced on this host.
 pub(crate) struct Limits<'a> {
     job: &'a Job,
     cgroups: &'a Cgroups,
     isolation: Isolation,
+    private_files: Option<PrivateFiles<'a>>,
 }
 
 impl<'a> Limits<'a> {
     pub fn new(job: &'a Job, cgroups: &'a RunCgroups, isolation: Isolation) -> Self {
-        Self { job, cgroups: cgroups.get(job.policy()), isolation }
+        Self { job, cgroups: cgroups.get(job.policy()), isolation, private_files: None }
+    }
+
+    /// Makes these files count as memory, as they do in a cgroup.
+    pub fn counting(self, files: PrivateFiles<'a>) -> Self {
+        Self { private_files: Some(files), ..self }
     }
 
     /// Reports the `memory`, `cpus` and `pids` guarantees.
@@ -116,13 +137,62 @@ impl<'a> Limits<'a> {
         self.cgroups.join(script, purpose);
         for fallback in self.fallbacks() {
             match fallback {
-                Fallback::Throttling { cpus } => throttle::set_affinity(script, cpus),
+                Fallback::Throttling { cpus } => affinity::set(script, cpus),
                 Fallback::Rlimit { pids } => forks::set_rlimit(script, pids),
                 Fallback::CountingForks { .. } if self.isolation == Isolation::Unconfined => {
                     forks::install_own_filter(script);
                 }
                 Fallback::CountingForks { .. } | Fallback::Sampling { .. } => {}
             }
+        }
+    }
+
+    /// Adds the init's steps before the fork. Returns the counter of the supervisor's CPU time,
+    /// which must reach the caller before the seccomp listener does.
+    pub fn open_cpu_counter(&self, script: &mut Script) -> Option<Fd> {
+        self.job.policy().cpus()?;
+        script.step("count the supervisor's CPU time as the command's");
+        let counter = script.nonblocking_eventfd();
+        script.send(counter, Tag::CpuCounter);
+        Some(counter)
+    }
+
+    /// Adds the init's steps after the fork, which give it the limits that it must enforce.
+    pub fn hand_to_init(&self, script: &mut Script, cpu_counter: Option<Fd>) {
+        let policy = self.job.policy();
+        if let Some((cpus, counter)) = policy.cpus().zip(cpu_counter) {
+            script.limit_cpu(cpus, counter, self.cgroups.with(Controller::Cpu).is_some());
+        }
+        let has_memory_cgroup = self.cgroups.with(Controller::Memory).is_some();
+        if !has_memory_cgroup
+            || matches!(self.fallback(Controller::Pids), Some(Fallback::Rlimit { .. }))
+        {
+            script.sample_peaks();
+        }
+        match policy.memory() {
+            Some(bytes) if has_memory_cgroup => self.cgroups.end_on_oom(script, bytes),
+            Some(bytes) => self.sample_memory(script, bytes),
+            None => {}
+        }
+    }
+
+    fn sample_memory(&self, script: &mut Script, bytes: u64) {
+        script.step("sample the memory of the processes and of the private directories");
+        let cpus = crate::sys::affinity::allowed().len().clamp(1, MAX_GROWING_CPUS);
+        script.limit_memory(bytes, GROWTH_PER_CPU * cpus as u64);
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW;
+        match &self.private_files {
+            Some(PrivateFiles::Mounts(plan)) => {
+                for (target, _) in plan.mounts.iter().filter(|it| it.1.kind == MountKind::Private) {
+                    let directory = script.openat(At::path(target), flags);
+                    script.count_filesystem(directory);
+                }
+            }
+            Some(PrivateFiles::Directory(path)) => {
+                let directory = script.openat(At::path(path), flags);
+                script.count_directory(directory);
+            }
+            None => {}
         }
     }
 
@@ -144,23 +214,14 @@ impl<'a> Limits<'a> {
         let pid = || init.pid().ok_or_else(|| Error::new(ErrorKind::Setup, unknown));
         self.cgroups.move_init_to_scope(pid)?;
         self.cgroups.watch(monitors, self.job.policy(), observer);
-        let mut sampler = Sampler::new(observer);
-        for fallback in self.fallbacks() {
-            let init = pid()?;
-            match fallback {
-                Fallback::Sampling { bytes } => sampler.memory_limit = Some(bytes),
-                Fallback::Rlimit { pids } => sampler.pids_limit = Some(pids),
-                Fallback::Throttling { cpus } => {
-                    monitors.watchers.push(Box::new(Throttle::new(init, cpus)));
-                }
-                Fallback::CountingForks { pids } => {
-                    monitors.handlers.push(Box::new(ForkCounter::new(init, pids, observer)));
-                }
+        match self.fallback(Controller::Pids) {
+            Some(Fallback::Rlimit { pids }) => {
+                monitors.watchers.push(Box::new(RlimitWatcher::new(pids, observer)));
             }
-        }
-        // The sampler runs even without a limit, to measure the peak for the report.
-        if self.cgroups.with(Controller::Memory).is_none() {
-            monitors.watchers.push(Box::new(sampler));
+            Some(Fallback::CountingForks { pids }) => {
+                monitors.handlers.push(Box::new(ForkCounter::new(pid()?, pids, observer)));
+            }
+            _ => {}
         }
         Ok(())
     }

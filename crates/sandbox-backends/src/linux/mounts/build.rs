@@ -11,7 +11,7 @@ use sandbox_policy::printable;
 use super::GitConfigSymlinks;
 use super::bind::{Bind, MountPath, NO_DEVICES, READ_ONLY};
 use crate::linux::init::syscalls::NewMount;
-use crate::linux::init::{At, Fd, Kept, Script, Tag};
+use crate::linux::init::{At, Fd, INODE_BYTES, Kept, Script};
 use crate::resolve::mount_plan::{Entry, Mount, MountKind, MountPlan};
 use crate::resolve::rebase;
 
@@ -30,8 +30,8 @@ pub(crate) fn begin(script: &mut Script) {
 }
 
 /// Builds the rest of the plan after [`begin`], and makes it the root. `size` limits the total size
-/// of the private directories; if it is given, their filesystem is sent to the caller. The mounts
-/// that `symlinks` replace are left out, so the script must go on to add those.
+/// of the private directories, and the memory that their inodes take. The mounts that
+/// `symlinks` replace are left out, so the script must go on to add those.
 pub(crate) fn finish(
     script: &mut Script,
     plan: &MountPlan,
@@ -45,8 +45,10 @@ pub(crate) fn finish(
     script.without_umask(|script| assemble(script, plan, built, symlinks));
     if let Some(size) = size {
         script.step("limit the size of the private directories");
-        mount_staging(script, MsFlags::MS_REMOUNT, &format!("size={size}"));
-        script.send(STAGING, Tag::PrivateDirectories);
+        // The kernel rejects a number below that of the inodes which `assemble` has made.
+        let own: usize = plan.mounts.values().map(|mount| 1 + mount.entries.len()).sum();
+        let inodes = (size / INODE_BYTES).min(i32::MAX as u64) + own as u64;
+        mount_staging(script, MsFlags::MS_REMOUNT, &format!("size={size},nr_inodes={inodes}"));
     }
 
     script.step("make the new mount tree the root");
@@ -145,6 +147,7 @@ fn add_mount(script: &mut Script, index: usize, (target, own): (&Path, bool), mo
             bind(script, MountPath::Own(At::new(STAGING, &own_source)), flags);
         }
         MountKind::Mask => {
+            script.counts_against_mount_max();
             bind(script, MountPath::Own(At::new(STAGING, mask(mount.is_dir))), READ_ONLY);
         }
         MountKind::Text(text) => {
@@ -189,6 +192,7 @@ fn add_pins(script: &mut Script, mount: &Mount) {
     // The deepest comes first, since each hides what is beneath it.
     for (path, is_dir) in mount.pins.iter().rev() {
         script.step(format!("pin {}", printable(path)));
+        script.counts_against_mount_max();
         let staged = in_new_root(path);
         let source = MountPath::Own(At::new(STAGING, mask(*is_dir)));
         Bind { source, target: MountPath::Shared(At::new(STAGING, &staged)), flags: READ_ONLY }

@@ -1,5 +1,6 @@
 //! A seccomp notification: reading the calling thread's memory and file descriptors, and replying.
 
+use std::cell::Cell;
 use std::ffi::{CStr, OsStr, OsString};
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut};
@@ -7,11 +8,14 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+use rustix::time::{ClockId, clock_gettime};
 
+use crate::sys::counter::Counter;
 use crate::sys::proc_status::Status;
 use crate::sys::seccomp::Listener;
 
@@ -37,6 +41,8 @@ impl Reply {
 #[derive(Clone)]
 pub(crate) struct Call {
     listener: Arc<Listener>,
+    /// Counts CPU time against the command's limit, if it has one.
+    cpu_counter: Option<Counter>,
     /// The id of the notification.
     pub id: u64,
     /// The thread's id in this process's PID namespace.
@@ -47,10 +53,26 @@ pub(crate) struct Call {
 
 impl Call {
     /// Waits for a notification. Fails if the notifying call is interrupted in the meantime.
-    pub(super) fn receive(listener: &Arc<Listener>) -> io::Result<Self> {
+    pub(super) fn receive(
+        listener: &Arc<Listener>,
+        cpu_counter: Option<Counter>,
+    ) -> io::Result<Self> {
         let libc::seccomp_notif { id, pid, data, .. } = listener.receive()?;
         let (thread, number) = (pid as i32, data.nr.into());
-        Ok(Self { listener: listener.clone(), id, thread, number, args: data.args })
+        Ok(Self { listener: listener.clone(), cpu_counter, id, thread, number, args: data.args })
+    }
+
+    /// Charges the command the CPU time that the current thread has used since it last did so, if
+    /// that is at least `least`. The thread must do no other work than serving that command.
+    pub fn charge_cpu_time(&self, least: Duration) {
+        thread_local!(static CHARGED: Cell<Duration> = const { Cell::new(Duration::ZERO) });
+        let Some(counter) = &self.cpu_counter else { return };
+        let used = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+        let owed = used.saturating_sub(CHARGED.get());
+        if owed >= least {
+            counter.add(owed.as_micros() as u64);
+            CHARGED.set(used);
+        }
     }
 
     /// Returns whether the thread is still waiting. If so, its id has not been reused, and

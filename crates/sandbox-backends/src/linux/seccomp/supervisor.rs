@@ -5,18 +5,26 @@
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::notify::{Call, Reply};
+use crate::sys::counter::Counter;
 use crate::sys::seccomp::Listener;
-use crate::sys::thread;
+use crate::sys::thread::{self, lock};
 
 /// Two threads that get replies on one CPU within this time are assumed to be running concurrently.
 const CONCURRENCY_WINDOW: Duration = Duration::from_micros(300);
+
+/// The supervisor charges its CPU time in portions of this size, which saves system calls.
+const CHARGE_BATCH: Duration = Duration::from_millis(1);
+
+/// How long the end of a run waits for the thread, which may be stuck on a dead mount.
+const EXIT_WAIT: Duration = Duration::from_secs(1);
 
 /// Decides how to reply to seccomp notifications.
 pub(crate) trait Handler: Send {
@@ -32,6 +40,8 @@ pub(crate) struct Supervisor {
     listener: Weak<Listener>,
     stop: Arc<Stop>,
     thread: Option<JoinHandle<()>>,
+    /// This channel disconnects when the thread has stopped serving.
+    serving: Mutex<Receiver<()>>,
 }
 
 struct Stop {
@@ -41,15 +51,24 @@ struct Stop {
 }
 
 impl Supervisor {
-    pub fn start(listener: OwnedFd, handlers: Vec<Box<dyn Handler>>) -> io::Result<Self> {
+    /// The CPU time that serving takes is added to `cpu_counter`.
+    pub fn start(
+        listener: OwnedFd,
+        handlers: Vec<Box<dyn Handler>>,
+        cpu_counter: Option<Counter>,
+    ) -> io::Result<Self> {
         let pipe = (!receive_returns_on_hangup()).then(io::pipe).transpose()?;
         let stop = Arc::new(Stop { requested: AtomicBool::new(false), pipe });
         let (owned, thread_stop) = (Arc::new(Listener::new(listener)), stop.clone());
         owned.set_sync_wake_up(true);
         let listener = Arc::downgrade(&owned);
-        let thread =
-            thread::spawn("sandbox-seccomp", move || serve(&owned, handlers, &thread_stop))?;
-        Ok(Self { listener, stop, thread: Some(thread) })
+        let (is_serving, serving) = mpsc::channel();
+        let thread = thread::spawn("sandbox-seccomp", move || {
+            let mut handlers = handlers;
+            serve(&owned, &mut handlers, cpu_counter, &thread_stop);
+            drop(is_serving);
+        })?;
+        Ok(Self { listener, stop, thread: Some(thread), serving: Mutex::new(serving) })
     }
 }
 
@@ -61,16 +80,25 @@ impl Drop for Supervisor {
         }
         // Processes may outlive their init. The thread is then not joined, and exits at the next
         // notification.
-        if self.stop.pipe.is_some() || self.listener.upgrade().is_none_or(|it| has_hung_up(&it)) {
+        let is_ending =
+            self.stop.pipe.is_some() || self.listener.upgrade().is_none_or(|it| has_hung_up(&it));
+        if is_ending
+            && lock(&self.serving).recv_timeout(EXIT_WAIT) != Err(RecvTimeoutError::Timeout)
+        {
             drop(self.thread.take().map(JoinHandle::join));
         }
     }
 }
 
-fn serve(listener: &Arc<Listener>, mut handlers: Vec<Box<dyn Handler>>, stop: &Stop) {
+fn serve(
+    listener: &Arc<Listener>,
+    handlers: &mut [Box<dyn Handler>],
+    cpu_counter: Option<Counter>,
+    stop: &Stop,
+) {
     let mut last: Option<(i32, usize, Instant)> = None;
     while stop.pipe.as_ref().is_none_or(|(stop, _)| await_call(listener, stop)) {
-        let call = match Call::receive(listener) {
+        let call = match Call::receive(listener, cpu_counter.clone()) {
             Ok(_) if stop.requested.load(Ordering::Relaxed) => return,
             Ok(call) => call,
             Err(_) if has_hung_up(listener) => return,
@@ -93,6 +121,7 @@ fn serve(listener: &Arc<Listener>, mut handlers: Vec<Box<dyn Handler>>, stop: &S
         if shares_cpu {
             listener.set_sync_wake_up(true);
         }
+        call.charge_cpu_time(CHARGE_BATCH);
         last = Some((call.thread, cpu, Instant::now()));
     }
 }

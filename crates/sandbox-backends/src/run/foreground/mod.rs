@@ -2,21 +2,24 @@
 //! private PTY.
 
 mod pty;
+mod ultimatum;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags, poll};
 
 use super::Handle;
 use super::pump::OutputLimiter;
 use super::state::RunState;
-use crate::contract::Terminal;
-use crate::sys::signals::{self, Caught};
+use crate::contract::{Capabilities, Terminal};
+use crate::sys::signals::{self, Caught, TERMINATION_SIGNALS};
 use crate::sys::thread;
 use crate::{Error, Request, Signal};
 use pty::PtyRelay;
+use ultimatum::{CHECK_INTERVAL, Ultimatum};
 
 const FORWARDED: [Signal; 8] = [
     Signal::Hangup,
@@ -30,32 +33,50 @@ const FORWARDED: [Signal; 8] = [
 ];
 
 // These events share the signal queue, and their values are not signal numbers.
+const COMMAND_ENDED: u8 = 251;
 const STOPPED_BY_SIGTSTP: u8 = 252;
 const STOPPED_FOR_TERMINAL: u8 = 253;
 const RUN_STARTED: u8 = 254;
 const RUN_ENDED: u8 = 255;
 
-/// How long a terminating signal waits for the command to start, for example while a container
-/// engine hangs. After that, this process takes the signal itself.
-const LAUNCH_TIMEOUT: Timespec = Timespec { tv_sec: 10, tv_nsec: 0 };
+/// How long a terminating signal waits for a clean-up that is stuck.
+const CLEAN_UP_GRACE: Duration = Duration::from_secs(3);
 
 /// This process's signals and terminal. They are taken over before the command starts, so that no
 /// signal is missed.
 pub(super) struct Foreground {
-    caught: Caught,
+    caught: Arc<Caught>,
     pty: Option<PtyRelay>,
     terminal: Option<Terminal>,
     asked_to_stop: bool,
+    /// It is set once the command has ended.
+    clean_up: Option<Ultimatum>,
+    deadline: Option<Instant>,
 }
 
 impl Foreground {
     pub fn claim(request: &Request) -> Result<Self, Error> {
         let mut numbers = FORWARDED.map(Signal::number).to_vec();
+        // `Relay::prepare` or the backend catches these later.
+        numbers.retain(|number| !TERMINATION_SIGNALS.contains(number));
         numbers.push(libc::SIGWINCH);
         let caught = Caught::new(&numbers).map_err(|it| Error::setup("forward signals", it))?;
         let opened = PtyRelay::open(request).map_err(|it| Error::setup("open a terminal", it))?;
         let (pty, terminal) = opened.unzip();
-        Ok(Self { caught, pty, terminal, asked_to_stop: false })
+        let deadline = request.policy.timeout().and_then(|it| Instant::now().checked_add(it));
+        Ok(Self {
+            caught: Arc::new(caught),
+            pty,
+            terminal,
+            asked_to_stop: false,
+            clean_up: None,
+            deadline,
+        })
+    }
+
+    /// Returns the signals, of which the terminating ones stay caught for as long as this is held.
+    pub fn signals(&self) -> Arc<Caught> {
+        self.caught.clone()
     }
 
     pub fn take_terminal(&mut self) -> Option<Terminal> {
@@ -69,33 +90,49 @@ impl Foreground {
             // SIGSTOP comes from a debugger, from the CPU limit, or from a shell's `suspend`.
             _ => {}
         });
-        Relay { inline: Some((self, limiter)), command: Handle(state.clone()), thread: None }
+        let caught = self.signals();
+        Relay {
+            caught,
+            inline: Some((self, limiter)),
+            command: Handle(state.clone()),
+            thread: None,
+        }
     }
 
-    fn relay(mut self, command: &Handle, limiter: &OutputLimiter) {
-        match self.await_launch() {
+    /// `launch_grace` is `None` if the command has already started.
+    fn relay(mut self, command: &Handle, limiter: &OutputLimiter, launch_grace: Option<Duration>) {
+        match launch_grace.map_or(Ok(Vec::new()), |grace| self.await_launch(grace)) {
             Ok(early) => early.into_iter().for_each(signals::enqueue),
-            Err(fatal) => {
-                drop(self);
-                return fatal.into_iter().for_each(signals::raise_for_process);
-            }
+            Err(Some(fatal)) => return self.die(fatal),
+            Err(None) => return,
         }
         loop {
             let mut fds = vec![PollFd::new(self.caught.queue(), PollFlags::IN)];
-            let mut timeout = None;
+            let mut timeout = self.clean_up.as_ref().map(|_| CHECK_INTERVAL);
             if let Some(pty) = &mut self.pty {
-                timeout = pty.update_raw_mode();
+                timeout = pty.update_raw_mode().or(timeout);
                 fds.extend(pty.poll_fds());
             }
             let _ = poll(&mut fds, timeout.as_ref());
-            let input_ready = fds.get(2).is_some_and(|input| !input.revents().is_empty());
+            let input_ready =
+                fds.get(2).is_some_and(|it| !(it.revents() - PollFlags::OUT).is_empty());
             if let Some(pty) = &mut self.pty {
                 pty.transfer(input_ready, limiter);
             }
             if self.handle_signals(command, limiter).is_break() {
-                return self.pty.iter_mut().for_each(|it| it.drain(limiter));
+                return self.pty.iter_mut().for_each(|it| it.drain(limiter, self.deadline));
+            }
+            if let Some(fatal) = self.clean_up.as_mut().and_then(Ultimatum::expired_signal) {
+                return self.die(fatal);
             }
         }
+    }
+
+    /// Restores the terminal, and gives this process the signal that its run could not take.
+    fn die(self, signal: i32) {
+        self.caught.release(|_| true);
+        drop(self);
+        signals::raise_for_process(signal);
     }
 
     /// Handles the queued signals and events. Returns `Break` once the run is over.
@@ -103,6 +140,7 @@ impl Foreground {
         while let Some(byte) = self.caught.next() {
             match byte {
                 RUN_ENDED => return ControlFlow::Break(()),
+                COMMAND_ENDED => self.clean_up = Some(Ultimatum::new(CLEAN_UP_GRACE)),
                 STOPPED_BY_SIGTSTP => {
                     // In raw mode only the private PTY saw Ctrl-Z, but it must stop the rest of the
                     // pipeline too.
@@ -130,15 +168,14 @@ impl Foreground {
 
     /// Waits for the command to start, and returns the signals that were queued meanwhile. If it
     /// never starts, the error holds the signal, if any, that this process must raise on itself.
-    fn await_launch(&self) -> Result<Vec<u8>, Option<i32>> {
-        let mut early = Vec::new();
+    fn await_launch(&self, grace: Duration) -> Result<Vec<u8>, Option<i32>> {
+        let (mut early, mut ultimatum) = (Vec::new(), Ultimatum::new(grace));
         loop {
-            let fatal = signals::TERMINATION_SIGNALS
-                .into_iter()
-                .find(|signal| early.contains(&(*signal as u8)));
             let mut fds = [PollFd::new(self.caught.queue(), PollFlags::IN)];
-            if poll(&mut fds, fatal.map(|_| &LAUNCH_TIMEOUT)) == Ok(0) {
-                return Err(fatal);
+            if poll(&mut fds, Some(&CHECK_INTERVAL)) == Ok(0)
+                && let Some(fatal) = ultimatum.expired_signal()
+            {
+                return Err(Some(fatal));
             }
             match self.caught.next() {
                 Some(RUN_STARTED) => return Ok(early),
@@ -159,7 +196,7 @@ impl Foreground {
 
     fn suspend(&mut self, group: bool, command: &Handle, limiter: &OutputLimiter) {
         if let Some(pty) = &mut self.pty {
-            pty.drain(limiter);
+            pty.drain(limiter, self.deadline);
             pty.restore();
         }
         self.caught.suspend(group);
@@ -168,8 +205,9 @@ impl Foreground {
 }
 
 /// The running relay for signals and the PTY. Dropping it writes the last output, and restores the
-/// terminal and the signal handlers.
+/// terminal and the handlers of all but the terminating signals.
 pub(super) struct Relay {
+    caught: Arc<Caught>,
     /// This is set while the thread that waits for the command also does the relaying. Starting and
     /// joining another thread would add a twentieth to the time of a run.
     inline: Option<(Foreground, Arc<OutputLimiter>)>,
@@ -179,16 +217,35 @@ pub(super) struct Relay {
 
 impl Relay {
     /// Starts the relay thread if one is needed. Call it before the launch, because the command may
-    /// use up the limit on threads. `inline_signals` means that the backend waits for no other
-    /// program, and that its wait polls the observer's wake-up pipe.
-    pub fn prepare(&mut self, inline_signals: bool) -> Result<(), Error> {
-        let needs_thread = self.inline.take_if(|(it, _)| !inline_signals || it.pty.is_some());
-        let Some((foreground, limiter)) = needs_thread else { return Ok(()) };
+    /// use up the limit on threads.
+    pub fn prepare(&mut self, capabilities: &Capabilities) -> Result<(), Error> {
+        let failed = |cause| Error::setup("forward signals", cause);
+        match &self.inline {
+            Some((it, _)) if capabilities.inline_signals && it.pty.is_none() => {
+                // A backend that was tried before may have caught them.
+                self.caught.release(|signal| TERMINATION_SIGNALS.contains(&signal));
+                Ok(())
+            }
+            _ => {
+                self.caught.catch(&TERMINATION_SIGNALS).map_err(failed)?;
+                self.start_thread(Some(capabilities.launch_grace)).map_err(failed)
+            }
+        }
+    }
+
+    fn start_thread(&mut self, launch_grace: Option<Duration>) -> std::io::Result<()> {
+        let Some((foreground, limiter)) = self.inline.take() else { return Ok(()) };
         let command = self.command.clone();
-        let thread =
-            thread::spawn("sandbox-terminal", move || foreground.relay(&command, &limiter));
-        self.thread = Some(thread.map_err(|it| Error::setup("forward signals", it))?);
+        let relay = move || foreground.relay(&command, &limiter, launch_grace);
+        self.thread = Some(thread::spawn("sandbox-terminal", relay)?);
         Ok(())
+    }
+
+    /// Tells the relay that the command has ended. The checks that follow could get stuck on a mount
+    /// that has died during the run, and only another thread could then act on a signal.
+    pub fn guard_clean_up(&mut self) {
+        signals::enqueue(COMMAND_ENDED);
+        drop(self.start_thread(None));
     }
 
     /// Tells the relay that the command is running.
@@ -216,5 +273,6 @@ impl Drop for Relay {
             signals::enqueue(RUN_ENDED);
             drop(thread.join());
         }
+        self.caught.release(|signal| !TERMINATION_SIGNALS.contains(&signal));
     }
 }

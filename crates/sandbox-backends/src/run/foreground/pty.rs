@@ -3,13 +3,15 @@
 //! The command never has a file descriptor for the caller's terminal, so it can neither inject
 //! input into it nor keep it open.
 
+use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::time::Instant;
 
-use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::pty::{self, OpenptFlags};
@@ -18,8 +20,9 @@ use rustix::termios::{self, OptionalActions, OutputModes, Termios};
 use crate::Request;
 use crate::contract::Terminal;
 use crate::model::Stream;
-use crate::run::pump::{self, OutputLimiter};
+use crate::run::pump::{DRAIN_TIMEOUT, OutputLimiter};
 use crate::run::streams;
+use crate::sys::signals;
 
 /// A shell's `fg` sends no signal to a running job, so a background job polls at this interval.
 const FOREGROUND_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
@@ -39,6 +42,10 @@ pub(super) struct PtyRelay {
     saved: Option<Termios>,
     /// Input that the PTY has had no room for yet.
     pending: Vec<u8>,
+    /// Output that the caller's terminal has had no room for yet, as after Ctrl-S.
+    unwritten: Vec<u8>,
+    /// The caller's terminal, opened again at the first output so that writes to it do not block.
+    nonblocking: OnceCell<Option<File>>,
 }
 
 impl PtyRelay {
@@ -77,6 +84,8 @@ impl PtyRelay {
             hung_up: false,
             saved: None,
             pending: Vec::new(),
+            unwritten: Vec::new(),
+            nonblocking: OnceCell::new(),
         };
         pty.copy_window_size();
         Ok(Some((pty, Terminal { device, path, on_demand })))
@@ -131,19 +140,25 @@ impl PtyRelay {
         }
     }
 
-    /// Returns what to poll: the PTY master, and then the caller's terminal if input is wanted from
-    /// it.
+    /// Returns what to poll: the PTY master, and then the caller's terminal if anything is wanted
+    /// from it.
     pub fn poll_fds(&self) -> Vec<PollFd<'_>> {
-        let room = if self.pending.is_empty() { PollFlags::empty() } else { PollFlags::OUT };
-        let mut fds = vec![PollFd::new(&self.master, PollFlags::IN | room)];
-        if self.is_raw() && self.pending.is_empty() && !self.hung_up {
-            fds.push(PollFd::new(&self.caller_terminal, PollFlags::IN));
-        }
+        let (mut master, mut terminal) = (PollFlags::empty(), PollFlags::empty());
+        master.set(PollFlags::IN, self.unwritten.is_empty());
+        master.set(PollFlags::OUT, !self.pending.is_empty());
+        terminal.set(PollFlags::IN, self.takes_input());
+        terminal.set(PollFlags::OUT, !self.unwritten.is_empty());
+        let mut fds = vec![PollFd::new(&self.master, master)];
+        fds.extend((!terminal.is_empty()).then(|| PollFd::new(&self.caller_terminal, terminal)));
         fds
     }
 
+    fn takes_input(&self) -> bool {
+        self.is_raw() && self.pending.is_empty() && !self.hung_up
+    }
+
     pub fn transfer(&mut self, input_ready: bool, limiter: &OutputLimiter) {
-        if input_ready {
+        if input_ready && self.takes_input() {
             let mut input = [0; 4096];
             match rustix::io::read(&self.caller_terminal, &mut input) {
                 Ok(read @ 1..) => self.pending.extend_from_slice(&input[..read]),
@@ -158,13 +173,35 @@ impl PtyRelay {
         self.copy_output(limiter);
     }
 
-    /// Copies the command's remaining output to the caller's terminal.
-    pub fn drain(&mut self, limiter: &OutputLimiter) {
+    /// Copies the command's remaining output to the caller's terminal. One that takes no output
+    /// cannot delay this for long past `deadline` or a terminating signal.
+    pub fn drain(&mut self, limiter: &OutputLimiter, deadline: Option<Instant>) {
+        let mut hurried_since = None;
         // The loop is bounded, because the children of a stopped command may keep writing.
-        (0..64).all(|_| self.copy_output(limiter));
+        for _ in 0..64 {
+            let has_copied = self.copy_output(limiter);
+            while !self.unwritten.is_empty() {
+                if (signals::is_interrupted() || deadline.is_some_and(|it| it <= Instant::now()))
+                    && hurried_since.get_or_insert_with(Instant::now).elapsed() >= DRAIN_TIMEOUT
+                {
+                    return;
+                }
+                let mut fds = [PollFd::new(&self.caller_terminal, PollFlags::OUT)];
+                let _ = poll(&mut fds, Some(&FOREGROUND_CHECK));
+                self.write_output();
+            }
+            if !has_copied {
+                return;
+            }
+        }
     }
 
-    fn copy_output(&self, limiter: &OutputLimiter) -> bool {
+    /// Returns false if there was no output.
+    fn copy_output(&mut self, limiter: &OutputLimiter) -> bool {
+        if !self.unwritten.is_empty() {
+            self.write_output();
+            return true;
+        }
         let mut buffer = [0; 16 * 1024];
         let Ok(read @ 1..) = rustix::io::read(&self.master, &mut buffer) else { return false };
         let mut bytes = limiter.count_and_truncate(&buffer[..read]).to_vec();
@@ -177,9 +214,24 @@ impl PtyRelay {
             let mut following = buffer.iter().take(read).skip(1);
             bytes.retain(|byte| (*byte, following.next()) != (b'\r', Some(&b'\n')));
         }
-        // If the caller's terminal is gone, output is discarded so that the command does not block.
-        drop(pump::write_all(&self.caller_terminal, &bytes));
+        self.unwritten = bytes;
+        self.write_output();
         true
+    }
+
+    fn write_output(&mut self) {
+        let reopened = self.nonblocking.get_or_init(|| {
+            let reopened = reopen(&self.caller_terminal)?;
+            rustix::io::ioctl_fionbio(&reopened, true).ok().map(|()| reopened)
+        });
+        match rustix::io::write(reopened.as_ref().unwrap_or(&self.caller_terminal), &self.unwritten)
+        {
+            Ok(written) => drop(self.unwritten.drain(..written)),
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            // If the caller's terminal is gone, output is discarded so that the command does not
+            // block.
+            Err(_) => self.unwritten.clear(),
+        }
     }
 }
 
@@ -200,10 +252,14 @@ fn reopen_read_write(stream: File) -> File {
     if rustix::fs::fcntl_getfl(&stream).is_ok_and(|flags| flags.contains(OFlags::RDWR)) {
         return stream;
     }
-    let name = termios::ttyname(&stream, Vec::new()).ok();
-    let reopened =
-        name.and_then(|name| open_terminal(OsStr::from_bytes(name.as_bytes()).as_ref()).ok());
-    reopened.unwrap_or(stream)
+    reopen(&stream).unwrap_or(stream)
+}
+
+fn reopen(terminal: &File) -> Option<File> {
+    let name = termios::ttyname(terminal, Vec::new()).ok()?;
+    // Opening the name of a PTY's master would make a new PTY.
+    let name = Some(name.as_bytes()).filter(|name| !name.ends_with(b"ptmx"))?;
+    open_terminal(OsStr::from_bytes(name).as_ref()).ok()
 }
 
 /// Returns whether this process is in the foreground. If the terminal is not its controlling

@@ -1,10 +1,12 @@
 //! The calls and files that only Linux has.
 
 pub(crate) mod affinity;
+pub(crate) mod counter;
 pub(crate) mod inode;
 pub(crate) mod kernel_file;
 pub(crate) mod landlock;
 pub(crate) mod lease;
+pub(crate) mod loader;
 pub(crate) mod mountinfo;
 pub(crate) mod pidfd;
 pub(crate) mod proc_net;

@@ -1,18 +1,16 @@
 //! Reads the container's cgroup to detect when a limit was reached. The engine sets the limits.
 
 use std::fs::File;
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::time::Duration;
 
 use rustix::fs::OFlags;
 
 use super::handshake::open_inside;
-use crate::linux::init::{Init, Watcher};
+use crate::linux::init::{Fd, Init, OomFiles, Script, Watcher};
 use crate::sys::kernel_file::field;
-use crate::{Denial, DenialKind, Exit, Job, Observer, Termination};
-
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
+use crate::{Denial, DenialKind, Error, Exit, Job, Observer, Termination};
 
 pub(super) struct CgroupCounters {
     memory_events: Option<File>,
@@ -43,18 +41,17 @@ impl CgroupCounters {
             observer: observer.clone(),
         }
     }
+
+    /// The OOM killer kills one process, so this makes the init kill the rest of the process tree.
+    pub fn end_on_oom(&self, init: &Init) -> Result<(), Error> {
+        let Some(events) = &self.memory_events else { return Ok(()) };
+        let mut script = Script::new();
+        script.end_on_oom(OomFiles { counters: Fd::received(0), notifier_and_peak: None }, 0);
+        init.run_with(script, &[events.as_fd()])
+    }
 }
 
 impl Watcher for CgroupCounters {
-    /// The OOM killer kills one process, so the rest of the process tree must be killed too.
-    fn check(&mut self, _init: &Init) -> Option<Duration> {
-        if count(self.memory_events.as_ref()?, "oom_kill")? == 0 {
-            return Some(POLL_INTERVAL);
-        }
-        self.observer.end(Termination::OutOfMemory);
-        None
-    }
-
     fn finish(&mut self, exit: &mut Exit, _survivors: u64) {
         exit.peak_memory = self
             .memory_peak

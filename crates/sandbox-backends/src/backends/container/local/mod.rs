@@ -62,7 +62,9 @@ pub(super) fn launch(engine: &Engine, launch: &Launch<'_>) -> Result<Box<dyn Pro
         started.protective_mounts.clone(),
         observer,
     )?));
-    monitors.watchers.push(Box::new(cgroup::CgroupCounters::open(&started.init, job, observer)));
+    let counters = cgroup::CgroupCounters::open(&started.init, job, observer);
+    counters.end_on_oom(&started.init)?;
+    monitors.watchers.push(Box::new(counters));
     managed::add_monitors(&mut monitors, launch, &started.init)?;
     let variables = image.environment(job, engine.kind.name());
     let script =

@@ -36,6 +36,10 @@ pub(super) fn state_guarantees(guarantees: &mut Guarantees, engine: &Engine, job
             .missing(Guarantee::Network, format!("{elsewhere}, so the network is off or open"));
     }
     guarantees.approximate(Guarantee::TreeKill, format!("{elsewhere}: if the caller is killed, the container runs on until a later run sweeps it"));
+    guarantees.approximate(
+        Guarantee::Timeout,
+        format!("{elsewhere}: while the caller is stopped, the container runs on"),
+    );
     if guarantees.note(Guarantee::Memory).is_none() {
         let note = "at the limit the kernel kills one process, and not every engine reports that";
         guarantees.approximate(Guarantee::Memory, note);

@@ -38,6 +38,10 @@ impl Script {
         call_for_fd!(self, SYS_fcntl, fd, libc::F_DUPFD_CLOEXEC, 0)
     }
 
+    pub fn nonblocking_eventfd(&mut self) -> Fd {
+        call_for_fd!(self, SYS_eventfd2, 0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK)
+    }
+
     pub fn write(&mut self, fd: Fd, bytes: &[u8]) {
         call!(self, SYS_write, fd, self.bytes(bytes), bytes.len());
     }

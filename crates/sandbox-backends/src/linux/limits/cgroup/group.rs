@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,11 +11,19 @@ use rustix::fs::{CWD, FlockOperation, OFlags, flock};
 use sandbox_policy::Effective;
 
 use super::{Controller, Version};
+use crate::sys::counter::Counter;
 use crate::sys::kernel_file;
 
 const PREFIX: &str = "sandbox-run-";
 /// The kernel's default period, which every new cgroup has.
 const CPU_PERIOD_MICROS: f64 = 100_000.0;
+
+/// The files that show when a cgroup v1 has run out of memory.
+pub(super) struct OomControl {
+    pub counters: Arc<File>,
+    /// An eventfd that the kernel notifies, if it offers that, and the file with the peak usage.
+    pub notifier_and_peak: Option<[Arc<File>; 2]>,
+}
 
 /// A cgroup, which is removed when this is dropped.
 pub(in crate::linux::limits) struct Group {
@@ -25,6 +34,7 @@ pub(in crate::linux::limits) struct Group {
     path: PathBuf,
     /// Whether the host has swap that this cgroup does not account for.
     pub ignores_swap: bool,
+    pub(super) oom_control: Option<OomControl>,
 }
 
 impl Group {
@@ -37,7 +47,8 @@ impl Group {
     ) -> io::Result<Self> {
         let (path, directory) = make_locked(parent)?;
         let (controllers, directory) = (controllers.to_vec(), Arc::new(directory));
-        let mut group = Self { version, controllers, directory, path, ignores_swap: false };
+        let mut group =
+            Self { version, controllers, directory, path, ignores_swap: false, oom_control: None };
         if let Some(bytes) = policy.memory().filter(|_| group.has(Controller::Memory)) {
             group.limit_memory(bytes)?;
         }
@@ -74,6 +85,7 @@ impl Group {
         let swap = match self.version {
             Version::V1 => {
                 self.write("memory.limit_in_bytes", bytes)?;
+                self.oom_control = Some(self.open_oom_control()?);
                 self.write("memory.memsw.limit_in_bytes", bytes)
             }
             Version::V2 => {
@@ -90,6 +102,18 @@ impl Group {
             }
             written => written,
         }
+    }
+
+    fn open_oom_control(&self) -> io::Result<OomControl> {
+        let open = |name| self.open(name, OFlags::RDONLY).map(Arc::new);
+        let (control, Counter(notifier)) = (open("memory.oom_control")?, Counter::new()?);
+        let request = format!("{} {}", notifier.as_raw_fd(), control.as_raw_fd());
+        let peak = open("memory.max_usage_in_bytes")?;
+        let notifies = self.write("cgroup.event_control", request).is_ok();
+        Ok(OomControl {
+            counters: control,
+            notifier_and_peak: notifies.then_some([notifier, peak]),
+        })
     }
 
     fn limit_cpu(&self, quota: u64) -> io::Result<()> {

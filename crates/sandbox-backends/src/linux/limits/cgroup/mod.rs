@@ -19,7 +19,7 @@ use membership::Membership;
 use systemd::Scope;
 
 use crate::linux::confine::Purpose;
-use crate::linux::init::{Monitors, Script};
+use crate::linux::init::{Monitors, OomFiles, Script};
 use crate::{Denial, Error, Observer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -159,9 +159,19 @@ impl Cgroups {
         }
     }
 
+    /// Adds the init's step that kills the whole process tree when cgroup v1 kills one process.
+    pub(super) fn end_on_oom(&self, script: &mut Script, bytes: u64) {
+        let Some(group) = self.with(Controller::Memory) else { return };
+        let Some(control) = &group.oom_control else { return };
+        let counters = script.attach(&control.counters);
+        let attach = |[notifier, peak]: &[_; 2]| (script.attach(notifier), script.attach(peak));
+        let notifier_and_peak = control.notifier_and_peak.as_ref().map(attach);
+        script.end_on_oom(OomFiles { counters, notifier_and_peak }, bytes);
+    }
+
     pub(super) fn watch(&self, monitors: &mut Monitors, policy: &Effective, observer: &Observer) {
-        if let Some((group, limit)) = self.with(Controller::Memory).zip(policy.memory()) {
-            let watch = watchers::MemoryWatcher::new(group.clone(), limit, observer);
+        if let Some(group) = self.with(Controller::Memory) {
+            let watch = watchers::MemoryWatcher::new(group.clone(), observer);
             monitors.watchers.push(Box::new(watch));
         }
         if let Some((group, limit)) = self.with(Controller::Pids).zip(policy.pids()) {

@@ -1,12 +1,10 @@
 //! Ends a run whose cgroup ran out of memory, and reads the cgroups' counters for the report.
 
 use std::fs::File;
-use std::io;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd};
+use rustix::event::{PollFd, PollFlags};
 use rustix::fs::OFlags;
 
 use super::{Group, Version};
@@ -14,55 +12,32 @@ use crate::linux::init::{Init, Watcher};
 use crate::sys::kernel_file::field;
 use crate::{Exit, Observer, Termination};
 
-/// v1 notifies before the OOM kill but counts only the kill, so the counter is read again after
-/// this delay. It is also the polling interval if notifications are unavailable.
-const RECHECK_DELAY: Duration = Duration::from_millis(50);
+/// The polling interval if notifications are unavailable.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
+/// Under v2 the kernel kills the whole cgroup, unless a process is exempt. Under v1 the init kills
+/// the rest, and this only reads the counters at the end.
 pub(super) struct MemoryWatcher {
     group: Arc<Group>,
-    limit: u64,
     observer: Observer,
-    /// It is opened at the first check, so that a short command does not pay for it.
+    /// v2's `memory.events`. It is opened at the first check, so that a short command does not pay
+    /// for it.
     notifier: Option<File>,
 }
 
 impl MemoryWatcher {
-    pub fn new(group: Arc<Group>, limit: u64, observer: &Observer) -> Self {
-        Self { group, limit, observer: observer.clone(), notifier: None }
+    pub fn new(group: Arc<Group>, observer: &Observer) -> Self {
+        Self { group, observer: observer.clone(), notifier: None }
     }
 
-    fn open_notifier(&self) -> io::Result<File> {
-        if self.group.version == Version::V2 {
-            return self.group.open("memory.events", OFlags::RDONLY);
-        }
-        let notifier = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        let subject = self.group.open("memory.oom_control", OFlags::RDONLY)?;
-        let request = format!("{} {}", notifier.as_raw_fd(), subject.as_raw_fd());
-        self.group.write("cgroup.event_control", request)?;
-        Ok(notifier.into())
-    }
-
-    /// Clears the pending notification, and returns whether v1 had sent one.
-    fn clear_notification(&self) -> bool {
-        let Some(notifier) = &self.notifier else { return false };
-        match self.group.version {
-            Version::V1 => rustix::io::read(notifier, &mut [0; 8]).is_ok(),
-            Version::V2 => {
-                let _ = rustix::io::pread(notifier, &mut [0; 256], 0);
-                false
-            }
-        }
-    }
-
-    fn is_out_of_memory(&self, notified: bool) -> bool {
+    fn end_if_out_of_memory(&self) {
         let counts = self.group.read(match self.group.version {
             Version::V1 => "memory.oom_control",
             Version::V2 => "memory.events",
         });
-        // v1 also notifies when an ancestor cgroup runs out, and the process killed may then be
-        // elsewhere.
-        let full = || self.peak().is_some_and(|peak| peak >= self.limit - self.limit / 16);
-        ["oom", "oom_kill"].iter().any(|key| field(&counts, key) > Some(0)) || (notified && full())
+        if ["oom", "oom_kill"].iter().any(|key| field(&counts, key) > Some(0)) {
+            self.observer.end(Termination::OutOfMemory);
+        }
     }
 
     /// Returns the peak memory usage, which v2 records from Linux 5.19.
@@ -77,25 +52,26 @@ impl MemoryWatcher {
 
 impl Watcher for MemoryWatcher {
     fn check(&mut self, _: &Init) -> Option<Duration> {
+        if self.group.version == Version::V1 {
+            return None;
+        }
         if self.notifier.is_none() {
-            self.notifier = self.open_notifier().ok();
+            self.notifier = self.group.open("memory.events", OFlags::RDONLY).ok();
         }
-        let notified = self.clear_notification();
-        if self.is_out_of_memory(notified) {
-            self.observer.end(Termination::OutOfMemory);
+        if let Some(notifier) = &self.notifier {
+            // Reading clears the pending notification.
+            let _ = rustix::io::pread(notifier, &mut [0; 256], 0);
         }
-        (notified || self.notifier.is_none()).then_some(RECHECK_DELAY)
+        self.end_if_out_of_memory();
+        self.notifier.is_none().then_some(POLL_INTERVAL)
     }
 
     fn wake_fd(&self) -> Option<PollFd<'_>> {
-        let ready = if self.group.version == Version::V1 { PollFlags::IN } else { PollFlags::PRI };
-        self.notifier.as_ref().map(|notifier| PollFd::new(notifier, ready))
+        self.notifier.as_ref().map(|notifier| PollFd::new(notifier, PollFlags::PRI))
     }
 
     fn finish(&mut self, exit: &mut Exit, _: u64) {
-        if self.is_out_of_memory(self.clear_notification()) {
-            self.observer.end(Termination::OutOfMemory);
-        }
+        self.end_if_out_of_memory();
         exit.peak_memory = self.peak().or(exit.peak_memory);
     }
 }
