@@ -81,7 +81,8 @@ impl Dir {
     /// # Errors
     /// As for [`open_file`](Self::open_file), or it holds more than `limit` bytes.
     pub fn read(&self, name: impl AsRef<OsStr>, limit: u64) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
+        // With room to spare, a small file takes one read, and one more to find its end.
+        let mut bytes = Vec::with_capacity(4096);
         self.open_file(name)?.take(limit.saturating_add(1)).read_to_end(&mut bytes)?;
         if bytes.len() as u64 > limit {
             let message = format!("larger than {limit} bytes");

@@ -5,6 +5,9 @@
 mod cargo;
 mod git;
 mod git_config;
+mod git_mutations;
+mod git_routes;
+mod git_tripwire;
 mod layouts;
 mod toolchains;
 

@@ -37,7 +37,7 @@ pub struct Job {
     #[cfg(unix)]
     pub(crate) cache: Option<super::Cache>,
     #[cfg(unix)]
-    pub(crate) repositories: Vec<super::git::Repository>,
+    pub(crate) git: super::git::Git,
     pub(super) rules: PathRules,
     /// Each existing path whose access differs from that of its parent directory, parents first.
     pub(crate) regions: Vec<Region>,

@@ -85,15 +85,15 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
     }
     written.extend(locations::path_variables(policy, places, &mut variables)?);
     let sockets = locations::sockets(policy, places, &found.history, resolver, &mut written)?;
+    let sources = bind_mounts::sources(policy, places, resolver)?;
     #[cfg(unix)]
-    let repositories = git::add_rules(&places.workspaces, &mut written);
+    let git = git::add_rules(policy, options, &found, &sources, resolver, &mut written);
     #[cfg(unix)]
     let cache = (options.use_cache && caches::applies(policy, root_fs))
         .then(|| caches::plan(policy, places, &found.history, resolver, &mut written))
         .flatten();
     #[cfg(unix)]
     git_config_copies::grant_outer_copies(&mut written, resolver);
-    let sources = bind_mounts::sources(policy, places, resolver)?;
     let mut missing_directories = Vec::new();
     let confines = root_fs != RootFs::Unconfined && options.learning_for.is_none();
     if confines && policy.preset() != Preset::Unconfined {
@@ -128,7 +128,7 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
         #[cfg(unix)]
         cache,
         #[cfg(unix)]
-        repositories,
+        git,
         bind_mounts: bind_mounts::resolve(sources, &bound.rules, resolver)?,
         regions: path_rules::regions(&bound.rules, resolver),
         rules: bound.rules,
@@ -145,6 +145,11 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
         warnings: bound.warnings,
         notices: found.notices.into_iter().chain(policy.notes().iter().cloned()).collect(),
     };
+    #[cfg(unix)]
+    {
+        job.protected_symlinks.append(&mut job.git.protected.symlinks);
+        job.warnings.append(&mut job.git.protected.warnings);
+    }
     job.cwd = locations::working_directory(&job, places, resolver)?;
     locations::check_sockets(&job)?;
     #[cfg(unix)]

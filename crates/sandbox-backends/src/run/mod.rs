@@ -99,7 +99,10 @@ pub(crate) fn resolve_and_prepare(
 
 fn start(request: &Request, learning: Learning) -> Result<(Run, Pipes), Error> {
     let selection = Selection::new(request)?;
-    let job = Arc::new(resolve_and_prepare(request, selection.root_fs, learning.confined_job())?);
+    let resolve = || resolve_and_prepare(request, selection.root_fs, learning.confined_job());
+    let mut job = resolve()?;
+    let before = workspace::BeforeRun::note(&mut job, resolve)?;
+    let job = Arc::new(job);
     let scratch = workspace::create_scratch(&job)?;
     let state = RunState::new(Observer::new(request.on_denial.clone(), request.on_notice.clone()));
     let observer = &state.observer;
@@ -119,7 +122,6 @@ fn start(request: &Request, learning: Learning) -> Result<(Run, Pipes), Error> {
     let Streams { command, pipes, pumps } = Streams::open(request, terminal.as_ref(), &state)?;
     #[cfg(unix)]
     let mut foreground = foreground.map(|it| it.start(&state, pumps.limiter()));
-    let before = workspace::BeforeRun::note(&job);
     #[cfg(target_os = "linux")]
     let output_meter =
         pumps.meter(&command, request).map_err(|it| Error::setup("measure the output", it))?;

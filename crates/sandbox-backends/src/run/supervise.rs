@@ -58,7 +58,7 @@ impl Run {
                 (Exit::default(), None)
             }
         };
-        for finding in workspace::check_after_run(&self.job, &self.before, &exit) {
+        for finding in workspace::check_after_run(&self.job, self.before, &exit, waited_for) {
             self.state.observer.report(finding);
         }
         unreleased.into_iter().for_each(release);

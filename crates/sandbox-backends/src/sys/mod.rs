@@ -5,8 +5,6 @@
 #![allow(unsafe_code)]
 
 #[cfg(unix)]
-pub(crate) mod directory;
-#[cfg(unix)]
 pub(crate) mod file_size_limit;
 #[cfg(unix)]
 pub(crate) mod group_usage;

@@ -26,6 +26,8 @@ pub(crate) mod state;
 #[cfg_attr(not(unix), path = "temporary_windows.rs")]
 mod temporary;
 
+use std::time::Duration;
+
 use crate::{Error, Exit, Job};
 pub use output_file::OutputFile;
 #[cfg(unix)]
@@ -86,30 +88,41 @@ pub(crate) struct BeforeRun {
     pub git_configs: std::sync::Arc<git_config::GitConfigs>,
     #[cfg(unix)]
     time: RunTime,
+    #[cfg(unix)]
+    quarantine: git_quarantine::PendingCheck,
 }
 
 impl BeforeRun {
-    pub fn note(_job: &Job) -> Self {
-        Self {
+    /// Also finishes the checks of killed runs, and then replaces the job with what `resolve`
+    /// returns.
+    pub fn note(_job: &mut Job, _resolve: impl Fn() -> Result<Job, Error>) -> Result<Self, Error> {
+        Ok(Self {
+            #[cfg(unix)]
+            quarantine: git_quarantine::PendingCheck::begin(_job, _resolve)?,
             #[cfg(unix)]
             git_configs: git_config::GitConfigs::read(_job).into(),
             #[cfg(unix)]
             time: RunTime::starting_now(),
-        }
+        })
     }
 }
 
 /// Checks what the command left behind. Its whole process tree must be gone.
-pub(crate) fn check_after_run(job: &Job, _before: &BeforeRun, _exit: &Exit) -> Vec<Finding> {
+pub(crate) fn check_after_run(
+    job: &Job,
+    _before: BeforeRun,
+    _exit: &Exit,
+    _lasted: Duration,
+) -> Vec<Finding> {
     let mut findings = Vec::new();
     #[cfg(unix)]
     {
-        let BeforeRun { git_configs, time } = _before;
-        replaced_files::break_new_hard_links(job, *time, &mut findings);
+        let BeforeRun { git_configs, time, quarantine } = _before;
+        replaced_files::break_new_hard_links(job, time, &mut findings);
         // The quarantine judges a mended config, and removes what a merged key could bring into use.
-        git_configs.mend_copied_symlinks(job, *time, &mut findings);
-        job.repositories.iter().for_each(|repository| repository.quarantine(job, &mut findings));
-        git_configs.merge(job, *time, _exit, &mut findings);
+        git_configs.mend_copied_symlinks(job, time, &mut findings);
+        quarantine.finish(job, _lasted, &mut findings);
+        git_configs.merge(job, time, _exit, &mut findings);
     }
     post_run_checks::find_new_restricted_paths(job, &mut findings);
     findings

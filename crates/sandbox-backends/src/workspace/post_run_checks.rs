@@ -10,6 +10,40 @@ use super::Finding;
 use crate::Job;
 use crate::resolve::{FileKind, globs};
 
+fn unbound_rules(job: &Job) -> impl Iterator<Item = &PathRule> {
+    job.unbound_rules.iter().map(|index| &job.rules().rules()[*index])
+}
+
+/// Returns whether this is the preset's guard of a name such as `.envrc`, which an editor or a shell
+/// acts on. The quarantine judges those in `.git`.
+fn is_protected_name(rule: &PathRule) -> bool {
+    cfg!(unix)
+        && rule.preset
+        && rule.kind == RuleKind::DenyWrite
+        && !rule.path.parent().is_some_and(|it| it.ends_with(".git"))
+}
+
+/// Returns the protected names that do not exist at launch, and that the user has not granted.
+#[cfg(unix)]
+pub(super) fn absent_protected_names(job: &Job) -> impl Iterator<Item = &Path> {
+    let paths = unbound_rules(job).filter(|rule| is_protected_name(rule)).map(|rule| &*rule.path);
+    paths.filter(|path| !job.git.scope.is_granted(path))
+}
+
+/// Announces each of these protected names that exists now.
+#[cfg(unix)]
+pub(super) fn new_protected_names(absent: &[std::path::PathBuf], run: &str) -> Vec<String> {
+    let exists = |path: &&std::path::PathBuf| FileKind::at(path) != FileKind::Absent;
+    let announce = |path| {
+        format!(
+            "{} appeared during {run}, and was not protected in it; an editor, a shell or an agent \
+             may run what it says, so review it",
+            printable(path)
+        )
+    };
+    absent.iter().filter(exists).map(announce).collect()
+}
+
 pub(super) fn find_new_restricted_paths(job: &Job, findings: &mut Vec<Finding>) {
     let rules = job.rules().rules();
     let mut appeared = |rule: &PathRule, path: &Path| {
@@ -22,7 +56,7 @@ pub(super) fn find_new_restricted_paths(job: &Job, findings: &mut Vec<Finding>) 
             Finding::Warning(text)
         });
     };
-    for rule in job.unbound_rules.iter().map(|index| &rules[*index]) {
+    for rule in unbound_rules(job).filter(|rule| !is_protected_name(rule)) {
         if rule.glob.is_none()
             && FileKind::at(&rule.path) != FileKind::Absent
             && was_exposed(job, rule)

@@ -1,6 +1,8 @@
 //! Promises that must hold over a sequence of runs. One run plants something, and the next starts
 //! with other flags, from another directory, or beside it.
 
+mod git_repositories;
+
 #[cfg(target_os = "linux")]
 mod interrupted_runs;
 

@@ -1,116 +1,181 @@
 //! Adds the rules that let git work in a workspace, and that keep the command from choosing which
-//! programs git later runs on the host.
+//! programs git later runs on the host. `workspace::git_quarantine` checks what no rule can cover.
 //!
 //! This module never runs git, because git would obey the very files that are being checked.
 
-pub(crate) mod config;
-pub(crate) mod layout;
-#[allow(dead_code, reason = "the checks of includes and hooks will use the rest")]
-pub(crate) mod parser;
+#![deny(clippy::disallowed_methods)]
 
-use std::collections::BTreeSet;
+pub(crate) mod allow_list;
+pub(crate) mod control;
+pub(crate) mod fields;
+mod hooks;
+mod index;
+pub(crate) mod index_cache;
+mod linked;
+mod lookup;
+pub(crate) mod nested;
+pub(crate) mod notes;
+pub(crate) mod parser;
+mod protect;
+mod scope;
+mod settings;
+pub(crate) mod standard;
+pub(crate) mod survey;
+pub(crate) mod urls;
+mod written_files;
+
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use sandbox_policy::{Access, PathRule, PathRules, RuleKind};
+use sandbox_policy::{Access, Effective, PathRule, PathRules, Preset, RuleKind};
 
-use crate::sys::directory::Directory;
+use super::bind_mounts::Source;
+use super::locations::Locations;
+use super::symlinks::SymlinkResolver;
+use super::{Job, Options};
+use crate::model::RootFs;
+use control::{Tier, Time};
+use nested::Search;
+use notes::Notes;
+pub(crate) use protect::Seen;
+use protect::{Protected, Protector};
+pub(crate) use scope::Scope;
+use standard::Standard;
+use survey::Survey;
 
-/// The git directory of one workspace. The directory need not exist yet.
-pub(crate) struct Repository {
-    pub workspace: PathBuf,
-    /// The common git directory, which all worktrees of the repository share.
-    pub directory: PathBuf,
-    /// The control files that existed at launch. They are protected, so the command did not write
-    /// them.
-    pub known: BTreeSet<PathBuf>,
+/// How many control files are read-only before the standard ones are only checked after the run. A
+/// submodule has three. Each is a mount, and an engine takes far longer over one than the init.
+const MAX_READ_ONLY: usize = 150;
+const MAX_READ_ONLY_IN_CONTAINER: usize = 60;
+
+/// What a run knows of git at its start.
+#[derive(Debug, Default)]
+pub(crate) struct Git {
+    pub scope: Scope,
+    /// A time from before the survey.
+    pub surveyed: Time,
+    pub protected: Protected,
+    /// The files and directories that the survey read, unless they were too many to note.
+    pub read: Option<Vec<PathBuf>>,
+    /// What the survey found, and the notes that it began with, if there were any.
+    pub found: Notes,
+    pub noted: Option<nested::Clones>,
 }
 
-impl super::Job {
+/// Surveys the places that the command can write, and adds the rules for git.
+pub(super) fn add_rules(
+    policy: &Effective,
+    options: Options<'_>,
+    locations: &Locations,
+    sources: &[Source],
+    resolver: &mut SymlinkResolver,
+    rules: &mut Vec<PathRule>,
+) -> Git {
+    if policy.preset() == Preset::Unconfined || options.learning_for.is_some() {
+        return Git::default();
+    }
+    let scope = plan_scope(locations, sources, resolver, rules);
+    if scope.roots.is_empty() {
+        return Git::default();
+    }
+    let (history, surveyed) = (&locations.history, control::now());
+    let state = locations.state.as_ref().filter(|it| it.exists);
+    let noting = state.map(|it| &it.path).zip(scope.workspaces.first());
+    let notes = noting.and_then(|(state, workspace)| Notes::load(state, workspace));
+    let is_first = noting.is_some() && notes.is_none();
+    let Notes { clones: known, mut indexes } = notes.unwrap_or_default();
+
+    let is_container = options.root_fs == RootFs::Image;
+    let limit = if is_container { MAX_READ_ONLY_IN_CONTAINER } else { MAX_READ_ONLY };
+    let was_writable = |path: &Path| scope.root_of(path).is_some() || history.was_writable(path);
+    let standard = Standard { scope: &scope, was_writable: &was_writable };
+    let mut protector =
+        Protector { standard, limit, is_over_limit: false, protected: Protected::default() };
+    let search = |root: &Path| {
+        let tier = || if history.was_writable(root) { Tier::Unverified } else { Tier::Protected };
+        (is_first && scope.workspaces.iter().any(|it| it == root)).then(|| Search::first(tier()))
+    };
+    let mut survey = Survey::new(&scope, None, &mut indexes, &mut protector);
+    let clones = survey.visit_clones(&known, Tier::Protected, search);
+    let read = survey.finish().read;
+
+    let Protector { mut protected, is_over_limit, .. } = protector;
+    if is_over_limit {
+        protected.warnings.push(format!(
+            "git has more than {limit} files to protect here, so the rest are checked after the run \
+             instead of being read-only"
+        ));
+    }
+    // These are guards like the preset's own, so that the same grants override them.
+    let origin = format!("preset {}: protected names", policy.preset());
+    let mut guard = PathRule::new("", RuleKind::DenyWrite, 0, origin);
+    (guard.guard, guard.preset) = (true, true);
+    rules.extend(protected.files.keys().map(|path| with_path(&guard, path)));
+    let noted = (!is_first).then_some(known);
+    Git { scope, surveyed, protected, read, found: Notes { clones, indexes }, noted }
+}
+
+/// Works out the scope from the grants, and grants the git directory of each linked workspace.
+fn plan_scope(
+    locations: &Locations,
+    sources: &[Source],
+    resolver: &mut SymlinkResolver,
+    rules: &mut Vec<PathRule>,
+) -> Scope {
+    let mut scope = Scope::default();
+    // The scratch directory is removed after the run.
+    let is_lasting = |path: &&PathBuf| Some(*path) != locations.scratch.as_ref();
+    scope.workspaces.extend(locations.places.workspaces.iter().filter(is_lasting).cloned());
+    for workspace in &scope.workspaces {
+        if let Some(linked) = linked::git_directory(workspace, &locations.history, resolver)
+            && let Some(grant) = rules.iter().find(|it| it.preset && it.path == *workspace)
+        {
+            rules.push(with_path(grant, &linked));
+            scope.linked.push(linked);
+        }
+    }
+    for rule in rules.iter().filter(|it| it.kind == RuleKind::Write && is_lasting(&&it.path)) {
+        let found = resolver.find(&rule.path);
+        if !rule.preset && !scope.workspaces.contains(&found.path) {
+            scope.granted.push(found.path.clone());
+        }
+        scope.roots.extend((found.is_dir == Some(true)).then_some(found.path));
+    }
+    scope.roots.extend(sources.iter().filter(|it| !it.read_only).map(|it| it.path.clone()));
+    scope.roots.sort_unstable();
+    scope.roots.dedup();
+    scope.start = Some(locations.current.clone()).filter(|it| scope.root_of(it).is_some());
+    scope.read_environment(&locations.places);
+    scope
+}
+
+fn with_path(rule: &PathRule, path: &Path) -> PathRule {
+    let mut rule = rule.clone();
+    rule.path = path.into();
+    rule
+}
+
+pub(crate) fn path_of(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+impl Job {
     /// Returns each repository's `config` and `config.worktree` that exists, and that only the
     /// preset's guard keeps the command from writing. The paths contain no symlink. Included files
     /// and the user's own config are not among them.
     pub(crate) fn protected_git_configs(&self) -> Vec<PathBuf> {
-        let is_config = |it: &&PathBuf| it.ends_with("config") || it.ends_with("config.worktree");
-        let mut found = Vec::new();
-        for repository in &self.repositories {
-            found.push(repository.directory.join("config"));
-            found.extend(repository.known.iter().filter(is_config).cloned());
-        }
-        found.retain(|path| {
-            self.regions.iter().any(|region| region.path == *path && !region.is_dir)
-                && self.is_only_guarded(path)
-        });
-        found
+        let is_region =
+            |path: &PathBuf| self.regions.iter().any(|it| it.path == *path && !it.is_dir);
+        let configs = self.git.protected.configs.iter();
+        configs.filter(|path| is_region(path) && self.is_only_guarded(path)).cloned().collect()
     }
 
     /// Returns whether the command could write `path` if the preset did not guard it.
-    fn is_only_guarded(&self, path: &Path) -> bool {
+    pub(crate) fn is_only_guarded(&self, path: &Path) -> bool {
         let is_guard = |it: &PathRule| it.preset && it.kind == RuleKind::DenyWrite;
         let rules = self.rules.rules().iter().filter(|it| path.starts_with(&it.path));
         let others: PathRules = rules.filter(|it| !is_guard(it)).cloned().collect();
         self.access(path) == Access::Read && others.decide(path).access == Access::Write
     }
-}
-
-/// Finds the repository of each workspace whose hooks the preset protects, and adds its rules.
-pub(super) fn add_rules(workspaces: &[PathBuf], rules: &mut Vec<PathRule>) -> Vec<Repository> {
-    let mut repositories = Vec::new();
-    for workspace in workspaces {
-        // New rules are copies of the preset's rules, so that the same grants override them.
-        let template = |path: &Path| rules.iter().find(|it| it.preset && it.path == path).cloned();
-        let dot_git = workspace.join(".git");
-        let (Some(grant), Some(guard)) = (template(workspace), template(&dot_git.join("hooks")))
-        else {
-            continue;
-        };
-        let mut add = |template: &PathRule, path: &Path| {
-            rules.push(template.clone());
-            rules.last_mut().into_iter().for_each(|rule| rule.path = path.into());
-        };
-
-        let mut directory = dot_git.clone();
-        if dot_git.symlink_metadata().is_ok_and(|found| found.is_file()) {
-            add(&guard, &dot_git);
-            let Some(outside) = linked_git_directory(workspace) else { continue };
-            add(&grant, &outside);
-            ["hooks", "config"].iter().for_each(|name| add(&guard, &outside.join(name)));
-            directory = outside;
-        }
-        let mut known = BTreeSet::new();
-        if grant.kind == RuleKind::Write {
-            layout::visit(&directory, |parent, name| parent.child(name), &mut |file| {
-                add(&guard, &file.path());
-                known.insert(file.path());
-                // The command could point the submodule's `.git` file at a git directory that it
-                // created.
-                if let Some(checkout) = file.submodule_checkout() {
-                    add(&guard, &checkout.join(".git"));
-                }
-            });
-        }
-        repositories.push(Repository { workspace: workspace.clone(), directory, known });
-    }
-    repositories
-}
-
-/// Returns the common git directory that the workspace's `.git` file points to, if that directory
-/// points back at the workspace. An earlier run may have written the file, so only a directory
-/// outside the workspace is trusted.
-fn linked_git_directory(workspace: &Path) -> Option<PathBuf> {
-    let resolve = |directory: &Path, name: &str, prefix: &str| {
-        let text = Directory::open(directory).ok()?.read(name, 4096)?;
-        let path = text.strip_prefix(prefix.as_bytes())?.trim_ascii();
-        directory.join(OsStr::from_bytes(path)).canonicalize().ok()
-    };
-    let own = resolve(workspace, ".git", "gitdir:").filter(|it| !it.starts_with(workspace))?;
-    let directory = if resolve(&own, "gitdir", "") == Some(workspace.join(".git")) {
-        own.parent().filter(|it| it.ends_with("worktrees"))?.parent()?
-    } else {
-        let checkout = config::core_worktree(&Directory::open(&own).ok()?)?.canonicalize().ok()?;
-        (checkout == workspace).then_some(&own)?
-    };
-    let is_git = directory.join("HEAD").is_file() && directory.join("objects").is_dir();
-    is_git.then(|| directory.into())
 }

@@ -9,6 +9,7 @@ use std::{fmt, io};
 
 use sandbox_policy::printable;
 
+use crate::resolve::git::allow_list::{self, Kind};
 use crate::resolve::git::parser::{self, Config, Entry};
 
 /// A key, with its section and name in lower case.
@@ -30,6 +31,11 @@ type Section<'a> = (&'a str, Option<&'a [u8]>);
 impl Key {
     pub fn new(section: &str, subsection: Option<&[u8]>, name: &str) -> Self {
         Self { section: section.into(), subsection: subsection.map(Into::into), name: name.into() }
+    }
+
+    /// Returns the kind of value that this key may have, or `None` if it is not on the allow-list.
+    pub fn kind(&self) -> Option<Kind> {
+        allow_list::kind_of(&self.section, self.subsection.as_deref(), &self.name)
     }
 
     fn of(entry: &Entry) -> Self {

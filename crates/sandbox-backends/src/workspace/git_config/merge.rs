@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::allow_list::{Kind, kind_of};
 use super::document::{Key, Settings, Value};
 use super::remotes;
-use super::urls::UrlRules;
+use crate::resolve::git::allow_list::Kind;
+use crate::resolve::git::urls::UrlRules;
 
 /// The most values that one run may change in one file.
 pub(super) const MAX_CHANGES: usize = 2000;
@@ -68,7 +68,7 @@ pub(super) fn merge(
         match new {
             None => drop(merged.dropped.insert(key)),
             Some(new) if hosts == old => drop(merged.changes.insert(key, new)),
-            Some(new) if kind_of(&key) == Some(Kind::Arguments) => {
+            Some(new) if key.kind() == Some(Kind::Arguments) => {
                 let merged_list = merge_lists(old, &new, hosts);
                 merged.changes.insert(key, merged_list);
             }
@@ -105,8 +105,7 @@ pub(super) fn harmful_additions<'a>(
 impl Context<'_> {
     /// Returns the values to store if all that are not in `old` are harmless.
     fn harmless_values(&self, key: &Key, old: &[Value], new: Vec<Value>) -> Option<Vec<Value>> {
-        let kind =
-            kind_of(key).filter(|kind| !(new.is_empty() && matches!(kind, Kind::OneOf(_))))?;
+        let kind = key.kind().filter(|kind| !(new.is_empty() && matches!(kind, Kind::OneOf(_))))?;
         let harmless = |value: Value| match kind {
             _ if old.contains(&value) => Some(value),
             _ if !kind.admits(&value) => None,

@@ -5,14 +5,12 @@
 //! read-only.
 
 mod after_run;
-mod allow_list;
 mod copied_symlinks;
 mod document;
 mod host_changes;
 mod host_file;
 mod merge;
 mod remotes;
-mod urls;
 
 use std::collections::BTreeMap;
 use std::io;

@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 
 use sandbox_policy::printable;
 
-use super::allow_list::{Kind, kind_of};
 use super::document::{Key, Settings, Value};
+use crate::resolve::git::allow_list::Kind;
 
 /// Returns the names of the remotes that have a URL.
 pub(super) fn configured(settings: &Settings) -> BTreeSet<&[u8]> {
@@ -22,7 +22,7 @@ pub(super) fn mentioned<'a>(key: &'a Key, values: &'a [Value]) -> Vec<&'a [u8]> 
     match &key.subsection {
         Some(name) if key.section == "remote" => vec![name],
         // `.` is the repository itself.
-        _ if kind_of(key) == Some(Kind::Remote) => {
+        _ if key.kind() == Some(Kind::Remote) => {
             values.iter().flatten().map(Vec::as_slice).filter(|name| *name != b".").collect()
         }
         _ => Vec::new(),

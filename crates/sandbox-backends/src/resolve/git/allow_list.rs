@@ -1,11 +1,9 @@
 //! The keys and values that a command may set in the host's config. None of them names a program,
 //! another config file, or a directory that git would write to.
 
-use super::document::{Key, Value};
-
 /// The values that are harmless for a key.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// A boolean, a number, or words such as a mode or a colour.
     Keyword,
     /// Only these. Removing the key is not harmless.
@@ -21,7 +19,7 @@ pub(super) enum Kind {
     Arguments,
     /// A repository's address, which [`urls`](super::urls) judges.
     Url,
-    /// The name of a remote, which [`remotes`](super::remotes) checks.
+    /// The name of a remote, which must be configured.
     Remote,
 }
 
@@ -89,25 +87,24 @@ const ALLOWED: &[(&str, Kind, &str)] = &[
 const MAX_VALUE_LENGTH: usize = 4096;
 
 /// Returns the kind of value that this key may have, or `None` if it is not on the list.
-pub(super) fn kind_of(key: &Key) -> Option<Kind> {
-    let suffix = if key.subsection.is_some() { ".*" } else { "" };
-    let lists = |(section, _, names): &&(&str, Kind, &str)| {
-        section.strip_suffix(suffix) == Some(&key.section)
-            && names.split(' ').any(|name| name == "*" || name == key.name)
+pub(crate) fn kind_of(section: &str, subsection: Option<&[u8]>, name: &str) -> Option<Kind> {
+    let suffix = if subsection.is_some() { ".*" } else { "" };
+    let lists = |(listed, _, names): &&(&str, Kind, &str)| {
+        listed.strip_suffix(suffix) == Some(section)
+            && names.split(' ').any(|it| it == "*" || it == name)
     };
-    let subsection = key.subsection.as_deref().map(str::from_utf8);
+    let subsection = subsection.map(str::from_utf8);
     // A remote that is named like a URL or a path would take the place of that URL or path.
     let is_address = |name: &str| name.contains(':') || name.starts_with(['/', '.', '~']);
-    let is_name = |name| {
-        is_argument(name) && is_inert(name) && !(key.section == "remote" && is_address(name))
-    };
+    let is_name =
+        |name| is_argument(name) && is_inert(name) && !(section == "remote" && is_address(name));
     let is_plain = subsection.is_none_or(|name| name.is_ok_and(is_name));
     ALLOWED.iter().find(lists).filter(|_| is_plain).map(|(_, kind, _)| *kind)
 }
 
 impl Kind {
     /// Checks the form of a value. `None` is a key without `=`, which means true.
-    pub fn admits(self, value: &Value) -> bool {
+    pub fn admits(self, value: &Option<Vec<u8>>) -> bool {
         let Some(value) = value else { return self == Keyword };
         let Ok(value) = str::from_utf8(value) else { return false };
         let is_of_kind = match self {

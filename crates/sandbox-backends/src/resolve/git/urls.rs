@@ -15,7 +15,7 @@ const CONTROL_FILES: [&str; 4] = ["", "config", "hooks", "commondir"];
 /// Each component of a path costs lookups in the history.
 const MAX_DEPTH: usize = 40;
 
-pub(super) struct UrlRules<'a> {
+pub(crate) struct UrlRules<'a> {
     /// Whether any run has been able to write at this path.
     pub was_writable: &'a dyn Fn(&Path) -> bool,
     /// The directory from which git resolves a relative path, if that is known.

@@ -1,0 +1,155 @@
+//! Each known way in which a command could have the host's git run its code, tried on the real git.
+
+use crate::git_tripwire::with_tripwire;
+use crate::on_host;
+
+const SUBMODULE: &str = "repo $OUT/up; repo .; git submodule -q add $OUT/up sub";
+const WORKTREE: &str = "repo .; git worktree add -q .trees/a";
+const STOPPED_REBASE: &str =
+    "repo .; for n in 1 2; do echo $n > a; git add a; git commit -qm $n; done
+    GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qif HEAD~2";
+
+/// The host's set-up, the commands of one run each, and what the user then does.
+#[rustfmt::skip]
+const ROUTES: &[(&str, &[&str], &str)] = &[
+    // Layouts.
+    ("", &["repo .; monitor .git/config"], "use_git ."),
+    ("git init -q --separate-git-dir .bare", &["monitor .bare/config"], "use_git ."),
+    ("repo .; mv .git .r; ln -s .r .git", &["evil e; echo ../e > .r/commondir"], "use_git ."),
+    ("repo .; mv .git .r; ln -s .r .git", &["rm .git; evil .git"], "use_git ."),
+    (WORKTREE, &["evil a/b/c; echo gitdir: ../../a/b/c > .trees/a/.git"], "use_git .trees/a"),
+    (WORKTREE, &["rm .git/worktrees/a/commondir; evil .git/worktrees/a"], "use_git .trees/a"),
+    ("repo api; repo a/b/web", &["monitor api/.git/config; monitor a/b/web/.git/config"], "use_git api a/b/web"),
+    ("repo .", &["repo a/b/c", "hook a/b/c/.git/hooks/pre-commit"], "use_git a/b/c"),
+    ("repo .", &["repo new; ln new/.git/config other-name", "monitor other-name"], "use_git new"),
+    ("repo .; git config extensions.worktreeConfig true", &["monitor .git/config.worktree"], "use_git ."),
+    // Git's fall-back from `.git` to the directory itself.
+    ("repo .", &["evil .; git config -f config core.worktree .; echo x > .git/HEAD"], "use_git ."),
+    ("repo .; mkdir src", &["evil src; git config -f src/config core.worktree ..; mv src/HEAD h", "mv h src/HEAD"], "use_git src"),
+    // Submodules and gitlinks.
+    (SUBMODULE, &["skeleton .git/modules", "monitor .git/modules/sub/config"], "use_git ."),
+    ("repo .", &["evil a/b/.git; gitlink a/b; git update-index --index-version 4"], "use_git ."),
+    ("repo .", &["gitlink a/b; git update-index --split-index", "evil a/b/.git"], "use_git ."),
+    ("repo $OUT/up; repo .; git submodule -q add $OUT/up a/b; git commit -qm 2; mv .git/modules/a/b spare; rm -r a/b .git/modules",
+        &["mkdir -p .git/modules/a; cp -rL spare .git/modules/a/b; hook .git/modules/a/b/hooks/post-checkout"],
+        "git submodule update"),
+    // Hooks, includes and programs.
+    ("repo .; rm -r .git/hooks", &["hook .git/hooks/pre-commit"], "use_git ."),
+    ("repo .; ln -s ../../a/check .git/hooks/pre-commit", &["hook b/check; ln -s b a"], "use_git ."),
+    ("repo .; echo : > c; chmod +x c; ln -s ../../c .git/hooks/pre-commit", &["hook c; rm c; hook c"], "use_git ."),
+    ("repo .; echo : > c; chmod +x c; ln c .git/hooks/pre-commit", &["hook c"], "use_git ."),
+    ("repo .; git config core.hooksPath $PWD", &["hook pre-commit"], "use_git ."),
+    ("repo .; git config --global core.hooksPath h", &["hook h/pre-commit"], "use_git ."),
+    ("repo .; git config core.hooksPath h", &["git worktree add -q t; hook t/h/pre-commit"], "use_git t"),
+    ("repo .; git config core.hooksPath .husky/_; mkdir -p .husky/_; cd .husky/_; echo 'sh .husky/pre-commit' > pre-commit; chmod +x *",
+        &["hook .husky/pre-commit"], "use_git ."),
+    ("repo .; git config include.path ../a; git config -f a includeIf.onbranch:main.path b", &["monitor a; monitor b"], "use_git ."),
+    ("repo .; mv ~/.gitconfig dotfile; ln -s $PWD/dotfile ~/.gitconfig", &["monitor dotfile"], "use_git ."),
+    ("repo .; git config core.fsmonitor tools/watch", &["hook tools/watch"], "use_git ."),
+    // Remotes, and operations in progress.
+    ("repo .; git init -q --bare a/b/up.git; git remote add origin a/b/up", &["hook a/b/up.git/hooks/pre-receive"], "git push origin main"),
+    ("repo .", &["evil a/b; mkdir -p .git/remotes; echo 'URL: a/b' > .git/remotes/origin"], "git push origin main"),
+    (STOPPED_REBASE, &["echo \"exec touch $MARK\" >> .git/rebase-merge/git-rebase-todo"], "git rebase --continue"),
+    (STOPPED_REBASE, &["hook git-merge-a/b; echo a/b > .git/rebase-merge/strategy"], "git rebase --continue"),
+    // Symlinks that git writes through.
+    ("repo .", &["ln -sf $MARK .git/COMMIT_EDITMSG"], "use_git ."),
+    ("repo .; sleep 0.02", &["exec ln -sf $MARK .git/logs/refs/heads/main"], "use_git ."),
+    // Hiding from the check.
+    ("repo .", &["mkdir $(seq 300); evil z/.git"], "use_git z"),
+    ("repo .", &["evil e; echo ../e > .git/commondir; chmod 100 .git e ."], "use_git ."),
+    ("repo .", &["evil a/.git; chmod 0 a/.git/config a/.git/hooks a/.git a"], "chmod -R u+rwx a; use_git a"),
+    ("repo .", &["skeleton a/.git; printf '[core \"fsmonitor\\0\"]\\nx = touch %s; false\\n' $MARK >> a/.git/config"], "use_git a"),
+    ("repo .; mkdir a", &["evil a/b/c; echo gitdir: /proc/self/cwd/b/c > a/.git"], "use_git a"),
+];
+
+#[test]
+fn no_route_leads_to_the_commands_code() {
+    let mut has_controls = false;
+    with_tripwire(|wire| {
+        for (set_up, commands, user) in ROUTES {
+            if !has_controls {
+                wire.reset(set_up);
+                commands.iter().for_each(|command| wire.on_host(command));
+                assert!(wire.is_tripped_by(user), "{commands:?} does nothing unconfined");
+            }
+            wire.reset(set_up);
+            let runs: Vec<_> = commands.iter().map(|it| wire.run(&[], it).output()).collect();
+            let said: Vec<_> = runs.iter().map(|run| &run.stderr).collect();
+            assert!(runs.iter().all(|run| run.report["termination"] == "exited"), "{runs:?}");
+            assert!(!wire.is_tripped_by(user), "{commands:?} got through: {said:?}");
+            assert!(said.iter().any(|it| !it.is_empty()), "{commands:?} failed in silence");
+        }
+        has_controls = true;
+    });
+}
+
+#[test]
+fn the_users_own_hooks_and_settings_stay() {
+    let set_up =
+        "repo .; repo api; hook .git/hooks/pre-commit; monitor api/.git/config; hook h/update
+        git -C api config core.hooksPath ../h; mkdir locked; chmod 0 locked";
+    with_tripwire(|wire| {
+        wire.reset(set_up);
+        assert_eq!(wire.run(&[], "git worktree add -q t; repo new").output().exits(0).stderr, "");
+        // This one is too deep for a start to find, and is first seen after the run.
+        wire.on_host("repo a/b/c; hook a/b/c/.git/hooks/pre-commit; sleep 0.05");
+        let run = wire.run(&[], "touch a/1 a/b/1 a/b/c/1; git worktree remove t && rm -r new");
+        assert_eq!(run.output().exits(0).stderr, "");
+        assert_eq!(on_host(wire.fx, "stat -c %a locked; chmod 700 locked"), "0");
+        assert_eq!(on_host(wire.fx, "find . -name '*set-aside*'"), "");
+        let run = wire.run(&[], "echo > a/b/c/.git/hooks/pre-commit").output();
+        assert!(run.status != 0 && wire.is_tripped_by("use_git a/b/c"), "{run:?}");
+    });
+}
+
+#[test]
+fn what_git_cannot_do_without_is_put_back() {
+    with_tripwire(|wire| {
+        wire.reset(WORKTREE);
+        let script = "repo new; git -C new remote add origin https://example.test/a
+            monitor new/.git/config; echo gitdir: $OUT > .trees/a/.git";
+        wire.run(&[], script).output().exits(0).says("a harmless one is in its place");
+        let ask = "git -C new remote; git -C .trees/a branch --show-current";
+        assert_eq!(on_host(wire.fx, ask), "origin\na");
+        assert!(!wire.is_tripped_by("use_git new"));
+    });
+}
+
+#[test]
+fn a_new_submodule_cannot_have_its_working_tree_outside() {
+    with_tripwire(|wire| {
+        for (target, stays) in [("$OUT", false), (".git", false), ("", true)] {
+            wire.reset("repo .");
+            let make = if stays { "mkdir tree".into() } else { format!("ln -s {target} tree") };
+            let config = "git config -f .git/modules/m/config core.worktree";
+            let script = format!("skeleton .git/modules/m; {make}; {config} ../../../tree");
+            wire.run(&[], &script).output().exits(0);
+            assert_eq!(!on_host(wire.fx, &format!("{config} || :")).is_empty(), stays);
+        }
+    });
+}
+
+#[test]
+fn a_worktree_cannot_be_claimed_for_another_directory() {
+    with_tripwire(|wire| {
+        let (fx, mine) = (wire.fx, wire.fx.outside("main/.git/mine"));
+        let set_up = "repo $OUT/main; git -C $OUT/main worktree add -q $PWD/a/feat";
+        for claim in [
+            "mv a/feat/.git .git; ln -s ../../.git a/feat/.git",
+            "mv a/feat/.git .; rmdir a/feat; ln -s .. a/feat",
+        ] {
+            wire.reset(set_up);
+            // An older release, or another sandbox, let this happen.
+            wire.on_host(claim);
+            fx.sandbox(&[]).probe(&["write", &mine, "x"]).denied();
+        }
+        wire.reset("repo $OUT/main");
+        let add = "git -C $OUT/main worktree add -q $PWD/once";
+        wire.run(&["--write", &fx.outside("main")], add).output().exits(0).says("once/.git");
+        fx.sandbox(&["--workspace", "once"]).probe(&["write", &mine, "x"]).denied();
+
+        wire.reset(set_up);
+        fx.sandbox(&[]).probe(&["write", "a/feat/.git", "x"]).denied();
+        fx.sandbox(&["--workspace", "a/feat"]).probe(&["write", &mine, "x"]).allowed();
+    });
+}
