@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use sandbox_tests::{Column, Fixture};
+use sandbox_tests::{Column, Fixture, SyscallFault};
 
 const BUBBLEWRAP: Column = Column::new("bubblewrap", "bubblewrap");
 const WRITE: [&str; 3] = ["/bin/sh", "-c", "echo > ran"];
@@ -96,17 +96,19 @@ fn a_source_that_became_a_symlink_fails_the_launch() {
 }
 
 #[test]
-fn more_mounts_than_bwrap_accepts_are_refused() {
+fn an_init_that_cannot_mount_leaves_the_masks_to_bwrap_within_its_limit() {
     BUBBLEWRAP.current_user_only().each_user(|fx| {
         for number in 0..3000 {
             fs::write(fx.workspace(&format!("{number}.key")), "").expect("a file");
         }
-        let outcome = fx.sandbox(&["--deny", "*.key"]).run(&WRITE);
+        fx.sandbox(&["--deny", "*.key"]).probe(&["read", "999.key"]).denied();
+        let fault = SyscallFault::Fail(libc::SYS_open_tree, libc::EPERM);
+        let outcome = fx.sandbox(&["--deny", "*.key"]).inject_fault(fault).run(&WRITE);
         assert_eq!(
             outcome.refused("deny whole directories").report["error"]["code"],
             "unenforceable"
         );
-        fx.sandbox(&["--deny", "99?.key"]).probe(&["read", "999.key"]).denied();
+        fx.sandbox(&["--deny", "99?.key"]).inject_fault(fault).probe(&["read", "999.key"]).denied();
     });
 }
 

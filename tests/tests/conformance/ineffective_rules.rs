@@ -33,6 +33,8 @@ fn a_deny_that_nearly_names_a_file_is_announced() {
         ] {
             assert!(stderr(&["--deny", slip]).contains("names nothing, but"), "{slip:?}");
         }
+        let from_here = stderr(&["--workspace", "secrets", "--deny", "secrets/key"]);
+        assert!(from_here.contains("names nothing, but"));
         assert!(stderr(&["--deny-write", "Secrets"]).contains("secrets exists"));
         for exact in
             ["secrets", "absent", "absent/key", "**/*.key", "**/*.{key,pem}", "no such file"]

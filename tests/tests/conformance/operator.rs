@@ -259,3 +259,18 @@ fn the_host_backend_is_refused_under_limits_unless_the_operator_accepts_it() {
         run(&format!("waive = ['processes']\n{policy}")).allowed();
     }
 }
+
+#[test]
+fn a_report_can_be_kept_in_a_restricted_directory_but_replaces_nothing_else() {
+    let fx = Fixture::new(Column::AUTO, User::Current);
+    let policy = format!("filesystem.deny_write = [{:?}]", fx.outside(""));
+    let operator = fx.write(fx.path("operator.toml"), policy);
+    let run = |report: &str| {
+        fx.runner(&["--report", report]).env("SANDBOX_POLICY", &operator).probe(&["echo", "ran"])
+    };
+    for _ in 0..2 {
+        run(&fx.outside("report.json")).allowed();
+    }
+    run(&fx.write(fx.outside("file"), "text")).refused("the operator's");
+    assert_eq!(fx.read(fx.outside("file")).unwrap(), "text");
+}

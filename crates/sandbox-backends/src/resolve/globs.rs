@@ -45,7 +45,7 @@ pub(crate) fn expand(rules: &[PathRule], roots: &BTreeSet<PathBuf>) -> Expansion
     for ((top, ..), (indexes, globs)) in groups {
         let max_depth = globs.iter().map(|glob| glob.max_depth()).max().flatten();
         let (matches, other_case) = (&mut found.matches, &mut found.other_case);
-        let globs = GlobSet(globs);
+        let globs = GlobSet::new(globs);
         let mut walk = Walk { globs, indexes, max_depth, top, roots, matches, other_case };
         walk.visit(top, 1, top.ancestors().any(|directory| roots.contains(directory)));
     }

@@ -74,6 +74,7 @@ struct Linked {
 /// a second link. `cache` is not searched, as it is always a region of its own.
 pub(super) fn find_other_names(
     rules: &PathRules,
+    workspaces: &[PathBuf],
     sources: &[Source],
     cache: Option<&Path>,
     resolver: &mut SymlinkResolver,
@@ -81,6 +82,16 @@ pub(super) fn find_other_names(
     let granted = rules.rules().iter().filter(|it| it.kind == RuleKind::Write).map(|it| &*it.path);
     let mounted = sources.iter().filter(|it| !it.read_only).map(|it| &*it.path);
     let mut roots: Vec<_> = granted.chain(mounted).collect();
+    // A workspace is searched under a grant of `/` too, and if a link could show what is denied.
+    let hides =
+        || rules.rules().iter().any(|it| it.kind == RuleKind::Deny && it.written().is_some());
+    for workspace in workspaces {
+        if !roots.contains(&&**workspace)
+            && (hides() || rules.decide(workspace).access == Access::Write)
+        {
+            roots.push(workspace);
+        }
+    }
     roots.retain(|root| root.parent().is_some() && Some(*root) != cache);
     let mut search =
         Search { rules, linked: HashMap::new(), checked: 0, found: OtherNames::default() };

@@ -124,7 +124,12 @@ impl NearSpellings<'_> {
     fn find(&mut self, entries: &[&Path]) -> HashMap<usize, PathBuf> {
         let (mut found, mut globs, mut owners) = (HashMap::new(), Vec::new(), Vec::new());
         for (index, entry) in entries.iter().enumerate() {
-            let corrected = entry.to_str().map(corrections).unwrap_or_default();
+            let mut corrected = entry.to_str().map(corrections).unwrap_or_default();
+            // A shell completes a path from the current directory, and not from `--workspace`.
+            let from_here = std::path::absolute(entry).ok().filter(|path| {
+                path.starts_with(&self.places.base) && *path != self.places.base.join(entry)
+            });
+            corrected.extend(from_here.and_then(|path| path.into_os_string().into_string().ok()));
             let spellings = corrected.iter().map(|it| (Path::new(it), true));
             for (spelling, is_corrected) in spellings.chain([(*entry, false)]) {
                 for mut rule in deny_rules(self.places, spelling) {

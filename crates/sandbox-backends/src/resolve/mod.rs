@@ -107,7 +107,13 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
     #[cfg(unix)]
     let (bound, other_names) = {
         let cache = cache.as_ref().map(|cache| &*cache.path);
-        let mut found = hard_links::find_other_names(&bound.rules, &sources, cache, resolver)?;
+        let mut found = hard_links::find_other_names(
+            &bound.rules,
+            &places.workspaces,
+            &sources,
+            cache,
+            resolver,
+        )?;
         (bound.with(std::mem::take(&mut found.rules)), found)
     };
 

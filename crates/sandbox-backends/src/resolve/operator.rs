@@ -4,6 +4,8 @@
 //! of resolving, so it also sees what a preset, learning or any other step has added.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use sandbox_policy::{
@@ -141,6 +143,8 @@ pub(super) fn enforce(
 }
 
 /// Refuses a path that the runner is to write, if it is a file of `operator` or one that it restricts.
+/// A restricted directory is a good place for reports, so a file can be added to one, and a report in
+/// it replaced.
 ///
 /// # Errors
 /// The error names the rule.
@@ -157,8 +161,13 @@ pub fn check_operator_allows_writing(operator: &Effective, path: &Path) -> Resul
     rules.push(Layer::Granted.rule("/", RuleKind::Write, ""));
     let (rules, target) = (PathRules::from_iter(rules), resolver.find(&path).path);
     let decision = rules.decide(&target);
-    match decision.rule.filter(|_| decision.access != Access::Write && !target.starts_with("/proc"))
-    {
+    let is_allowed = |rule: &PathRule| {
+        let is_named = rule.path == target || rule.glob.is_some();
+        decision.access == Access::Write
+            || target.starts_with("/proc")
+            || !is_named && holds_only_output(&target)
+    };
+    match decision.rule.filter(|rule| !is_allowed(rule)) {
         Some(rule) => Err(Error::new(
             ErrorKind::InvalidArgument,
             format!(
@@ -168,6 +177,14 @@ pub fn check_operator_allows_writing(operator: &Effective, path: &Path) -> Resul
         )),
         None => Ok(()),
     }
+}
+
+/// Whether the path is absent, a stream, or an earlier report.
+fn holds_only_output(path: &Path) -> bool {
+    let mut start = String::new();
+    !path.is_file()
+        || File::open(path).and_then(|file| file.take(40).read_to_string(&mut start)).is_ok()
+            && start.contains("\"schema\": \"sandbox-report-")
 }
 
 fn cannot_keep(rule: &PathRule, why: &str) -> Error {

@@ -60,11 +60,19 @@ impl Glob {
         (1..=names.len()).any(|depth| self.matches_names(&names[..depth]))
     }
 
+    /// Returns the spelling of the last name of each alternative.
+    pub(super) fn last_names(&self) -> impl Iterator<Item = &[Unit]> {
+        self.alternatives.iter().map(|segments| match segments.last() {
+            Some(Segment::Name { spelling, .. }) => &spelling[..],
+            _ => &[],
+        })
+    }
+
     fn matches_names(&self, names: &[Vec<Unit>]) -> bool {
         self.matches_in(Case::Exact, names)
     }
 
-    fn matches_in(&self, case: Case, names: &[Vec<Unit>]) -> bool {
+    pub(super) fn matches_in(&self, case: Case, names: &[Vec<Unit>]) -> bool {
         let any_directories = |segment: &Segment| *segment == Segment::AnyDirectories;
         let accepts = |segment: &Segment, name: &Vec<Unit>| segment.accepts(case, name);
         self.alternatives.iter().any(|segments| {
@@ -75,44 +83,14 @@ impl Glob {
     }
 }
 
-/// Globs that start in the same directory, so that one walk can serve them all.
-#[derive(Debug)]
-pub struct GlobSet<'a>(pub Vec<&'a Glob>);
-
-/// How a path matches the glob at an index of a [`GlobSet`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GlobMatch {
-    /// The glob matches the path.
-    Exact(usize),
-    /// No glob matches the path, but this one would if case were ignored.
-    OtherCase(usize),
-}
-
-impl GlobSet<'_> {
-    /// Finds the first glob that matches this relative path.
-    pub fn find(&self, relative: &Path) -> Option<GlobMatch> {
-        let names = names(relative);
-        let mut found = None;
-        for (index, glob) in self.0.iter().enumerate() {
-            if glob.matches_in(Case::Ignored, &names) {
-                if glob.matches_names(&names) {
-                    return Some(GlobMatch::Exact(index));
-                }
-                found = found.or(Some(GlobMatch::OtherCase(index)));
-            }
-        }
-        found
-    }
-}
-
 /// Whatever matches with `Exact` also matches with `Ignored`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Case {
+pub(super) enum Case {
     Exact,
     Ignored,
 }
 
-fn names(path: &Path) -> Vec<Vec<Unit>> {
+pub(super) fn names(path: &Path) -> Vec<Vec<Unit>> {
     path.iter().filter(|name| *name != ".").map(units).collect()
 }
 
@@ -140,7 +118,7 @@ impl Token {
     }
 }
 
-fn lowercase(unit: Unit) -> Unit {
+pub(super) fn lowercase(unit: Unit) -> Unit {
     match char::from_u32(unit) {
         Some(ascii) if ascii.is_ascii() => ascii.to_ascii_lowercase().into(),
         other => other.and_then(|it| it.to_lowercase().next()).map_or(unit, Unit::from),

@@ -147,6 +147,21 @@ proptest! {
     }
 
     #[test]
+    fn a_set_of_globs_finds_what_the_first_of_them_matches(
+        patterns in vec("(\\*\\*/)?([abA]|\\*|\\?|\\[!?a\\]|\\{a,bb\\}|\\\\a){1,4}", 1..40),
+        paths in vec("([abA]{1,2}/)?[abA*\\\\]{1,4}", 20),
+    ) {
+        use sandbox_policy::internal::{GlobMatch, GlobSet, deny_rules};
+        let rules = patterns.iter().flat_map(|it| deny_rules(&Places::new("/w"), it.as_ref()));
+        let globs: Vec<_> = rules.filter_map(|rule| rule.glob).collect();
+        let set = GlobSet::new(globs.iter().collect());
+        for path in paths.iter().map(Path::new) {
+            let exact = set.find(path).filter(|it| matches!(it, GlobMatch::Exact(_)));
+            prop_assert_eq!(exact, globs.iter().position(|it| it.matches(path)).map(GlobMatch::Exact));
+        }
+    }
+
+    #[test]
     fn a_glob_is_refused_or_covers_its_own_spelling(pattern in "[ab*?\\[\\]{},!\\\\-]{1,10}") {
         let mut policy = Policy::default();
         policy.filesystem.deny.push(pattern.clone().into());

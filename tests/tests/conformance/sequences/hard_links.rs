@@ -51,6 +51,9 @@ fn a_link_from_before_a_restriction_is_restricted_with_its_file() {
         fx.sandbox(&[]).probe(&["link", &secret, "a/b/s", "+", "link", &source, "a/m"]).allowed();
         let attempts = ["read", "a/b/s", "+", "append", "a/m", "!"];
         fx.sandbox(&flags).probe(&attempts).says("is a hard link to").denied();
+        for preset in ["unconfined", "read-only"] {
+            fx.sandbox(&flags).args(["--preset", preset]).probe(&attempts).denied();
+        }
         assert_eq!(fx.read(&source).unwrap(), "code");
         fx.sandbox(&[]).probe(&attempts).allowed();
     });

@@ -87,6 +87,9 @@ impl PathAttempt<'_> {
             return None;
         }
         if self.intent == Intent::Connect {
+            if job.policy().operator_needs(sandbox_policy::Guarantee::UnixSockets) {
+                return None;
+            }
             job.flag_for(&resolved.path, Access::Read, &resolved.path, resolved.name())?;
             return path_flag("--allow-socket", resolved.name());
         }
