@@ -79,10 +79,9 @@ fn keys_and_values_off_the_list_are_dropped() {
         let copy = format!("{ORIGIN}{line}");
         check([ORIGIN, &copy, ORIGIN], ORIGIN, key);
         let (before, now) = (settings(ORIGIN), settings(&copy));
-        assert!(
-            with_context(|it| names(harmful_additions(&before, &now, it))).contains(key),
-            "{key}"
-        );
+        // The last key is the harmful one. Any other is dropped only because it depends on that.
+        let announced = with_context(|it| names(harmful_additions(&before, &now, it)));
+        assert_eq!(announced.rsplit(' ').next(), key.rsplit(' ').next());
     }
     let hooks = "[core] hookspath = /dev/null";
     check([hooks, "", hooks], hooks, "core.hookspath");
