@@ -68,6 +68,10 @@ impl Delivery {
         self.awaits_connection.store(awaits, Relaxed);
     }
 
+    pub(crate) fn has_large_backlog(&self) -> bool {
+        self.backlog.load(Relaxed) >= LARGE_BACKLOG
+    }
+
     pub(crate) fn is_pending(&self) -> bool {
         self.backlog.load(Relaxed) > 0 || self.awaits_connection.load(Relaxed)
     }
@@ -77,7 +81,7 @@ impl Drop for Delivery {
     fn drop(&mut self) {
         let backlog = *self.backlog.get_mut();
         // A program that is still running learns of a failed connection by itself.
-        let is_lost = backlog >= LARGE_BACKLOG
+        let is_lost = self.has_large_backlog()
             || backlog > 0 && self.all.is_closing.load(Relaxed)
             || *self.awaits_connection.get_mut() && self.all.is_draining.load(Relaxed);
         self.clear_backlog();

@@ -52,6 +52,24 @@ fn a_slow_server_gets_all_of_it() {
 }
 
 #[test]
+fn a_server_that_answers_what_it_reads_gets_all_of_it() {
+    let proxy = Fixture::new(&["a.test:*"]);
+    let (program, mut server, _) = upload(&proxy, false);
+    drop(program);
+    proxy.session.drain(Duration::from_millis(100));
+    let reader = thread::spawn(move || {
+        let (mut total, mut buffer) = (0, [0; 4096]);
+        while let read @ 1.. = server.read(&mut buffer).unwrap() {
+            total += read;
+            server.write_all(b".").unwrap();
+        }
+        total
+    });
+    assert_eq!(proxy.session.finish(|_| true), [""; 0]);
+    assert_eq!(reader.join().unwrap(), BYTES);
+}
+
+#[test]
 fn a_server_that_does_not_read_sees_a_reset_and_is_named() {
     for is_plain in [false, true] {
         let proxy = Fixture::new(&["a.test:*"]);
