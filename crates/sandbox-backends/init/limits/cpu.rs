@@ -13,8 +13,10 @@ const MAX_INTERVAL: u64 = 1_000_000;
 /// rounding error.
 const DEBT_TOLERANCE: u64 = 50_000;
 /// A process can undo `SIGSTOP`, for example with a timer that sends `SIGCONT`. The run ends if the
-/// debt grows at this many checks in a row although every process was stopped.
-const MAX_EVASIONS: u32 = 5;
+/// debt grows in this many windows in a row although every process was stopped. A signal waits for
+/// a system call to return, but no ordinary call computes for that long.
+const MAX_EVASIONS: u32 = 3;
+const EVASION_WINDOW: u64 = 3_000_000;
 
 pub struct Throttle {
     /// The limit, in thousandths of a CPU.
@@ -30,6 +32,8 @@ pub struct Throttle {
     stopped: Pause,
     /// Whether every process was stopped at the last check.
     is_paused: bool,
+    /// When the current window of a pause began, and the balance then.
+    window: (u64, i64),
     evasions: u32,
 }
 
@@ -44,6 +48,7 @@ impl Throttle {
             last_total: 0,
             stopped: Pause::new(),
             is_paused: false,
+            window: (0, 0),
             evasions: 0,
         }
     }
@@ -53,11 +58,14 @@ impl Throttle {
         if self.has_cgroup && supervised == 0 && self.stopped.is_empty() {
             return Ok(PERIOD);
         }
-        let (before, old_balance) = (sys::cpu_time(), self.balance);
+        let before = sys::cpu_time();
         let is_busy = self.update_balance(census, now).ok_or(reason::UNMEASURABLE)?;
         let cost = sys::cpu_time() - before;
-        self.evasions =
-            if self.is_paused && self.balance < old_balance { self.evasions + 1 } else { 0 };
+        if !self.is_paused || now - self.window.0 >= EVASION_WINDOW {
+            let has_grown = self.is_paused && self.balance < self.window.1;
+            self.evasions = if has_grown { self.evasions + 1 } else { 0 };
+            self.window = (now, self.balance);
+        }
         if self.evasions == MAX_EVASIONS && !self.has_cgroup {
             return Err(reason::CPU);
         }

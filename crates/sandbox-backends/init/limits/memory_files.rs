@@ -7,7 +7,8 @@ use crate::list::List;
 use crate::sys::{self, address, call};
 use crate::wire::INODE_BYTES;
 
-const MAX_DEPTH: usize = 128;
+/// Each level takes about 2.5 KiB of stack.
+const MAX_DEPTH: usize = 48;
 const AT_SYMLINK_NOFOLLOW: usize = 0x100;
 const AT_EMPTY_PATH: usize = 0x1000;
 
