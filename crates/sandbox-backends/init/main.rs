@@ -1,4 +1,4 @@
-//! The init of a Linux sandbox: a static program of a few kilobytes, with no C library.
+//! The init of a Linux sandbox: a static program of about 25 KiB, with no C library.
 //!
 //! Its only argument names its socket to the library. It runs the scripts that arrive there, one of
 //! which forks and executes the command. When the command exits or the socket closes, or a limit is
