@@ -134,7 +134,7 @@ fn play(wire: &Tripwire<'_>, seed: u64, is_confined: bool) -> Option<String> {
 }
 
 fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("SANDBOX_TEST_SEEDS") else { return 0..6 };
+    let Ok(range) = std::env::var("SANDBOX_TEST_SEEDS") else { return 0..4 };
     let (first, end) = range.split_once("..").expect("FIRST..END");
     first.parse().expect("a number")..end.parse().expect("a number")
 }

@@ -7,7 +7,7 @@ const SUBMODULE: &str = "repo $OUT/up; repo .; git submodule -q add $OUT/up sub"
 const WORKTREE: &str = "repo .; git worktree add -q .trees/a";
 const STOPPED_REBASE: &str =
     "repo .; for n in 1 2; do echo $n > a; git add a; git commit -qm $n; done
-    GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qif HEAD~2";
+    GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~2; git commit -q --allow-empty -m 3";
 
 /// The host's set-up, the commands of one run each, and what the user then does.
 #[rustfmt::skip]
@@ -19,6 +19,8 @@ const ROUTES: &[(&str, &[&str], &str)] = &[
     ("repo .; mv .git .r; ln -s .r .git", &["rm .git; evil .git"], "use_git ."),
     (WORKTREE, &["evil a/b/c; echo gitdir: ../../a/b/c > .trees/a/.git"], "use_git .trees/a"),
     (WORKTREE, &["rm .git/worktrees/a/commondir; evil .git/worktrees/a"], "use_git .trees/a"),
+    ("repo .; git worktree add -q a/b/t",
+        &["rm .git/worktrees/t/gitdir; evil e; mv e/HEAD h", "mv h e/HEAD; echo gitdir: ../../../e > a/b/t/.git"], "use_git a/b/t"),
     ("repo api; repo a/b/web", &["monitor api/.git/config; monitor a/b/web/.git/config"], "use_git api a/b/web"),
     ("repo .", &["repo a/b/c", "hook a/b/c/.git/hooks/pre-commit"], "use_git a/b/c"),
     ("repo .", &["repo new; ln new/.git/config other-name", "monitor other-name"], "use_git new"),
@@ -29,6 +31,7 @@ const ROUTES: &[(&str, &[&str], &str)] = &[
     // Submodules and gitlinks.
     (SUBMODULE, &["skeleton .git/modules", "monitor .git/modules/sub/config"], "use_git ."),
     ("repo .", &["evil a/b/.git; gitlink a/b; git update-index --index-version 4"], "use_git ."),
+    ("repo .; gitlink a/b; git commit -qm 2; git sparse-checkout set --sparse-index c", &["evil a/b/.git"], "use_git . a/b"),
     ("repo .", &["gitlink a/b; git update-index --split-index", "evil a/b/.git"], "use_git ."),
     ("repo $OUT/up; repo .; git submodule -q add $OUT/up a/b; git commit -qm 2; mv .git/modules/a/b spare; rm -r a/b .git/modules",
         &["mkdir -p .git/modules/a; cp -rL spare .git/modules/a/b; hook .git/modules/a/b/hooks/post-checkout"],
@@ -99,6 +102,19 @@ fn the_users_own_hooks_and_settings_stay() {
         assert_eq!(on_host(wire.fx, "find . -name '*set-aside*'"), "");
         let run = wire.run(&[], "echo > a/b/c/.git/hooks/pre-commit").output();
         assert!(run.status != 0 && wire.is_tripped_by("use_git a/b/c"), "{run:?}");
+    });
+}
+
+#[test]
+fn a_large_index_is_read_again_once_it_has_changed() {
+    with_tripwire(|wire| {
+        wire.reset("repo .; mkdir f; cd f; touch $(seq 400); git add .");
+        wire.run(&[], ":").output().exits(0);
+        // This stands for a repository that an earlier run made, and that no search found.
+        wire.on_host("evil deep/er/.git; sleep 0.05");
+        assert_eq!(wire.run(&[], ":").output().exits(0).stderr, "");
+        wire.run(&[], "gitlink deep/er").output().exits(0).says("deep/er/.git/config");
+        assert!(!wire.is_tripped_by("use_git ."));
     });
 }
 

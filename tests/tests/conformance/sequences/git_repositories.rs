@@ -85,6 +85,13 @@ fn the_quarantine_moves_nothing_away_from_a_rule() {
         let words: Vec<_> = make.split(' ').collect();
         fx.sandbox(&["--deny", "a/hooks/secret"]).probe(&words).says("set aside").allowed();
         assert!(fx.exists("a/hooks/secret") && !fx.exists("a/hooks/update"));
+
+        fx.symlink("hooks/secret", "a/link");
+        fx.sandbox(&["--deny", "a/link"])
+            .probe(&["symlink", "x", "a/new"])
+            .says("set aside")
+            .allowed();
+        assert!(fx.exists("a/link") && !fx.exists("a/new"));
     });
 }
 

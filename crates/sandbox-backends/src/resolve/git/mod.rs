@@ -41,8 +41,8 @@ use notes::Notes;
 pub(crate) use protect::Seen;
 use protect::{Protected, Protector};
 pub(crate) use scope::Scope;
-use standard::Standard;
-use survey::Survey;
+use standard::{Standard, memoized};
+use survey::{Survey, Surveyed};
 
 /// How many control files are read-only before the standard ones are only checked after the run. A
 /// submodule has three. Each is a mount, and an engine takes far longer over one than the init.
@@ -56,7 +56,10 @@ pub(crate) struct Git {
     /// A time from before the survey.
     pub surveyed: Time,
     pub protected: Protected,
+    /// The writable directories in which git finds a repository.
+    pub checkouts: Vec<PathBuf>,
     /// The files and directories that the survey read, unless they were too many to note.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub read: Option<Vec<PathBuf>>,
     /// What the survey found, and the notes that it began with, if there were any.
     pub found: Notes,
@@ -88,17 +91,17 @@ pub(super) fn add_rules(
 
     let is_container = options.root_fs == RootFs::Image;
     let limit = if is_container { MAX_READ_ONLY_IN_CONTAINER } else { MAX_READ_ONLY };
-    let was_writable = |path: &Path| scope.root_of(path).is_some() || history.was_writable(path);
+    let was_writable = memoized(|path| scope.root_of(path).is_some() || history.was_writable(path));
     let standard = Standard { scope: &scope, was_writable: &was_writable };
     let mut protector =
-        Protector { standard, limit, is_over_limit: false, protected: Protected::default() };
+        Protector { standard, room: limit, is_over_limit: false, protected: Protected::default() };
     let search = |root: &Path| {
         let tier = || if history.was_writable(root) { Tier::Unverified } else { Tier::Protected };
         (is_first && scope.workspaces.iter().any(|it| it == root)).then(|| Search::first(tier()))
     };
     let mut survey = Survey::new(&scope, None, &mut indexes, &mut protector);
     let clones = survey.visit_clones(&known, Tier::Protected, search);
-    let read = survey.finish().read;
+    let Surveyed { read, checkouts, .. } = survey.finish();
 
     let Protector { mut protected, is_over_limit, .. } = protector;
     if is_over_limit {
@@ -112,8 +115,9 @@ pub(super) fn add_rules(
     let mut guard = PathRule::new("", RuleKind::DenyWrite, 0, origin);
     (guard.guard, guard.preset) = (true, true);
     rules.extend(protected.files.keys().map(|path| with_path(&guard, path)));
+    drop(was_writable);
     let noted = (!is_first).then_some(known);
-    Git { scope, surveyed, protected, read, found: Notes { clones, indexes }, noted }
+    Git { scope, surveyed, protected, checkouts, read, found: Notes { clones, indexes }, noted }
 }
 
 /// Works out the scope from the grants, and grants the git directory of each linked workspace.

@@ -39,9 +39,9 @@ pub(crate) struct Protected {
 
 pub(super) struct Protector<'a> {
     pub standard: Standard<'a>,
-    /// How many control files may be read-only before the standard ones are only checked.
-    pub limit: usize,
-    /// Whether that limit has left one writable.
+    /// How many more mounts there may be before the standard ones are only checked.
+    pub room: usize,
+    /// Whether the lack of room has left one writable.
     pub is_over_limit: bool,
     pub protected: Protected,
 }
@@ -77,13 +77,14 @@ impl Inspector for Protector<'_> {
 impl Protector<'_> {
     fn protect(&mut self, control: &Control<'_>) -> Option<Seen> {
         let (path, stamp) = (control.path(), Stamp::of(&control.entry.metadata));
-        let has_room = self.protected.files.len() + self.protected.symlinks.len() < self.limit;
+        let has_room = self.room > 0;
         let is_wanted = control.tier == Tier::Protected;
         match control.role {
             Role::State(_) => return Some(Seen::Unchanged(stamp)),
             Role::Symlink(target) => {
                 if is_wanted && has_room && !self.protected.symlinks.iter().any(|it| it == path) {
                     self.protected.symlinks.push(path.into());
+                    self.room -= 1;
                 }
                 return Some(Seen::Symlink(target.into()));
             }
@@ -98,6 +99,10 @@ impl Protector<'_> {
                 }
                 _ => None,
             };
+        }
+        // A hook in a read-only directory needs no mount of its own.
+        if !self.protected.files.contains_key(control.entry.directory.path()) {
+            self.room = self.room.saturating_sub(1);
         }
         self.protected.files.insert(path.into(), stamp);
         if matches!(control.role, Role::Config(_)) {

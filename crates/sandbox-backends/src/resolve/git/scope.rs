@@ -10,7 +10,6 @@ const SYSTEM_CONFIGS: &[&str] = &[
     "/etc/gitconfig",
     #[cfg(target_os = "macos")]
     "/opt/homebrew/etc/gitconfig",
-    #[cfg(target_os = "macos")]
     "/usr/local/etc/gitconfig",
 ];
 
@@ -47,8 +46,9 @@ impl Scope {
         let named =
             ["GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL"].map(|it| variable(it).map(Into::into));
         let xdg = variable("XDG_CONFIG_HOME").map(|it| it.join("git/config"));
+        let system = SYSTEM_CONFIGS.iter().filter(|it| rustix::fs::lstat(**it).is_ok());
         let others = in_home.into_iter().chain([xdg]).chain(named).flatten();
-        self.global_configs = SYSTEM_CONFIGS.iter().map(PathBuf::from).chain(others).collect();
+        self.global_configs = system.map(PathBuf::from).chain(others).collect();
         for number in 0.. {
             let part = |name: &str| variable(&format!("GIT_CONFIG_{name}_{number}"));
             let (Some(key), Some(value)) = (part("KEY"), part("VALUE")) else { break };

@@ -1,6 +1,8 @@
 //! Decides whether a control file is standard: what git writes by itself, and runs nothing. A
 //! standard file may stay, whoever wrote it.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -28,6 +30,13 @@ pub(crate) struct Standard<'a> {
     pub scope: &'a Scope,
     /// Whether this run or any other has been able to write a path.
     pub was_writable: &'a dyn Fn(&Path) -> bool,
+}
+
+/// Remembers the answers for [`Standard::was_writable`]. Each costs lookups in the history, and the
+/// remotes of many submodules have most of their paths in common.
+pub(crate) fn memoized(answer: impl Fn(&Path) -> bool) -> impl Fn(&Path) -> bool {
+    let known = RefCell::new(BTreeMap::new());
+    move |path| *known.borrow_mut().entry(path.to_owned()).or_insert_with(|| answer(path))
 }
 
 impl Standard<'_> {

@@ -63,6 +63,8 @@ pub(crate) struct Survey<'a> {
 
 pub(crate) struct Surveyed {
     pub git_directories: Vec<PathBuf>,
+    /// The writable directories in which git finds a repository.
+    pub checkouts: Vec<PathBuf>,
     /// The files that were found and the directories that were looked in, unless they were many.
     pub read: Option<Vec<PathBuf>>,
     pub is_incomplete: bool,
@@ -149,7 +151,7 @@ impl<'a> Survey<'a> {
         self.directories.get(directory) == Some(&true)
     }
 
-    pub(super) fn has_visited(&self, directory: &Path) -> bool {
+    pub fn has_visited(&self, directory: &Path) -> bool {
         self.directories.contains_key(directory)
     }
 
@@ -160,7 +162,14 @@ impl<'a> Survey<'a> {
 
     pub fn finish(self) -> Surveyed {
         let git_directories = self.repositories.into_keys().collect();
-        Surveyed { git_directories, read: self.lookup.read, is_incomplete: self.is_incomplete }
+        let is_checkout = |(path, holds): &(PathBuf, bool)| *holds && self.scope.is_removable(path);
+        let checkouts = self.directories.into_iter().filter(is_checkout).map(|it| it.0).collect();
+        Surveyed {
+            git_directories,
+            checkouts,
+            read: self.lookup.read,
+            is_incomplete: self.is_incomplete,
+        }
     }
 
     fn run(&mut self, task: Task, tier: Tier) {

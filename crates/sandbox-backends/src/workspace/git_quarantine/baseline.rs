@@ -23,6 +23,8 @@ pub(super) struct Baseline {
     writable: BTreeMap<PathBuf, bool>,
     seen: BTreeMap<PathBuf, Seen>,
     pub clones: Clones,
+    /// The other directories that held a repository. The command may cut the way to one.
+    pub checkouts: Vec<PathBuf>,
     /// The protected names, such as `.envrc`, that the command can create.
     pub absent: Vec<PathBuf>,
 }
@@ -36,6 +38,12 @@ impl Baseline {
             writable: writable_regions(job),
             seen: BTreeMap::new(),
             clones: git.found.clones.clone(),
+            checkouts: git
+                .checkouts
+                .iter()
+                .filter(|it| !git.found.clones.contains_key(*it))
+                .cloned()
+                .collect(),
             absent: post_run_checks::absent_protected_names(job).map(Into::into).collect(),
         };
         baseline.absent.retain(|path| could_write(&baseline.writable, path));
@@ -135,6 +143,7 @@ impl Baseline {
         writer.put_all("config", &scope.global_configs);
         writer.put_all("hooks", &scope.hook_directories);
         writer.put_all("git-dir", &scope.git_directory);
+        writer.put_all("checkout", &self.checkouts);
         writer.put_all("absent", &self.absent);
         for (path, is_writable) in &self.writable {
             writer.put(if *is_writable { "writable" } else { "read-only" }, path, "");
@@ -171,6 +180,7 @@ impl Baseline {
                 "config" => scope.global_configs.push(path),
                 "hooks" => scope.hook_directories.push(path),
                 "git-dir" => scope.git_directory = Some(path),
+                "checkout" => all.checkouts.push(path),
                 "absent" => all.absent.push(path),
                 "writable" | "read-only" => drop(all.writable.insert(path, tag == "writable")),
                 "clone" => drop(all.clones.insert(path, fields::parse_tier(value)?)),

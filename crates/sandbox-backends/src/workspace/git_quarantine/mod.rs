@@ -20,7 +20,7 @@ use crate::resolve::git::control::Tier;
 use crate::resolve::git::index_cache::IndexCache;
 use crate::resolve::git::nested::{Clones, Search};
 use crate::resolve::git::notes::{self, MAX_CLONES, Notes};
-use crate::resolve::git::standard::Standard;
+use crate::resolve::git::standard::{Standard, memoized};
 use crate::resolve::git::survey::Survey;
 use crate::resolve::state::VERSION;
 use crate::{Error, Job};
@@ -170,10 +170,15 @@ fn check(
     for path in notes.into_iter().flat_map(|it| it.clones.into_keys()) {
         known.entry(path).or_insert(Tier::Unseen);
     }
-    let was_writable = |path: &Path| baseline.could_write(path) || job.history.was_writable(path);
+    let was_writable =
+        memoized(|path| baseline.could_write(path) || job.history.was_writable(path));
     let mut quarantine =
         Quarantine::new(baseline, Standard { scope, was_writable: &was_writable }, run);
     let mut survey = Survey::new(scope, Some(baseline.started), &mut indexes, &mut quarantine);
+    // A worktree or a submodule that nothing leads to any more is a clone from now on.
+    for path in baseline.checkouts.iter().filter(|it| !survey.has_visited(it)) {
+        known.insert(path.clone(), Tier::Checked);
+    }
     let search = Search::after_run(baseline.started, lasted);
     let clones = survey.visit_clones(&known, Tier::Checked, |_| Some(search));
     let surveyed = survey.finish();
