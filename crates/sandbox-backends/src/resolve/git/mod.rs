@@ -46,8 +46,8 @@ use survey::{Survey, Surveyed};
 
 /// How many control files are read-only before the standard ones are only checked after the run. A
 /// submodule has three. Each is a mount, and an engine takes far longer over one than the init.
-const MAX_READ_ONLY: usize = 150;
-const MAX_READ_ONLY_IN_CONTAINER: usize = 60;
+const MAX_READ_ONLY: usize = 600;
+const MAX_READ_ONLY_IN_CONTAINER: usize = 150;
 
 /// What a run knows of git at its start.
 #[derive(Debug, Default)]
