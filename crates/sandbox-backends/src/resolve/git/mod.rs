@@ -151,6 +151,12 @@ fn plan_scope(
     scope.roots.dedup();
     scope.start = Some(locations.current.clone()).filter(|it| scope.root_of(it).is_some());
     scope.read_environment(&locations.places);
+    // Whoever grants the home directory grants its dotfiles, the shell's as much as git's.
+    for config in &scope.global_configs {
+        if scope.granted.iter().any(|it| config.starts_with(it)) {
+            scope.granted.extend([config.clone(), resolver.find(config).path]);
+        }
+    }
     scope
 }
 
