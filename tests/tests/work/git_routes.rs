@@ -169,3 +169,23 @@ fn a_worktree_cannot_be_claimed_for_another_directory() {
         fx.sandbox(&["--workspace", "a/feat"]).probe(&["write", &mine, "x"]).allowed();
     });
 }
+
+#[test]
+fn a_config_that_cannot_be_read_just_now_refuses_the_run() {
+    let lease = "import fcntl, signal, sys; signal.signal(signal.SIGIO, signal.SIG_IGN)
+file = open('shared'); fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK); print(flush=True); input()";
+    crate::with_tools(&["python3"], |fx| {
+        if fx.column.name != "namespaces" {
+            return;
+        }
+        fx.write(".git/config", "[include]\npath = ../shared\n");
+        fx.write("shared", "[core]\nhooksPath = hooks\n");
+        let mut python = fx.command("python3");
+        python.args(["-c", lease]);
+        let mut holder = sandbox_tests::Running::start(python, None);
+        holder.line();
+        fx.sandbox(&[]).run(&["true"]).refused("shared cannot be read just now");
+        drop(holder);
+        fx.sandbox(&[]).run(&["true"]).exits(0);
+    });
+}

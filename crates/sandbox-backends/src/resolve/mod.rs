@@ -87,7 +87,7 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
     let sockets = locations::sockets(policy, places, &found.history, resolver, &mut written)?;
     let sources = bind_mounts::sources(policy, places, resolver)?;
     #[cfg(unix)]
-    let git = git::add_rules(policy, options, &found, &sources, resolver, &mut written);
+    let git = git::add_rules(policy, options, &found, &sources, resolver, &mut written)?;
     #[cfg(unix)]
     let cache = (options.use_cache && caches::applies(policy, root_fs))
         .then(|| caches::plan(policy, places, &found.history, resolver, &mut written))

@@ -98,6 +98,14 @@ pub(crate) trait Inspector {
     fn failed(&mut self, path: &Path, error: &io::Error);
 }
 
+/// Returns whether git might succeed where this error stopped the survey. A command in another run
+/// can hold a lease on a file, for which git would wait.
+pub(crate) fn is_transient(error: &io::Error) -> bool {
+    use rustix::io::Errno;
+    let transient = [Errno::AGAIN, Errno::MFILE, Errno::NFILE, Errno::NOMEM];
+    Errno::from_io_error(error).is_some_and(|it| transient.contains(&it))
+}
+
 /// Identifies one version of a file, since no command can set a ctime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Stamp {

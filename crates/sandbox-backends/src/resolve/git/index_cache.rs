@@ -39,15 +39,16 @@ impl IndexCache {
             return known.clone();
         }
         let (now, mut is_split) = (control::now(), false);
-        let read_shared = |name: &str| {
-            is_split = true;
-            lookup.find(git_directory, name)?.read(index::MAX_SIZE).ok()
-        };
-        let hash_size = if is_sha256 { 32 } else { 20 };
-        let bytes = match entry.read(index::MAX_SIZE) {
+        let bytes = match lookup.read(&entry, index::MAX_SIZE) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Arc::default(),
             read => read.ok(),
         };
+        let read_shared = |name: &str| {
+            is_split = true;
+            let shared = lookup.find(git_directory, name)?;
+            lookup.read(&shared, index::MAX_SIZE).ok()
+        };
+        let hash_size = if is_sha256 { 32 } else { 20 };
         let Some(found) = bytes.and_then(|it| index::gitlinks(&it, hash_size, read_shared)) else {
             lookup.inspect(&entry, Role::State(State::MalformedIndex));
             return Arc::default();

@@ -9,12 +9,13 @@ use std::rc::Rc;
 use rustix::io::Errno;
 use sandbox_fs::{Dir, FileType, Metadata};
 
-use super::control::{Control, Inspector, Role, Tier, Verdict};
+use super::control::{Control, Inspector, Role, Tier, Verdict, is_transient};
 use crate::resolve::symlinks::MAX_SYMLINKS;
 
 /// How many directories are kept open.
 const OPEN_DIRECTORIES: usize = 6;
 
+const LEASE_ATTEMPTS: usize = 4;
 const MAX_NOTED: usize = 1024;
 
 /// Something that exists, with the directory that holds it.
@@ -140,6 +141,18 @@ impl<'a> Lookup<'a> {
         let mut entries = self.checked(directory, entries).unwrap_or_default();
         entries.sort_unstable_by(|one, other| one.0.cmp(&other.0));
         Listing(entries)
+    }
+
+    /// Reads a file, and reports an error that is no fault of the file's.
+    pub fn read(&mut self, entry: &Entry, limit: u64) -> io::Result<Vec<u8>> {
+        // Each attempt waits a little for a lease, such as that of another run's merge.
+        let mut attempts = (0..LEASE_ATTEMPTS).map(|_| entry.read(limit));
+        let read = attempts.find(|it| !it.as_ref().is_err_and(is_transient));
+        read.unwrap_or_else(|| entry.read(limit)).inspect_err(|error| {
+            if is_transient(error) {
+                self.inspector.failed(&entry.path, error);
+            }
+        })
     }
 
     /// Reports an error, unless it only says that nothing is there.

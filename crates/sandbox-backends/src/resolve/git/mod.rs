@@ -34,6 +34,7 @@ use super::bind_mounts::Source;
 use super::locations::Locations;
 use super::symlinks::SymlinkResolver;
 use super::{Job, Options};
+use crate::Error;
 use crate::model::RootFs;
 use control::{Tier, Time};
 use nested::Search;
@@ -74,13 +75,13 @@ pub(super) fn add_rules(
     sources: &[Source],
     resolver: &mut SymlinkResolver,
     rules: &mut Vec<PathRule>,
-) -> Git {
+) -> Result<Git, Error> {
     if policy.preset() == Preset::Unconfined || options.learning_for.is_some() {
-        return Git::default();
+        return Ok(Git::default());
     }
     let scope = plan_scope(locations, sources, resolver, rules);
     if scope.roots.is_empty() {
-        return Git::default();
+        return Ok(Git::default());
     }
     let (history, surveyed) = (&locations.history, control::now());
     let state = locations.state.as_ref().filter(|it| it.exists);
@@ -93,8 +94,13 @@ pub(super) fn add_rules(
     let limit = if is_container { MAX_READ_ONLY_IN_CONTAINER } else { MAX_READ_ONLY };
     let was_writable = memoized(|path| scope.root_of(path).is_some() || history.was_writable(path));
     let standard = Standard { scope: &scope, was_writable: &was_writable };
-    let mut protector =
-        Protector { standard, room: limit, is_over_limit: false, protected: Protected::default() };
+    let mut protector = Protector {
+        standard,
+        room: limit,
+        is_over_limit: false,
+        refusal: None,
+        protected: Protected::default(),
+    };
     let search = |root: &Path| {
         let tier = || if history.was_writable(root) { Tier::Unverified } else { Tier::Protected };
         (is_first && scope.workspaces.iter().any(|it| it == root)).then(|| Search::first(tier()))
@@ -103,7 +109,8 @@ pub(super) fn add_rules(
     let clones = survey.visit_clones(&known, Tier::Protected, search);
     let Surveyed { read, checkouts, .. } = survey.finish();
 
-    let Protector { mut protected, is_over_limit, .. } = protector;
+    let Protector { mut protected, is_over_limit, refusal, .. } = protector;
+    refusal.map_or(Ok(()), Err)?;
     if is_over_limit {
         protected.warnings.push(format!(
             "git has more than {limit} files to protect here, so the rest are checked after the run \
@@ -117,7 +124,7 @@ pub(super) fn add_rules(
     rules.extend(protected.files.keys().map(|path| with_path(&guard, path)));
     drop(was_writable);
     let noted = (!is_first).then_some(known);
-    Git { scope, surveyed, protected, checkouts, read, found: Notes { clones, indexes }, noted }
+    Ok(Git { scope, surveyed, protected, checkouts, read, found: Notes { clones, indexes }, noted })
 }
 
 /// Works out the scope from the grants, and grants the git directory of each linked workspace.

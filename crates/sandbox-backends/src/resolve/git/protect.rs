@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use sandbox_fs::Dir;
 use sandbox_policy::printable;
 
-use super::control::{Control, Inspector, Role, Stamp, Tier, Verdict};
+use super::control::{Control, Inspector, Role, Stamp, Tier, Verdict, is_transient};
 use super::standard::Standard;
+use crate::{Error, ErrorKind};
 
 /// What the check after the run must know of a control file, besides whether it was writable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,6 +44,8 @@ pub(super) struct Protector<'a> {
     pub room: usize,
     /// Whether the lack of room has left one writable.
     pub is_over_limit: bool,
+    /// Why the run must not start.
+    pub refusal: Option<Error>,
     pub protected: Protected,
 }
 
@@ -65,7 +68,16 @@ impl Inspector for Protector<'_> {
     }
 
     fn failed(&mut self, path: &Path, error: &io::Error) {
-        if error.kind() != io::ErrorKind::PermissionDenied && self.protected.warnings.len() < 10 {
+        if is_transient(error) {
+            let message = format!(
+                "{} cannot be read just now ({error}), so what it names for git to run cannot be \
+                 protected; try again, or end the process that holds it",
+                printable(path)
+            );
+            self.refusal.get_or_insert(Error::new(ErrorKind::Setup, message));
+        } else if error.kind() != io::ErrorKind::PermissionDenied
+            && self.protected.warnings.len() < 10
+        {
             self.protected.warnings.push(format!(
                 "what {} names for git to run is not protected, since it cannot be read: {error}",
                 printable(path)

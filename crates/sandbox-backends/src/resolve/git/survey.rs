@@ -225,7 +225,7 @@ impl<'a> Survey<'a> {
     fn pointer(&mut self, directory: &Path, name: &str) -> Option<PathBuf> {
         for _ in 0..2 {
             let entry = self.lookup.find(directory, name).filter(|it| !it.is_dir())?;
-            let text = entry.read(MAX_POINTER_SIZE).ok();
+            let text = self.lookup.read(&entry, MAX_POINTER_SIZE).ok();
             let (role, prefix) = match name {
                 ".git" => (Role::GitFile(text.as_deref()), "gitdir: "),
                 _ => (Role::CommonDir(text.as_deref()), ""),
@@ -347,7 +347,7 @@ impl<'a> Survey<'a> {
 
     fn linked_worktree(&mut self, path: PathBuf) {
         let link = self.lookup.find(&path, "gitdir");
-        let text = link.as_ref().and_then(|it| it.read(MAX_POINTER_SIZE).ok());
+        let text = link.as_ref().and_then(|it| self.lookup.read(it, MAX_POINTER_SIZE).ok());
         let dot_git = text.and_then(|text| pointer_target(&text, ""));
         let checkout = dot_git.and_then(|it| self.lookup.find_directory(&path, it.parent()?));
         // `git worktree remove` and `prune` must be able to delete the worktree's files.
@@ -408,7 +408,7 @@ impl<'a> Survey<'a> {
         let mut shared = Shared::default();
         for _ in 0..2 {
             let Some(entry) = self.lookup.find(git_directory, name) else { break };
-            let read = read_config(&entry);
+            let read = read_config(&mut self.lookup, &entry);
             let content = read.as_ref().ok().map(|(text, config)| (&**text, config));
             let format = content.and_then(|it| settings::last(it.1, "extensions", "objectformat"));
             shared.is_sha256 = format == Some(b"sha256");
@@ -448,7 +448,8 @@ impl<'a> Survey<'a> {
             return;
         }
         all.included.push(key);
-        let Some((_, config)) = self.lookup.checked(&entry.path, read_config(&entry)) else {
+        let read = read_config(&mut self.lookup, &entry);
+        let Some((_, config)) = self.lookup.checked(&entry.path, read) else {
             return;
         };
         // A relative include starts beside the name that the file was reached by, which is not
@@ -488,14 +489,18 @@ impl<'a> Survey<'a> {
         if self.scope.root_of(&entry.path).is_none() {
         } else if entry.is_dir() {
             self.pending.push_back((Task::Directory(entry.path), tier));
-        } else if entry.read(MAX_POINTER_SIZE).is_ok_and(|it| it.starts_with(b"gitdir: ")) {
+        } else if self
+            .lookup
+            .read(&entry, MAX_POINTER_SIZE)
+            .is_ok_and(|it| it.starts_with(b"gitdir: "))
+        {
             self.lookup.inspect(&entry, Role::Code);
         }
     }
 }
 
-fn read_config(entry: &Entry) -> io::Result<(Vec<u8>, Config)> {
-    let text = entry.read(parser::MAX_SIZE)?;
+fn read_config(lookup: &mut Lookup<'_>, entry: &Entry) -> io::Result<(Vec<u8>, Config)> {
+    let text = lookup.read(entry, parser::MAX_SIZE)?;
     let config = parser::parse(&text).map_err(io::Error::other)?;
     Ok((text, config))
 }

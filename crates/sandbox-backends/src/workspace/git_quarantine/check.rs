@@ -5,12 +5,12 @@ use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use sandbox_fs::{Dir, Permissions, random_name};
+use sandbox_fs::{Dir, Metadata, Permissions, random_name};
 use sandbox_policy::printable;
 
 use super::baseline::Baseline;
 use crate::resolve::git::Seen;
-use crate::resolve::git::control::{Control, Inspector, Role, Tier, Verdict};
+use crate::resolve::git::control::{Control, Inspector, Role, Tier, Verdict, is_transient};
 use crate::resolve::git::standard::Standard;
 
 /// How many locked directories get their modes back. Each keeps a file descriptor until then.
@@ -23,6 +23,8 @@ pub(super) struct Quarantine<'a> {
     run: &'a str,
     /// The directories that were unlocked, each with its mode from before.
     unlocked: Vec<(Dir, u32)>,
+    /// Whether the last thing that happened was a denial in a directory that may be unlocked.
+    has_just_unlocked: bool,
     pub outcome: Outcome,
 }
 
@@ -34,13 +36,20 @@ pub(super) struct Outcome {
     pub failures: Vec<String>,
     /// What was left in place, or was not searched.
     pub warnings: Vec<String>,
-    /// Whether git would still obey something that the command wrote.
-    pub is_unsafe: bool,
+    /// Whether git may still obey something that the command wrote, which a later check could mend.
+    pub must_repeat: bool,
 }
 
 impl<'a> Quarantine<'a> {
     pub fn new(baseline: &'a Baseline, standard: Standard<'a>, run: &'a str) -> Self {
-        Self { baseline, standard, run, unlocked: Vec::new(), outcome: Outcome::default() }
+        Self {
+            baseline,
+            standard,
+            run,
+            unlocked: Vec::new(),
+            has_just_unlocked: false,
+            outcome: Outcome::default(),
+        }
     }
 
     /// Locks the unlocked directories again, unless the next start must get through them to protect
@@ -93,7 +102,7 @@ impl<'a> Quarantine<'a> {
             // The hooks in it can still be set aside one by one.
             Err(_) if matches!(control.role, Role::Hooks { .. }) => return Verdict::Follow,
             Err(error) => {
-                self.outcome.is_unsafe = true;
+                self.outcome.must_repeat = true;
                 self.outcome.failures.push(format!(
                     "{made}, and it cannot be set aside ({error}); remove it before you run git"
                 ));
@@ -120,6 +129,7 @@ fn write(control: &Control<'_>, name: &OsStr, text: &[u8]) -> io::Result<()> {
 
 impl Inspector for Quarantine<'_> {
     fn inspect(&mut self, control: &Control<'_>) -> Verdict {
+        self.has_just_unlocked = false;
         let path = control.path();
         if self.baseline.scope.is_granted(path) {
             return Verdict::Skip;
@@ -144,21 +154,28 @@ impl Inspector for Quarantine<'_> {
     }
 
     fn unlock(&mut self, directory: &Dir) -> bool {
-        let before = directory.own_metadata().map(|it| it.mode);
-        let Ok(mode) = before else { return false };
-        if mode & 0o700 == 0o700 || !self.baseline.could_write(directory.path()) {
-            return false;
+        let is_ours = |it: &Metadata| it.uid == rustix::process::geteuid().as_raw();
+        let found = directory.own_metadata().ok().filter(is_ours);
+        let found = found.filter(|_| self.baseline.could_write(directory.path()));
+        self.has_just_unlocked = found.is_some();
+        if let Some(locked) = found.filter(|it| it.mode & 0o700 != 0o700)
+            && directory.unlock().is_ok()
+            && self.unlocked.len() < MAX_RELOCKED
+        {
+            self.unlocked.extend(directory.try_clone().map(|it| (it, locked.mode)));
         }
-        let is_unlocked = directory.unlock().is_ok();
-        if is_unlocked && self.unlocked.len() < MAX_RELOCKED {
-            self.unlocked.extend(directory.try_clone().map(|it| (it, mode)));
-        }
-        is_unlocked
+        self.has_just_unlocked
     }
 
     fn failed(&mut self, path: &Path, error: &io::Error) {
-        // What is still denied after unlocking is another user's, and not the command's work.
-        if error.kind() != ErrorKind::PermissionDenied && self.baseline.could_write(path) {
+        // Another user's directory is not the command's work. One that is denied although it was
+        // just unlocked has been locked again, by a command in another run.
+        let matters = match error.kind() {
+            ErrorKind::PermissionDenied => std::mem::take(&mut self.has_just_unlocked),
+            _ => is_transient(error) || self.baseline.could_write(path),
+        };
+        if matters {
+            self.outcome.must_repeat |= is_transient(error);
             self.outcome.failures.push(format!(
                 "{} could not be checked for what git would run ({error}); look at it before you \
                  run git",

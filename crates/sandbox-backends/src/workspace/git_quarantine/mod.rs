@@ -147,7 +147,7 @@ fn finish_killed(
     for (baseline, record) in others.killed.drain(..) {
         let mut outcome = check(job, &baseline, RUN, Duration::MAX, IndexCache::default());
         warnings.append(&mut outcome.warnings);
-        if !outcome.is_unsafe {
+        if !outcome.must_repeat {
             record.clear(directory);
         }
         notices.extend(lines(outcome));
@@ -239,6 +239,7 @@ fn save_notes(
 
 fn lines(outcome: Outcome) -> impl Iterator<Item = String> {
     let shortened = |mut lines: Vec<String>, what: &str| {
+        lines.dedup();
         let more = lines.len().saturating_sub(MAX_LINES);
         lines.truncate(MAX_LINES);
         lines.extend((more > 0).then(|| format!("{more} more of git's files {what}")));
