@@ -75,15 +75,20 @@ impl OutputFile {
     }
 
     fn target(path: &Path) -> io::Result<Target> {
-        let in_devices = path.starts_with("/dev") && !path.starts_with("/dev/shm");
-        if in_devices || path.starts_with("/proc") {
+        let name = path.file_name().ok_or(io::ErrorKind::IsADirectory)?.to_owned();
+        let directory = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+        // `/proc/self/cwd` and `/dev/fd/3` can lead to a directory that a command has written.
+        if holds_streams(directory) && holds_streams(&crate::resolve::trusted_path(directory)?) {
             #[allow(clippy::disallowed_methods, reason = "no command can write in these")]
             return File::options().append(true).open(path).map(Target::Stream);
         }
-        let name = path.file_name().ok_or(io::ErrorKind::IsADirectory)?.to_owned();
-        let directory = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
         Ok(Target::Named { directory: open_directory(directory, &name)?, name })
     }
+}
+
+fn holds_streams(directory: &Path) -> bool {
+    directory.starts_with("/dev") && !directory.starts_with("/dev/shm")
+        || directory.starts_with("/proc")
 }
 
 #[cfg(unix)]

@@ -106,6 +106,22 @@ fn a_report_is_not_written_through_a_planted_symlink() {
     });
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_report_that_is_named_through_proc_or_dev_follows_no_planted_symlink() {
+    each_column(|fx| {
+        let precious = fx.write(fx.outside("precious"), "precious");
+        for directory in ["/proc/self/cwd".to_owned(), format!("/dev/..{}", fx.workspace(""))] {
+            plant(fx, &[], &precious, "report.json");
+            let run = fx.subcommand("run", &["--report", &format!("{directory}/report.json")]);
+            run.probe(&["pid"]).exits(0);
+            assert_eq!(fx.read(&precious).as_deref(), Some("precious"));
+            assert!(fx.read("report.json").is_some_and(|text| text.contains("termination")));
+            std::fs::remove_file(fx.workspace("report.json")).unwrap();
+        }
+    });
+}
+
 #[test]
 fn no_cache_is_made_through_a_planted_symlink() {
     each_column_without_image(|fx| {
