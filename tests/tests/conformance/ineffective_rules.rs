@@ -30,6 +30,8 @@ fn a_deny_that_nearly_names_a_file_is_announced() {
             "API/*.pem",
             "**/*.pem,**/*.key",
             "**/*.{key, pem}",
+            "{secrets, .env}",
+            "{secrets,.env }",
         ] {
             assert!(stderr(&["--deny", slip]).contains("names nothing, but"), "{slip:?}");
         }
@@ -42,6 +44,7 @@ fn a_deny_that_nearly_names_a_file_is_announced() {
             assert_eq!(stderr(&["--deny", exact]), "", "{exact:?}");
         }
         assert_eq!(stderr(&["--deny", "Secrets", "--deny", "secrets"]), "");
+        assert!(stderr(&["--deny", "secrets,.env", "--deny", ".env"]).contains("secrets exists"));
     });
 }
 

@@ -53,27 +53,43 @@ pub(super) fn report_restrictions(
     for (index, rule, entry) in written() {
         if let Some(why) = why_not_applied(job, rule) {
             notices.extend(announced.insert(entry).then(|| format!("{rule} has no effect: {why}")));
-        } else if !matched.contains(entry) && announced.insert(entry) {
+        } else if (!matched.contains(entry) || has_padded_alternative(entry))
+            && announced.insert(entry)
+        {
             unmatched.push((index, rule, entry));
         }
     }
-    let mut near = search.find(&unmatched.iter().map(|it| it.2).collect::<Vec<_>>());
-    for (place, (index, rule, _)) in unmatched.into_iter().enumerate() {
-        let Some(path) = near.remove(&place).or_else(|| other_case.get(&index).cloned()) else {
-            continue;
-        };
-        // Another rule may have the right spelling, as in a list of a name's usual forms.
-        let allowed = if rule.kind == RuleKind::Deny { Access::None } else { Access::Read };
-        let decision = job.rules.decide(&path);
-        if decision.access > allowed || decision.rule.is_none_or(|it| it.written().is_none()) {
-            notices.push(format!(
-                "{rule} names nothing, but {} exists; check the spelling, and give each path a \
-                 rule of its own",
-                printable(path)
-            ));
-        }
+    // Another rule may have the right spelling, as in a list of a name's usual forms.
+    let is_exposed = |place: usize, path: &Path| {
+        let is_deny = unmatched[place].1.kind == RuleKind::Deny;
+        let decision = job.rules.decide(path);
+        decision.access > if is_deny { Access::None } else { Access::Read }
+            || decision.rule.is_none_or(|it| it.written().is_none())
+    };
+    let entries: Vec<_> = unmatched.iter().map(|it| it.2).collect();
+    let near = search.find(&entries, is_exposed);
+    for (place, (index, rule, entry)) in unmatched.iter().enumerate() {
+        let in_other_case = || other_case.get(index).filter(|path| is_exposed(place, path));
+        let Some(path) = near.get(&place).or_else(in_other_case) else { continue };
+        let part = if matched.contains(entry) { "has an alternative that " } else { "" };
+        notices.push(format!(
+            "{rule} {part}names nothing, but {} exists; check the spelling, and give each path a \
+             rule of its own",
+            printable(path)
+        ));
     }
     job.notices.extend(shorten(notices));
+}
+
+/// Whether an entry is like `{a, b}`, where one alternative can match although the other cannot.
+fn has_padded_alternative(entry: &Path) -> bool {
+    entry.to_str().is_some_and(|it| it.contains('{') && without_padding(it) != it)
+}
+
+/// Removes the spaces beside each comma, and just inside braces.
+fn without_padding(entry: &str) -> String {
+    let parts: Vec<_> = entry.split(',').map(str::trim).collect();
+    parts.join(",").replace("{ ", "{").replace(" }", "}")
 }
 
 fn shorten(mut notices: Vec<String>) -> Vec<String> {
@@ -120,8 +136,13 @@ struct NearSpellings<'a> {
 }
 
 impl NearSpellings<'_> {
-    /// Returns, by the index of an entry, an existing path that the entry nearly names.
-    fn find(&mut self, entries: &[&Path]) -> HashMap<usize, PathBuf> {
+    /// Returns, by the index of an entry, an existing path that the entry nearly names and that
+    /// `counts`.
+    fn find(
+        &mut self,
+        entries: &[&Path],
+        counts: impl Fn(usize, &Path) -> bool,
+    ) -> HashMap<usize, PathBuf> {
         let (mut found, mut globs, mut owners) = (HashMap::new(), Vec::new(), Vec::new());
         for (index, entry) in entries.iter().enumerate() {
             let mut corrected = entry.to_str().map(corrections).unwrap_or_default();
@@ -136,7 +157,7 @@ impl NearSpellings<'_> {
                     let Some(path) = self.in_any_case(&rule.path) else { continue };
                     // A correction can leave a directory that the entry only passed through.
                     let is_too_wide = self.places.base.starts_with(&path);
-                    if rule.glob.is_none() && !is_too_wide {
+                    if rule.glob.is_none() && !is_too_wide && counts(index, &path) {
                         found.entry(index).or_insert(path);
                     } else if rule.glob.is_some() && (is_corrected || path != rule.path) {
                         rule.path = self.resolver.find(&path).path;
@@ -149,7 +170,9 @@ impl NearSpellings<'_> {
         let expansion = globs::expand(&globs, &self.job.granted_roots);
         let matches = expansion.matches.into_iter().map(|it| (it.rule, it.path));
         for (rule, path) in matches.chain(expansion.other_case) {
-            found.entry(owners[rule]).or_insert(path);
+            if counts(owners[rule], &path) {
+                found.entry(owners[rule]).or_insert(path);
+            }
         }
         found
     }
@@ -194,7 +217,7 @@ fn corrections(entry: &str) -> Vec<String> {
     let separates = |it: char| it == ',' && !entry.contains('{') || ";:\n".contains(it);
     spellings.extend(entry.split(separates).map(tidy));
     spellings.extend(entry.split_whitespace().map(tidy));
-    spellings.push(entry.replace(", ", ","));
+    spellings.push(without_padding(entry));
     // In `.gitignore` a leading slash means the top of the project.
     spellings.extend(entry.strip_prefix('/').map(tidy));
     spellings.retain(|it| it != entry && !it.is_empty());
