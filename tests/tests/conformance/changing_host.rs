@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use sandbox_tests::{Fixture, each_column};
+use sandbox_tests::{Fixture, Outcome, each_column};
 
 /// Keeps a few matching files, symlinks and directories in existence, each for a moment.
 fn churn(fx: &Fixture, stop: &AtomicBool) {
@@ -23,24 +23,58 @@ fn churn(fx: &Fixture, stop: &AtomicBool) {
     }
 }
 
+/// Removes a protected name and a restricted directory that has a denied file in it, and turns a
+/// denied file into a directory and back.
+fn reshape(fx: &Fixture, stop: &AtomicBool) {
+    let pause = || std::thread::sleep(Duration::from_millis(2));
+    while !stop.load(Relaxed) {
+        drop(fs::create_dir(fx.workspace("churn/built")));
+        let files = [".envrc", "churn/built/inner.key", "churn/shifting.key"];
+        files.iter().for_each(|name| drop(fs::write(fx.workspace(name), "text")));
+        pause();
+        files.iter().for_each(|name| drop(fs::remove_file(fx.workspace(name))));
+        drop(fs::remove_dir(fx.workspace("churn/built")));
+        drop(fs::create_dir(fx.workspace("churn/shifting.key")));
+        pause();
+        drop(fs::remove_dir(fx.workspace("churn/shifting.key")));
+    }
+}
+
+/// Reads a denied file in several runs, while the host is being changed.
+fn read_during(fx: &Fixture, change: fn(&Fixture, &AtomicBool), flags: &[&str]) -> Vec<Outcome> {
+    fx.write("churn/lasting.key", "secret");
+    let runs = if matches!(fx.column.backend, "docker" | "podman") { 1 } else { 4 };
+    let stop = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| change(fx, &stop));
+        let run = |_| fx.sandbox(flags).probe(&["read", "churn/lasting.key"]);
+        let outcomes = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            (0..runs).map(run).collect::<Vec<_>>()
+        }));
+        stop.store(true, Relaxed);
+        outcomes.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
 #[test]
 fn a_start_survives_matching_files_that_come_and_go() {
     each_column(|fx| {
-        fx.write("churn/lasting.key", "secret");
-        let runs = if matches!(fx.column.backend, "docker" | "podman") { 1 } else { 4 };
-        let (stop, flags) =
-            (AtomicBool::new(false), ["--deny", "**/*.key", "--deny-write", "**/*.lock"]);
-        let outcomes = std::thread::scope(|scope| {
-            scope.spawn(|| churn(fx, &stop));
-            let run = |_| fx.sandbox(&flags).probe(&["read", "churn/lasting.key"]);
-            let outcomes = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                (0..runs).map(run).collect::<Vec<_>>()
-            }));
-            stop.store(true, Relaxed);
-            outcomes.unwrap()
-        });
-        for outcome in outcomes {
+        for outcome in read_during(fx, churn, &["--deny", "**/*.key", "--deny-write", "**/*.lock"])
+        {
             outcome.denied();
+        }
+    });
+}
+
+#[test]
+fn a_start_survives_protected_paths_that_vanish_or_change_their_type() {
+    each_column(|fx| {
+        let flags = ["--deny", "**/*.key", "--deny-write", "churn/buil*"];
+        for outcome in read_during(fx, reshape, &flags) {
+            // A run that has started is ended if a mount cannot be restored.
+            if !outcome.stderr.contains("the run was ended") {
+                outcome.denied();
+            }
         }
     });
 }

@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use sandbox_policy::{Guarantee, NetworkMode};
 
@@ -33,7 +34,7 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     },
 };
 
-const LAUNCH_ATTEMPTS: usize = 8;
+const LAUNCH_ATTEMPTS: usize = 16;
 
 /// Starts an init in new namespaces that hold the planned mounts.
 pub(crate) trait NamespaceMaker: Send + Sync {
@@ -107,27 +108,37 @@ impl<M: NamespaceMaker> Backend for Namespaced<M> {
     }
 
     fn launch(&self, launch: &Launch<'_>) -> Result<Box<dyn Process>, Error> {
-        // A mount fails if the host's git replaces its config at that moment. The command has not
-        // started by then.
+        let planned = mount_plan(launch.job(), Purpose::Launch(launch));
+        let mut plan = Cow::Borrowed(&*planned);
+        // A mount fails if the host removes or replaces its path at that moment, as git does with
+        // its config. The command has not started by then.
         for _ in 1..LAUNCH_ATTEMPTS {
-            match self.launch_once(launch) {
+            let began = SystemTime::now();
+            match self.launch_once(launch, &plan, &planned) {
                 Err(error) if launch.git_configs.was_replaced_during(&error) => {}
+                Err(error) if plan.host_changed_under(&error, began) => plan.to_mut().follow_host(),
                 launched => return launched,
             }
         }
-        self.launch_once(launch)
+        self.launch_once(launch, &plan, &planned)
     }
 }
 
 impl<M: NamespaceMaker> Namespaced<M> {
-    fn launch_once(&self, launch: &Launch<'_>) -> Result<Box<dyn Process>, Error> {
+    /// Mounts `plan`. All that was `planned` is watched, since a removed path may come back.
+    fn launch_once(
+        &self,
+        launch: &Launch<'_>,
+        plan: &MountPlan,
+        planned: &MountPlan,
+    ) -> Result<Box<dyn Process>, Error> {
         let (job, purpose) = (launch.job(), Purpose::Launch(launch));
-        let (plan, identity) = (mount_plan(job, purpose), Identity::of(job));
-        let symlinks = GitConfigSymlinks::plan(&plan, launch.git_configs);
-        let script = self.script(job, &plan, &identity, symlinks.as_ref(), purpose)?;
-        let init = Arc::new(self.maker.start(job, &plan, &identity)?);
+        let identity = Identity::of(job);
+        let symlinks = GitConfigSymlinks::plan(plan, launch.git_configs);
+        let script = self.script(job, plan, &identity, symlinks.as_ref(), purpose)?;
+        let init = Arc::new(self.maker.start(job, plan, &identity)?);
         let mut monitors = Monitors::default();
-        monitors.watchers.push(Box::new(CarveOuts::new(&plan, symlinks.as_ref(), launch)));
+        monitors.watchers.push(Box::new(CarveOuts::new(planned, symlinks.as_ref(), launch)));
         monitors.watchers.extend(symlinks.map(|it| it.receiver(launch.git_configs)));
         managed::add_monitors(&mut monitors, launch, &init)
             .and_then(|()| self.limits(job).add_monitors(&mut monitors, &init, launch.observer))

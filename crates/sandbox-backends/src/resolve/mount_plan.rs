@@ -197,6 +197,7 @@ impl MountPlan {
 
     /// Returns the targets of the mounts that hide a host path or make it read-only for a rule that a
     /// policy's author wrote, and that have no mount beneath them.
+    #[cfg(all(target_os = "linux", feature = "bubblewrap"))]
     pub fn restricted_by_policy<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Path> {
         let written =
             job.rules.rules().iter().filter(|it| it.written().is_some() && !it.kind.is_grant());

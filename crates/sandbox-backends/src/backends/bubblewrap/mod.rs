@@ -10,6 +10,7 @@ use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, PipeReader, Read};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
+use std::time::SystemTime;
 
 use sandbox_policy::printable;
 
@@ -59,7 +60,9 @@ impl NamespaceMaker for Bubblewrap {
     fn start(&self, job: &Job, plan: &MountPlan, identity: &Identity) -> Result<Init, Error> {
         let bwrap = Bwrap::find(job)?;
         if let Some((early, late)) = LateMounts::split(job, plan) {
+            let began = SystemTime::now();
             match start(&bwrap, job, (&early, &late), identity) {
+                Err(error) if plan.host_changed_under(&error, began) => return Err(error),
                 // An AppArmor profile can leave the init no capability, and bwrap then mounts all.
                 Err(error) if error.kind() == ErrorKind::Unavailable => {}
                 started => return started,

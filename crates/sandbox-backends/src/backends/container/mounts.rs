@@ -63,35 +63,11 @@ pub(super) fn with_pins_in_a_copy(plan: &MountPlan) -> MountPlan {
     pinned
 }
 
-/// Returns the target of each mount for a policy's own restrictions, with the inode number of the
-/// host's file, if that exists, and the nanoseconds of its ctime, since inode numbers are reused.
+/// Returns the inode number of each host file that the plan protects, if that exists, and the
+/// nanoseconds of its ctime, since inode numbers are reused.
 #[cfg(target_os = "linux")]
-pub(super) fn restricted_files(
-    plan: &MountPlan,
-    job: &crate::Job,
-) -> Vec<(PathBuf, Option<(u64, i64)>)> {
+pub(super) fn protected_files(plan: &MountPlan) -> Vec<Option<(u64, i64)>> {
     use std::os::unix::fs::MetadataExt;
-    let identify = |target: &Path| {
-        let found = plan.covered_path(target)?.symlink_metadata().ok()?;
-        Some((found.ino(), found.ctime_nsec()))
-    };
-    plan.restricted_by_policy(job).map(|target| (target.into(), identify(target))).collect()
-}
-
-/// Drops those mounts whose files the host has removed, and the pins of removed directories.
-#[cfg(target_os = "linux")]
-pub(super) fn drop_removed_paths(plan: &mut MountPlan, job: &crate::Job) {
-    let is_removed = |plan: &MountPlan, path: &Path| {
-        let found = plan.covered_path(path).map(|it| it.symlink_metadata());
-        matches!(found, Some(Err(error)) if error.kind() == std::io::ErrorKind::NotFound)
-    };
-    let removed = plan.restricted_by_policy(job).filter(|target| is_removed(plan, target));
-    for target in removed.map(Path::to_owned).collect::<Vec<_>>() {
-        let gone: Vec<_> =
-            target.ancestors().skip(1).take_while(|it| is_removed(plan, it)).collect();
-        plan.mounts.remove(&target);
-        for mount in plan.mounts.values_mut() {
-            mount.pins.retain(|pin, _| !gone.contains(&&**pin));
-        }
-    }
+    let found = plan.protected_paths().map(|path| path.host.symlink_metadata().ok());
+    found.map(|file| file.map(|it| (it.ino(), it.ctime_nsec()))).collect()
 }

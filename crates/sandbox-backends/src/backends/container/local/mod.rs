@@ -30,7 +30,7 @@ use handshake::InitSocket;
 use script::Features;
 
 /// How often a container is made while the host removes or replaces files that rules match.
-const MAX_ATTEMPTS: usize = 8;
+const MAX_ATTEMPTS: usize = 16;
 
 pub(super) fn state_guarantees(guarantees: &mut Guarantees, job: &Job) {
     network::state_guarantees(guarantees, job, landlock::abi());
@@ -109,13 +109,10 @@ impl StartedContainer {
         let mut attempts = 1;
         loop {
             // An engine needs each path to exist, and the host may remove one at any time.
-            mounts::drop_removed_paths(&mut plan, job);
-            let before = mounts::restricted_files(&plan, job);
+            plan.follow_host();
+            let before = mounts::protected_files(&plan);
             match Self::start_with(engine, job, image, launch, mount_plan(job, &plan)) {
-                Err(_)
-                    if attempts < MAX_ATTEMPTS
-                        && mounts::restricted_files(&plan, job) != before =>
-                {
+                Err(_) if attempts < MAX_ATTEMPTS && mounts::protected_files(&plan) != before => {
                     attempts += 1;
                 }
                 started => return started,
