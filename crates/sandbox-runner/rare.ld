@@ -4,6 +4,12 @@
    The patterns match mangled names, where the module `a::bc` is `1a2bc` in a function and `a..bc`
    in a trait method. `cargo xtask link-order` fails if a pattern matches nothing. */
 SECTIONS {
+  /* The linker uses the first pattern that matches. Every run reaches these, although their names
+     also match a pattern below. */
+  .text.common : {
+    *(.text.*7raw_vec* .text.*4core3fmt* .text.*3std3sys9backtrace* .text.*8textwrap*)
+    *(.text.*7builder6os_str* .text.*9smallsort11insert_tail* .text.*9smallsort25insertion*)
+  }
   .text.rare : {
     *(.text.*bollard* .text.*hyper* .text.*http* .text.*tokio* .text.*futures* .text.*3mio*)
     *(.text.*serde* .text.*toml* .text.*winnow* .text.*3url* .text.*idna* .text.*sha2*)
@@ -12,5 +18,11 @@ SECTIONS {
     *(.text.*import* .text.*learn* .text.*snapshot* .text.*audit* .text.*bubblewrap*)
     *(.text.*8backends8landlock* .text.*..backends..landlock*)
     *(.text.*clap*)
+    *(.text.*14sandbox_policy6format* .text.*sandbox_policy..format* .text.*6layers7extends*)
+    *(.text.*7explain* .text.*11sandbox_kit6compat* .text.*10cargo_home*)
+    *(.text.*10git_config8document* .text.*10git_config7remotes* .text.*10git_config5merge*)
+    *(.text.*7network8redirect* .text.*6cgroup10delegation* .text.*6cgroup7systemd*)
+    *(.text.*4core3pin* .text.*core..pin* .text.*4sync4mpmc* .text.*BalancingContext* .text.*base64*)
+    *(.text.*4sort6stable* .text.*8heapsort* .text.*4sort6shared9smallsort*)
   }
 } INSERT AFTER .text;

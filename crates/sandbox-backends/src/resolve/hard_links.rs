@@ -95,6 +95,7 @@ pub(super) fn find_other_names(
     roots.retain(|root| root.parent().is_some() && Some(*root) != cache);
     let mut search =
         Search { rules, linked: HashMap::new(), checked: 0, found: OtherNames::default() };
+    let mut visited = BTreeSet::new();
     for rule in rules.rules().iter().filter(|it| !it.kind.is_grant() && it.glob.is_none()) {
         // Comparing bytes is fast, and a false match only causes an extra check.
         let path = rule.path.as_os_str().as_encoded_bytes();
@@ -102,7 +103,9 @@ pub(super) fn find_other_names(
         if roots.is_empty() || is_built_in(rule) || rule.preset && !within {
             continue;
         }
-        match resolver.is_dir(&rule.path) {
+        // The preset and the survey of git both protect `.git/config` and `.git/hooks`.
+        let is_dir = resolver.is_dir(&rule.path);
+        match is_dir.filter(|_| visited.insert((path, rule.kind == RuleKind::Deny))) {
             Some(true) if within => search.check_directory(rule),
             Some(false) => {
                 if let Ok(file) = rule.path.symlink_metadata() {

@@ -77,7 +77,7 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
     let mut variables = filtered.into_variables();
     program::check_strings(invocation.program, invocation.args, &variables)?;
 
-    let resolver = &mut SymlinkResolver::default();
+    let resolver = &mut SymlinkResolver::for_policy();
     let found = locations::find(policy, root_fs, parent, resolver)?;
     let places = &found.places;
     let mut written = policy.path_rules(places)?.into_rules();

@@ -44,6 +44,11 @@ impl Resolution {
 }
 
 impl SymlinkResolver {
+    /// Has room for the paths of a preset, so that the table is not rebuilt several times.
+    pub fn for_policy() -> Self {
+        Self { entries: HashMap::with_capacity(200) }
+    }
+
     pub fn find(&mut self, path: &Path) -> Resolution {
         let start = PathBuf::with_capacity(path.as_os_str().len());
         let mut found =
