@@ -52,6 +52,23 @@ pub(super) fn separate(job: &mut Job, workspaces: &[PathBuf], resolver: &Symlink
     }
 }
 
+/// Returns a warning if this run can write only a part of what an earlier one could. That run may
+/// have linked a file from the rest into this part, and only a walk of it all could tell.
+pub(super) fn warn_of_wider_runs(job: &Job) -> Option<String> {
+    let is_cache = |path: &Path| job.cache.as_ref().is_some_and(|cache| cache.path == path);
+    job.writable_roots().iter().filter(|root| !is_cache(root.path)).find_map(|root| {
+        let wider = job.history.root_of(root.path.parent()?)?.path;
+        (job.access(wider) != Access::Write).then(|| {
+            format!(
+                "an earlier run could write all of {}, so a file in {} may be a hard link to another \
+                 file there",
+                printable(wider),
+                printable(root.path)
+            )
+        })
+    })
+}
+
 /// The rules for the other names of restricted files, and what to say of them.
 #[derive(Default)]
 pub(super) struct OtherNames {

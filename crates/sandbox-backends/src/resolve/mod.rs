@@ -166,6 +166,7 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
         hard_links::separate(&mut job, &places.workspaces, resolver);
         job.notices.extend(other_names.notice);
         job.warnings.extend(other_names.warnings);
+        job.warnings.extend(hard_links::warn_of_wider_runs(&job));
     }
     ineffective_rules::report_absent_grants(&mut job, &bound.absent_grants);
     ineffective_rules::report_restrictions(&mut job, places, &bound.other_case, resolver);

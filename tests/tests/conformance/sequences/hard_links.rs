@@ -76,3 +76,16 @@ fn a_link_in_a_locked_directory_is_not_missed() {
         assert_eq!(fx.read(&file).unwrap(), "old");
     });
 }
+
+#[test]
+fn a_run_that_is_narrower_than_an_earlier_one_warns_of_its_links() {
+    each_column(|fx| {
+        let warns = |directory: String| {
+            let outcome = fx.sandbox(&[]).current_dir(directory).probe(&["pid"]);
+            outcome.exits(0).report["warnings"].to_string().contains("may be a hard link")
+        };
+        assert!(!warns(fx.mkdir("sub")));
+        assert!(!warns(fx.workspace("")));
+        assert!(warns(fx.workspace("sub")));
+    });
+}
