@@ -4,33 +4,27 @@
 //! finds. It follows every route that git could take, and not only the one that git takes today: a
 //! command can spoil a `HEAD`, and so send git on to the next candidate.
 
+mod configs;
+mod modules;
+
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use sandbox_fs::FileType;
-
 use super::control::{Inspector, Role, State, Tier, Time, Verdict, pointer_target};
 use super::index::Gitlinks;
 use super::index_cache::IndexCache;
-use super::lookup::{Entry, Listing, Lookup};
-use super::parser::{self, Config};
-use super::settings::{self, Settings};
-use super::{Scope, hooks, path_of, written_files};
+use super::lookup::{Listing, Lookup};
+use super::settings::Settings;
+use super::{Scope, hooks, written_files};
 
-/// Git's own limits on the size of a `.git` file and on the depth of includes.
+/// Git's own limit on the size of a `.git` file.
 const MAX_POINTER_SIZE: u64 = 1 << 20;
-const MAX_INCLUDE_DEPTH: usize = 10;
 
 /// How many `.git` files may share a git directory. Git makes one, and each costs a pass over the
 /// gitlinks.
 const MAX_CHECKOUTS: usize = 16;
-
-/// The subdirectories of a git directory that hold git's own data, and never a submodule.
-const DATA_DIRECTORIES: &[&str] =
-    &["objects", "refs", "reftable", "logs", "hooks", "info", "branches", "lfs", "rr-cache"];
 
 const STATE_FILES: &[(&str, &str, State)] = &[
     ("rebase-merge", "rebase-merge/git-rebase-todo", State::RebaseSteps),
@@ -361,146 +355,4 @@ impl<'a> Survey<'a> {
         self.later(Task::GitDirectory(path, checkout));
         self.lookup.tier = tier;
     }
-
-    /// A submodule's name may contain slashes, so its git directory can be at any depth.
-    fn modules(&mut self, path: PathBuf) {
-        if !self.module_directories.insert(path.clone()) {
-            return;
-        }
-        let listing = self.lookup.list(&path);
-        if listing.may_have("HEAD") {
-            self.git_directory(&path, None);
-        }
-        // Git puts no submodule inside the git directory of another. Anything less than a valid
-        // one could have been planted to hide those beneath it.
-        let is_valid = !path.ends_with("modules") && self.is_valid(&path, &listing);
-        for (name, kind) in &listing.0 {
-            let is_data = name == "worktrees" || DATA_DIRECTORIES.iter().any(|it| name == it);
-            if !(is_valid && is_data)
-                && (*kind == FileType::Directory || *kind == FileType::Symlink && !is_valid)
-                && let Some(child) = self.lookup.find_directory(&path, name)
-                && self.scope.root_of(&child).is_some()
-            {
-                self.later(Task::Modules(child));
-            }
-        }
-    }
-
-    /// Returns true only for a directory that git accepts as a git directory.
-    fn is_valid(&mut self, path: &Path, listing: &Listing) -> bool {
-        let is_head = |text: Vec<u8>| {
-            text.starts_with(b"ref: refs/")
-                || text.get(..40).is_some_and(|id| id.iter().all(u8::is_ascii_hexdigit))
-        };
-        let is_searchable = |it: Entry| it.is_dir() && it.metadata.mode & 0o100 != 0;
-        listing.may_have("HEAD")
-            && !listing.may_have("commondir")
-            && ["objects", "refs"]
-                .iter()
-                .all(|name| self.lookup.entry(path.join(name)).is_some_and(is_searchable))
-            && self
-                .lookup
-                .entry(path.join("HEAD"))
-                .is_some_and(|it| it.read(4096).is_ok_and(is_head))
-    }
-
-    fn config(&mut self, git_directory: &Path, name: &str) -> Shared {
-        let mut shared = Shared::default();
-        for _ in 0..2 {
-            let Some(entry) = self.lookup.find(git_directory, name) else { break };
-            let read = read_config(&mut self.lookup, &entry);
-            let content = read.as_ref().ok().map(|(text, config)| (&**text, config));
-            let format = content.and_then(|it| settings::last(it.1, "extensions", "objectformat"));
-            shared.is_sha256 = format == Some(b"sha256");
-            match self.lookup.inspect(&entry, Role::Config(content)) {
-                Verdict::Follow => {}
-                Verdict::Skip => break,
-                Verdict::Reread => continue,
-            }
-            if let Some((_, config)) = self.lookup.checked(&entry.path, read) {
-                let worktree = settings::last(&config, "core", "worktree");
-                shared.worktree = worktree.map(|it| path_of(it).into());
-                let mut settings = Settings::default();
-                self.add_settings(git_directory, &config, &mut settings, 0);
-                shared.settings = Rc::new(settings);
-            }
-            break;
-        }
-        shared
-    }
-
-    fn add_settings(&mut self, base: &Path, config: &Config, all: &mut Settings, depth: usize) {
-        let home = self.scope.home.as_deref();
-        all.add(config, home);
-        for path in settings::includes(config, home) {
-            self.include(base, &path, all, depth + 1);
-        }
-    }
-
-    fn include(&mut self, base: &Path, path: &Path, all: &mut Settings, depth: usize) {
-        let Some(entry) = self.lookup.find(base, path).filter(|it| !it.is_dir()) else { return };
-        let key = base.join(path);
-        if depth > MAX_INCLUDE_DEPTH
-            || all.included.contains(&key)
-            || self.lookup.inspect(&entry, Role::Code) != Verdict::Follow
-            || entry.metadata.file_type != FileType::File
-        {
-            return;
-        }
-        all.included.push(key);
-        let read = read_config(&mut self.lookup, &entry);
-        let Some((_, config)) = self.lookup.checked(&entry.path, read) else {
-            return;
-        };
-        // A relative include starts beside the name that the file was reached by, which is not
-        // where a symlink leads.
-        let beside = match settings::includes(&config, None).next() {
-            Some(_) => self.lookup.find_directory(base, path.parent().unwrap_or(path)),
-            None => None,
-        };
-        self.add_settings(beside.as_deref().unwrap_or(base), &config, all, depth);
-    }
-
-    /// Goes to the paths that settings name. With no `base`, only to the absolute ones.
-    fn follow_settings(&mut self, settings: &Settings, base: Option<&Path>) {
-        let is_global = std::ptr::eq(settings, &*self.global);
-        let is_due = |path: &&PathBuf| match base {
-            Some(_) => path.is_relative() || !is_global,
-            None => path.is_absolute(),
-        };
-        let base = base.unwrap_or(Path::new("/"));
-        for path in settings.hook_directories.iter().filter(is_due) {
-            hooks::survey_configured(&mut self.lookup, base, path);
-        }
-        for path in settings.programs.iter().filter(is_due) {
-            if let Some(entry) = self.lookup.find(base, path).filter(|it| !it.is_dir()) {
-                self.lookup.inspect(&entry, Role::Code);
-            }
-        }
-        for path in settings.remotes.iter().filter(is_due) {
-            settings::spellings(path).iter().for_each(|path| self.remote(base, path));
-        }
-    }
-
-    /// A remote's path may lead to a repository, or straight to a `.git` file.
-    fn remote(&mut self, base: &Path, path: &Path) {
-        let Some(entry) = self.lookup.find(base, path) else { return };
-        let tier = self.lookup.tier.max(Tier::Checked);
-        if self.scope.root_of(&entry.path).is_none() {
-        } else if entry.is_dir() {
-            self.pending.push_back((Task::Directory(entry.path), tier));
-        } else if self
-            .lookup
-            .read(&entry, MAX_POINTER_SIZE)
-            .is_ok_and(|it| it.starts_with(b"gitdir: "))
-        {
-            self.lookup.inspect(&entry, Role::Code);
-        }
-    }
-}
-
-fn read_config(lookup: &mut Lookup<'_>, entry: &Entry) -> io::Result<(Vec<u8>, Config)> {
-    let text = lookup.read(entry, parser::MAX_SIZE)?;
-    let config = parser::parse(&text).map_err(io::Error::other)?;
-    Ok((text, config))
 }
