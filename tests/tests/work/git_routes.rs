@@ -36,6 +36,9 @@ const ROUTES: &[(&str, &[&str], &str)] = &[
     ("repo $OUT/up; repo .; git submodule -q add $OUT/up a/b; git commit -qm 2; mv .git/modules/a/b spare; rm -r a/b .git/modules",
         &["mkdir -p .git/modules/a; cp -rL spare .git/modules/a/b; hook .git/modules/a/b/hooks/post-checkout"],
         "git submodule update"),
+    // An index entry that git would not have added, but checks out.
+    ("repo .", &["hook Xgit/hooks/pre-commit; git add Xgit; head -c -20 .git/index | sed s/Xgit/.git/ > i; head -c 20 /dev/zero >> i; mv i .git/index"],
+        "git checkout -- .; use_git ."),
     // Hooks, includes and programs.
     ("repo .; rm -r .git/hooks", &["hook .git/hooks/pre-commit"], "use_git ."),
     ("repo .; ln -s ../../a/check .git/hooks/pre-commit", &["hook b/check; ln -s b a"], "use_git ."),

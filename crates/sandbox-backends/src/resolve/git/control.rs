@@ -50,7 +50,7 @@ pub(crate) enum Role<'a> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum State {
-    /// An index in which the gitlinks cannot be found.
+    /// An index that cannot be parsed, or that has a path outside the working tree.
     MalformedIndex,
     /// The steps of a rebase, which may be shell commands.
     RebaseSteps,

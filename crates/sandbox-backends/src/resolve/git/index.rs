@@ -57,14 +57,19 @@ pub(super) fn gitlinks(
 
 impl Gitlinks {
     fn add(&mut self, kind: u32, name: &[u8]) -> Option<()> {
-        let (list, name) = match kind {
-            GITLINK => (&mut self.paths, name),
-            DIRECTORY => (&mut self.sparse, name.strip_suffix(b"/")?),
+        let name = if kind == DIRECTORY { name.strip_suffix(b"/")? } else { name };
+        // Git checks a path when it adds an entry, but not when it reads one or checks it out.
+        let leaves_tree =
+            |part: &[u8]| matches!(part, b"" | b"." | b"..") || part.eq_ignore_ascii_case(b".git");
+        if name.split(|byte| *byte == b'/').any(leaves_tree) {
+            return None;
+        }
+        let list = match kind {
+            GITLINK => &mut self.paths,
+            DIRECTORY => &mut self.sparse,
             _ => return Some(()),
         };
-        // Git checks a path when it adds an entry, but not when it reads one.
-        let leaves_tree = |part: &[u8]| matches!(part, b"" | b"." | b".." | b".git");
-        if name.split(|byte| *byte == b'/').any(leaves_tree) || list.len() >= 1 << 20 {
+        if list.len() >= 1 << 20 {
             return None;
         }
         list.push(OsStr::from_bytes(name).into());
