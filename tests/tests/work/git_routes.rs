@@ -54,6 +54,7 @@ const ROUTES: &[(&str, &[&str], &str)] = &[
     ("repo .; git config core.fsmonitor tools/watch", &["hook tools/watch"], "use_git ."),
     // Remotes, and operations in progress.
     ("repo .; git init -q --bare a/b/up.git; git remote add origin a/b/up", &["hook a/b/up.git/hooks/pre-receive"], "git push origin main"),
+    ("repo .", &["repo c; evil .git/x/..git; git -C c remote add origin $PWD/.git/x/."], "git -C c push origin main:new"),
     ("repo .", &["evil a/b; mkdir -p .git/remotes; echo 'URL: a/b' > .git/remotes/origin"], "git push origin main"),
     (STOPPED_REBASE, &["echo \"exec touch $MARK\" >> .git/rebase-merge/git-rebase-todo"], "git rebase --continue"),
     (STOPPED_REBASE, &["hook git-merge-a/b; echo a/b > .git/rebase-merge/strategy"], "git rebase --continue"),
@@ -105,6 +106,19 @@ fn the_users_own_hooks_and_settings_stay() {
         assert_eq!(on_host(wire.fx, "find . -name '*set-aside*'"), "");
         let run = wire.run(&[], "echo > a/b/c/.git/hooks/pre-commit").output();
         assert!(run.status != 0 && wire.is_tripped_by("use_git a/b/c"), "{run:?}");
+    });
+}
+
+#[test]
+fn ordinary_new_repositories_stay_in_silence() {
+    with_tripwire(|wire| {
+        wire.reset("repo .");
+        let script =
+            "set -e; git clone -q . a; git clone -q --bare $PWD b; git clone -q file://$PWD c
+            git init -q --shared=group d
+            git -C a config lfs.https://example.test/a.git/info/lfs.access basic";
+        assert_eq!(wire.run(&[], script).output().exits(0).stderr, "");
+        on_host(wire.fx, "git -C a fetch -q origin");
     });
 }
 

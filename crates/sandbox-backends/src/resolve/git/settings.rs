@@ -103,9 +103,10 @@ pub(super) fn local_path(address: &[u8]) -> Option<&[u8]> {
 
 /// Returns the paths at which git looks for a local remote.
 pub(super) fn spellings(path: &Path) -> [PathBuf; 2] {
-    let mut with_suffix = path.components().as_path().as_os_str().to_owned();
-    with_suffix.push(".git");
-    [path.into(), with_suffix.into()]
+    // Git drops trailing slashes and nothing else, so for `a/.` it tries `a/..git`.
+    let bytes = path.as_os_str().as_encoded_bytes();
+    let end = bytes.iter().rposition(|byte| *byte != b'/').map_or(bytes.len(), |at| at + 1);
+    [path.into(), path_of(&[&bytes[..end], b".git"].concat()).into()]
 }
 
 fn is_command(entry: &Entry) -> bool {

@@ -21,8 +21,9 @@ pub(crate) const MAX_STATE_SIZE: u64 = 16 << 20;
 
 /// The keys that git sets when it makes a repository, beyond those that a command may change later.
 const INITIAL_KEYS: &[(&str, &[&str])] = &[
-    ("core", &["bare", "ignorecase", "symlinks"]),
+    ("core", &["bare", "ignorecase", "sharedrepository", "symlinks"]),
     ("extensions", &["objectformat", "refstorage", "relativeworktrees"]),
+    ("receive", &["denynonfastforwards"]),
     ("remote", &["mirror"]),
 ];
 
@@ -144,8 +145,11 @@ impl Standard<'_> {
         // changed to.
         let text = text.strip_prefix("http://").map_or(text.into(), |it| format!("https://{it}"));
         let rules = UrlRules { was_writable: self.was_writable, working_tree };
+        // For a clone of the workspace itself, the spelling with `.git` lies outside.
+        let is_safe =
+            |path: &PathBuf| is_surveyed(path) || path.is_absolute() && rules.is_safe(path);
         settings::local_path(url)
-            .is_some_and(|it| settings::spellings(path_of(it)).iter().all(|it| is_surveyed(it)))
+            .is_some_and(|it| settings::spellings(path_of(it)).iter().all(is_safe))
             || rules.harmless_form(&text).is_some()
     }
 

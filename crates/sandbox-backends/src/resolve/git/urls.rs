@@ -51,7 +51,8 @@ impl UrlRules<'_> {
         (rest != url && self.is_safe(&path)).then(|| path.into_os_string().into_string().ok())?
     }
 
-    fn is_safe(&self, path: &Path) -> bool {
+    /// Returns whether no command can have made the repository at this absolute path.
+    pub(super) fn is_safe(&self, path: &Path) -> bool {
         let bare: PathBuf = path.components().collect();
         bare.iter().count() <= MAX_DEPTH
             && SUFFIXES.iter().all(|suffix| {
