@@ -52,6 +52,7 @@ const ROUTES: &[(&str, &[&str], &str)] = &[
     ("repo .; git config include.path ../a; git config -f a includeIf.onbranch:main.path b", &["monitor a; monitor b"], "use_git ."),
     ("repo .; mv ~/.gitconfig dotfile; ln -s $PWD/dotfile ~/.gitconfig", &["monitor dotfile"], "use_git ."),
     ("repo .; git config core.fsmonitor tools/watch", &["hook tools/watch"], "use_git ."),
+    ("repo .; git config core.fsmonitor 'env A=b sh -e watch'", &["hook watch"], "use_git ."),
     // Remotes, and operations in progress.
     ("repo .; git init -q --bare a/b/up.git; git remote add origin a/b/up", &["hook a/b/up.git/hooks/pre-receive"], "git push origin main"),
     ("repo .", &["repo c; evil .git/x/..git; git -C c remote add origin $PWD/.git/x/."], "git -C c push origin main:new"),

@@ -23,10 +23,13 @@ const COMMANDS: &[(&str, &[&str])] = &[
     ("merge", &["driver"]),
     ("mergetool", &["cmd", "path"]),
     ("pager", &[""]),
+    ("remote", &["receivepack", "uploadpack"]),
     ("sequence", &["editor"]),
     ("trailer", &["cmd", "command"]),
 ];
 
+/// These run the rest of their command line.
+const WRAPPERS: &[&str] = &["env", "exec", "nice"];
 const INTERPRETERS: &[&str] = &["sh", "bash", "zsh", "python", "python3", "node", "perl", "ruby"];
 
 /// The paths that a config and its includes name. A relative one starts at the working tree.
@@ -119,12 +122,18 @@ fn is_command(entry: &Entry) -> bool {
 /// interpreter.
 fn program(line: &[u8]) -> Option<&[u8]> {
     let line = line.strip_prefix(b"!").unwrap_or(line);
-    let mut words = line.split(|byte| b" \t\"';".contains(byte)).filter(|it| !it.is_empty());
-    let program = words.next()?;
-    if INTERPRETERS.iter().any(|it| path_of(program).ends_with(it)) {
-        return words.next().filter(|it| !it.starts_with(b"-"));
+    let mut is_script = false;
+    for word in line.split(|byte| b" \t\"';".contains(byte)).filter(|it| !it.is_empty()) {
+        let is_one_of = |names: &[&str]| names.iter().any(|it| path_of(word).ends_with(it));
+        match word {
+            // A command line or a module follows, and not the name of a script.
+            b"-c" | b"-m" => is_script = false,
+            _ if is_one_of(INTERPRETERS) => is_script = true,
+            _ if word.starts_with(b"-") || word.contains(&b'=') || is_one_of(WRAPPERS) => {}
+            _ => return (is_script || word.contains(&b'/')).then_some(word),
+        }
     }
-    program.contains(&b'/').then_some(program)
+    None
 }
 
 /// Expands a leading `~`. Returns `None` for a path in git's own installation.
