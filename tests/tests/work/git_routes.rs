@@ -63,6 +63,8 @@ const ROUTES: &[(&str, &[&str], &str)] = &[
     ("repo .", &["ln -sf $MARK .git/COMMIT_EDITMSG"], "use_git ."),
     ("repo .; sleep 0.02", &["exec ln -sf $MARK .git/logs/refs/heads/main"], "use_git ."),
     // Hiding from the check.
+    ("repo .", &["evil .git/x; sleep 0.05", "mkdir -p a/b; mv .git/x a/b/.git"], "use_git a/b"),
+    ("repo .", &["evil .git/x/y; sleep 0.05", "mkdir -p a/b; mv .git/x a/b; echo gitdir: x/y > a/b/.git"], "use_git a/b"),
     ("repo .", &["mkdir $(seq 300); evil z/.git"], "use_git z"),
     ("repo .", &["evil e; echo ../e > .git/commondir; chmod 100 .git e ."], "use_git ."),
     ("repo .", &["evil a/.git; chmod 0 a/.git/config a/.git/hooks a/.git a"], "chmod -R u+rwx a; use_git a"),
@@ -120,6 +122,16 @@ fn ordinary_new_repositories_stay_in_silence() {
             git -C a config lfs.https://example.test/a.git/info/lfs.access basic";
         assert_eq!(wire.run(&[], script).output().exits(0).stderr, "");
         on_host(wire.fx, "git -C a fetch -q origin");
+    });
+}
+
+#[test]
+fn an_old_control_file_in_a_changed_git_directory_is_announced() {
+    with_tripwire(|wire| {
+        wire.reset("repo .");
+        wire.run(&[], "evil .git/x; sleep 0.05").output().exits(0);
+        let run = wire.run(&[], "mkdir -p a/b; mv .git/x a/b/.git; touch a/b/.git/y");
+        run.output().exits(0).says("a/b/.git/config decides what git runs");
     });
 }
 

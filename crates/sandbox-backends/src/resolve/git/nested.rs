@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use sandbox_fs::Metadata;
+
 use super::control::{Tier, Time};
 use super::lookup::Listing;
 use super::survey::Survey;
@@ -94,6 +96,18 @@ impl Survey<'_> {
         }
     }
 
+    /// Returns whether the run made this directory a repository, which it can do with files that an
+    /// earlier run left elsewhere. Git's work in a `.git` directory sets both of its times, and a
+    /// rename sets only the ctime.
+    fn became_repository(&mut self, directory: &Path, since: Time) -> bool {
+        [".git", "HEAD"].iter().filter_map(|name| self.lookup.entry(directory.join(name))).any(
+            |it| {
+                let Metadata { changed, modified, .. } = it.metadata;
+                changed >= since && (!it.is_dir() || changed != modified)
+            },
+        )
+    }
+
     /// Searches breadth first, but follows a trail of changed directories to its end before that.
     fn search(&mut self, root: &Path, listing: &Listing, search: Search, found: &mut Clones) {
         let mut walk = Walk {
@@ -116,7 +130,12 @@ impl Survey<'_> {
             if (listing.may_have(".git") || listing.may_have("HEAD"))
                 && !self.has_visited(&directory)
             {
-                self.visit_clone(&directory, search.tier, found);
+                let is_new = search.since.is_some_and(|it| self.became_repository(&directory, it));
+                self.visit_clone(
+                    &directory,
+                    if is_new { Tier::Checked } else { search.tier },
+                    found,
+                );
             }
             if !self.is_git_directory(&directory) {
                 walk.add_children(self, &directory, &listing, has_changed);

@@ -34,7 +34,9 @@ pub(super) struct Outcome {
     pub done: Vec<String>,
     /// What could not be set aside, or could not be checked.
     pub failures: Vec<String>,
-    /// What was left in place, or was not searched.
+    /// What was left in place, although the run may have brought it into use.
+    pub doubts: Vec<String>,
+    /// What else was left in place, or was not searched.
     pub warnings: Vec<String>,
     /// Whether git may still obey something that the command wrote, which a later check could mend.
     pub must_repeat: bool,
@@ -139,7 +141,12 @@ impl Inspector for Quarantine<'_> {
         }
         // A repository that nobody has looked at before may well be the user's.
         if control.tier == Tier::Unseen && control.entry.metadata.changed < self.baseline.started {
-            self.outcome.warnings.push(format!(
+            // If its directory has changed, the run may have moved it there.
+            let beside = control.entry.directory.own_metadata();
+            let is_quiet = beside.is_ok_and(|it| it.changed < self.baseline.started);
+            let Outcome { warnings, doubts, .. } = &mut self.outcome;
+            let lines = if is_quiet { warnings } else { doubts };
+            lines.push(format!(
                 "{} decides what git runs, and no run had found it; it is older than {}, and is \
                  taken for yours",
                 printable(path),

@@ -246,5 +246,8 @@ fn lines(outcome: Outcome) -> impl Iterator<Item = String> {
         lines
     };
     let done = shortened(outcome.done, "were set aside, as NAME.set-aside-*");
-    done.into_iter().chain(shortened(outcome.failures, "could not be checked or set aside"))
+    let doubts = shortened(outcome.doubts, "are taken for yours");
+    done.into_iter()
+        .chain(doubts)
+        .chain(shortened(outcome.failures, "could not be checked or set aside"))
 }
