@@ -5,6 +5,9 @@ use crate::on_host;
 
 const SUBMODULE: &str = "repo $OUT/up; repo .; git submodule -q add $OUT/up sub";
 const WORKTREE: &str = "repo .; git worktree add -q .trees/a";
+const TRACKED_HOOKS: &str =
+    "repo .; mkdir h; echo . h/lib > h/pre-commit; chmod +x h/*; touch h/lib
+    git add h; git commit -qm 2; git config core.hooksPath h";
 const STOPPED_REBASE: &str =
     "repo .; for n in 1 2; do echo $n > a; git add a; git commit -qm $n; done
     GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~2; git commit -q --allow-empty -m 3";
@@ -47,6 +50,7 @@ const ROUTES: &[(&str, &[&str], &str)] = &[
     ("repo .; git config core.hooksPath $PWD", &["hook pre-commit"], "use_git ."),
     ("repo .; git config --global core.hooksPath h", &["hook h/pre-commit"], "use_git ."),
     ("repo .; git config core.hooksPath h", &["git worktree add -q t; hook t/h/pre-commit"], "use_git t"),
+    (TRACKED_HOOKS, &["git worktree add -q t", "hook t/h/lib"], "use_git t"),
     ("repo .; git config core.hooksPath .husky/_; mkdir -p .husky/_; cd .husky/_; echo 'sh .husky/pre-commit' > pre-commit; chmod +x *",
         &["hook .husky/pre-commit"], "use_git ."),
     ("repo .; git config include.path ../a; git config -f a includeIf.onbranch:main.path b", &["monitor a; monitor b"], "use_git ."),
@@ -132,6 +136,20 @@ fn an_old_control_file_in_a_changed_git_directory_is_announced() {
         wire.run(&[], "evil .git/x; sleep 0.05").output().exits(0);
         let run = wire.run(&[], "mkdir -p a/b; mv .git/x a/b/.git; touch a/b/.git/y");
         run.output().exits(0).says("a/b/.git/config decides what git runs");
+    });
+}
+
+#[test]
+fn a_worktree_keeps_the_tracked_hooks() {
+    with_tripwire(|wire| {
+        wire.reset(TRACKED_HOOKS);
+        for script in ["git worktree add -q t", "git worktree remove t", "git worktree add -q t"] {
+            assert_eq!(wire.run(&[], script).output().exits(0).stderr, "");
+        }
+        // Hooks that differ from the workspace's are the user's, and so are their neighbours.
+        wire.on_host("echo : >> t/h/pre-commit");
+        assert_ne!(wire.run(&[], "hook t/h/lib").output().status, 0);
+        assert!(!wire.is_tripped_by("use_git t"));
     });
 }
 

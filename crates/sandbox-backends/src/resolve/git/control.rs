@@ -41,7 +41,7 @@ pub(crate) enum Role<'a> {
     /// A git directory's `hooks`.
     Hooks { only_samples: bool },
     /// A directory that `core.hooksPath` names. It may hold the project's other files too.
-    HooksPath,
+    HooksPath { has_hook: bool },
     /// A hook, a program that a config names, or a config that is not a repository's own.
     Code,
     /// A file that git rewrites in its daily work, and that therefore cannot be read-only.

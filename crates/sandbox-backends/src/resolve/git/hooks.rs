@@ -1,12 +1,17 @@
 //! The part of a survey that goes through a directory of hooks.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sandbox_fs::FileType;
 
-use super::control::{Role, Verdict};
-use super::lookup::Lookup;
+use super::control::{Role, Tier, Verdict};
+use super::lookup::{Entry, Lookup};
+
+/// The limits on a directory that is compared with the user's own hooks.
+const MAX_COPIED_FILES: usize = 256;
+const MAX_COPIED_SIZE: u64 = 1 << 20;
 
 /// The hooks of githooks(5).
 const NAMES: &[&str] = &[
@@ -52,19 +57,65 @@ pub(super) fn survey_own(lookup: &mut Lookup<'_>, git_directory: &Path) {
     }
 }
 
+/// The user's protected directory of hooks for each relative `core.hooksPath`.
+pub(super) type Originals = HashMap<PathBuf, PathBuf>;
+
 /// Surveys a directory that `core.hooksPath` names, where only the names that git runs count.
-pub(super) fn survey_configured(lookup: &mut Lookup<'_>, base: &Path, path: &Path) {
+pub(super) fn survey_configured(
+    lookup: &mut Lookup<'_>,
+    originals: &mut Originals,
+    base: &Path,
+    path: &Path,
+) {
     // Husky generates hooks in `_`, each of which runs its namesake in the parent directory.
     for path in [path].into_iter().chain(path.parent().filter(|_| path.ends_with("_"))) {
-        if let Some(entry) = lookup.find(base, path).filter(|it| it.is_dir())
-            && lookup.inspect(&entry, Role::HooksPath) == Verdict::Follow
+        let Some(entry) = lookup.find(base, path).filter(|it| it.is_dir()) else { continue };
+        let listing = lookup.list(&entry.path);
+        let hooks: Vec<_> = NAMES.iter().filter(|name| listing.may_have(name)).collect();
+        let is_protected = lookup.tier == Tier::Protected;
+        // A new worktree or clone checks out the hooks that the project tracks.
+        if !is_protected
+            && !hooks.is_empty()
+            && let Some(original) = originals.get(path).filter(|it| **it != entry.path)
+            && is_copy(lookup, &entry.path, original)
         {
-            let listing = lookup.list(&entry.path);
-            for name in NAMES.iter().filter(|name| listing.may_have(name)) {
-                survey_hook(lookup, &entry.path, name.as_ref());
+            continue;
+        }
+        if lookup.inspect(&entry, Role::HooksPath { has_hook: !hooks.is_empty() })
+            == Verdict::Follow
+        {
+            hooks.iter().for_each(|name| survey_hook(lookup, &entry.path, name.as_ref()));
+            if is_protected && path.is_relative() {
+                originals.entry(path.into()).or_insert(entry.path);
             }
         }
     }
+}
+
+/// Returns whether each file beneath `copy` is the same beneath `original`. All of them count, since
+/// a hook may run its neighbours.
+fn is_copy(lookup: &mut Lookup<'_>, copy: &Path, original: &Path) -> bool {
+    let mut pending = vec![(copy.to_owned(), original.to_owned())];
+    for _ in 0..=MAX_COPIED_FILES {
+        let Some((copy, original)) = pending.pop() else { return true };
+        let Some((copy, original)) = lookup.entry(copy).zip(lookup.entry(original)) else {
+            return false;
+        };
+        if copy.is_dir() && original.is_dir() {
+            // A directory that cannot be listed must not pass for an empty one.
+            let listed = copy.directory.child(copy.name()).and_then(|it| it.entries());
+            let Ok(entries) = listed else { return false };
+            lookup.note_read(&copy.path);
+            pending
+                .extend(entries.iter().map(|(it, _)| (copy.path.join(it), original.path.join(it))));
+            continue;
+        }
+        let read = |it: &Entry| Some((it.read(MAX_COPIED_SIZE).ok()?, it.metadata.mode & 0o100));
+        if copy.metadata.links > 1 || read(&copy).is_none_or(|it| Some(it) != read(&original)) {
+            return false;
+        }
+    }
+    false
 }
 
 fn survey_hook(lookup: &mut Lookup<'_>, directory: &Path, name: &OsStr) {

@@ -103,7 +103,10 @@ impl Protector<'_> {
             _ if self.protected.files.contains_key(path) => return None,
             _ => {}
         }
-        if !(is_wanted && has_room) && self.standard.allows(control) {
+        // The quarantine takes single hooks from such a directory, but a hook may run its neighbours.
+        let holds_code = matches!(control.role, Role::HooksPath { has_hook: true });
+        let must_protect = holds_code || is_wanted && has_room;
+        if !must_protect && self.standard.allows(control) {
             self.is_over_limit |= is_wanted;
             return match control.role {
                 Role::GitFile(Some(text)) | Role::CommonDir(Some(text)) if !text.contains(&0) => {

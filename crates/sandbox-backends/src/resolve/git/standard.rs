@@ -63,7 +63,7 @@ impl Standard<'_> {
                         directory.ancestors().nth(2).is_some_and(|it| it.starts_with(root))
                     })
             }
-            Role::LinkBack | Role::HooksPath => true,
+            Role::LinkBack | Role::HooksPath { .. } => true,
             Role::Hooks { only_samples } => only_samples,
             Role::State(State::MalformedIndex) => false,
             Role::State(State::LegacyRemotes) => {

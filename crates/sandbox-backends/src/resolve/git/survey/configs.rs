@@ -83,7 +83,7 @@ impl Survey<'_> {
         };
         let base = base.unwrap_or(Path::new("/"));
         for path in settings.hook_directories.iter().filter(is_due) {
-            hooks::survey_configured(&mut self.lookup, base, path);
+            hooks::survey_configured(&mut self.lookup, &mut self.original_hooks, base, path);
         }
         for path in settings.programs.iter().filter(is_due) {
             if let Some(entry) = self.lookup.find(base, path).filter(|it| !it.is_dir()) {

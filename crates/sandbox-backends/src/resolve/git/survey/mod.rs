@@ -53,6 +53,7 @@ pub(crate) struct Survey<'a> {
     /// The working trees that each git directory was visited with.
     checkouts: HashMap<PathBuf, HashSet<PathBuf>>,
     module_directories: HashSet<PathBuf>,
+    original_hooks: hooks::Originals,
 }
 
 pub(crate) struct Surveyed {
@@ -112,6 +113,7 @@ impl<'a> Survey<'a> {
             repositories: HashMap::new(),
             checkouts: HashMap::new(),
             module_directories: HashSet::new(),
+            original_hooks: hooks::Originals::new(),
         };
         let hook_directories = scope.hook_directories.clone();
         let mut global = Settings { hook_directories, ..Settings::default() };
