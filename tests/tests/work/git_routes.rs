@@ -154,6 +154,15 @@ fn a_worktree_keeps_the_tracked_hooks() {
 }
 
 #[test]
+fn a_tracked_bare_repository_looks_unchanged() {
+    with_tripwire(|wire| {
+        wire.reset("repo .; skeleton tests/r.git; git add tests; git commit -qm 2");
+        let run = wire.run(&[], "git status --short; monitor tests/r.git/config").output();
+        assert!(run.stdout.is_empty() && run.status != 0, "{run:?}");
+    });
+}
+
+#[test]
 fn a_large_index_is_read_again_once_it_has_changed() {
     with_tripwire(|wire| {
         wire.reset("repo .; mkdir f; cd f; touch $(seq 400); git add .");

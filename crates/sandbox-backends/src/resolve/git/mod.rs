@@ -107,10 +107,12 @@ pub(super) fn add_rules(
     };
     let mut survey = Survey::new(&scope, None, &mut indexes, &mut protector);
     let clones = survey.visit_clones(&known, Tier::Protected, search);
-    let Surveyed { read, checkouts, .. } = survey.finish();
+    let Surveyed { read, checkouts, embedded, .. } = survey.finish();
 
     let Protector { mut protected, is_over_limit, refusal, .. } = protector;
     refusal.map_or(Ok(()), Err)?;
+    // A private copy is behind a symlink, which `git add` would record in place of a tracked file.
+    protected.configs.retain(|config| !embedded.iter().any(|it| config.parent() == Some(it)));
     if is_over_limit {
         protected.warnings.push(format!(
             "git has more than {limit} files to protect here, so the rest are checked after the run \

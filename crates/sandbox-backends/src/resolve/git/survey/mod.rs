@@ -60,6 +60,8 @@ pub(crate) struct Surveyed {
     pub git_directories: Vec<PathBuf>,
     /// The writable directories in which git finds a repository.
     pub checkouts: Vec<PathBuf>,
+    /// The bare repositories inside a working tree, which its repository may track.
+    pub embedded: Vec<PathBuf>,
     /// The files that were found and the directories that were looked in, unless they were many.
     pub read: Option<Vec<PathBuf>>,
     pub is_incomplete: bool,
@@ -157,12 +159,18 @@ impl<'a> Survey<'a> {
     }
 
     pub fn finish(self) -> Surveyed {
+        let holds = |path: &Path| self.directories.get(path) == Some(&true);
+        let is_embedded = |(path, bases): &(&PathBuf, &HashSet<PathBuf>)| {
+            bases.len() == 1 && holds(path) && path.ancestors().skip(1).any(holds)
+        };
+        let embedded = self.checkouts.iter().filter(is_embedded).map(|it| it.0.clone()).collect();
         let git_directories = self.repositories.into_keys().collect();
         let is_checkout = |(path, holds): &(PathBuf, bool)| *holds && self.scope.is_removable(path);
         let checkouts = self.directories.into_iter().filter(is_checkout).map(|it| it.0).collect();
         Surveyed {
             git_directories,
             checkouts,
+            embedded,
             read: self.lookup.read,
             is_incomplete: self.is_incomplete,
         }
