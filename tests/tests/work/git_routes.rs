@@ -163,6 +163,16 @@ fn a_tracked_bare_repository_looks_unchanged() {
 }
 
 #[test]
+fn a_grant_of_huskys_directory_covers_its_generated_hooks() {
+    with_tripwire(|wire| {
+        wire.reset("repo .; git config core.hooksPath .husky/_; hook .husky/_/pre-commit");
+        let install = "set -e; git config core.hooksPath .husky/_; hook .husky/_/pre-commit";
+        assert_ne!(wire.run(&[], install).output().status, 0);
+        assert_eq!(wire.run(&["--write", ".husky"], install).output().exits(0).stderr, "");
+    });
+}
+
+#[test]
 fn a_large_index_is_read_again_once_it_has_changed() {
     with_tripwire(|wire| {
         wire.reset("repo .; mkdir f; cd f; touch $(seq 400); git add .");

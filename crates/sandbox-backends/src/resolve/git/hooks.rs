@@ -68,7 +68,7 @@ pub(super) fn survey_configured(
     path: &Path,
 ) {
     // Husky generates hooks in `_`, each of which runs its namesake in the parent directory.
-    for path in [path].into_iter().chain(path.parent().filter(|_| path.ends_with("_"))) {
+    for path in path.parent().filter(|_| path.ends_with("_")).into_iter().chain([path]) {
         let Some(entry) = lookup.find(base, path).filter(|it| it.is_dir()) else { continue };
         let listing = lookup.list(&entry.path);
         let hooks: Vec<_> = NAMES.iter().filter(|name| listing.may_have(name)).collect();
@@ -81,13 +81,15 @@ pub(super) fn survey_configured(
         {
             continue;
         }
+        // A grant of Husky's directory covers the `_` in it, which `npm install` writes again.
         if lookup.inspect(&entry, Role::HooksPath { has_hook: !hooks.is_empty() })
-            == Verdict::Follow
+            != Verdict::Follow
         {
-            hooks.iter().for_each(|name| survey_hook(lookup, &entry.path, name.as_ref()));
-            if is_protected && path.is_relative() {
-                originals.entry(path.into()).or_insert(entry.path);
-            }
+            return;
+        }
+        hooks.iter().for_each(|name| survey_hook(lookup, &entry.path, name.as_ref()));
+        if is_protected && path.is_relative() {
+            originals.entry(path.into()).or_insert(entry.path);
         }
     }
 }
