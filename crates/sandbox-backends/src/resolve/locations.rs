@@ -158,7 +158,6 @@ pub(super) fn path_variables(
 pub(super) fn sockets(
     policy: &Effective,
     places: &Places,
-    history: &History,
     resolver: &mut SymlinkResolver,
     rules: &mut Vec<PathRule>,
 ) -> Result<Vec<PathBuf>, Error> {
@@ -176,10 +175,6 @@ pub(super) fn sockets(
                  network.unix_sockets (--allow-socket)",
                 printable(path)
             )));
-        }
-        // Connecting is more than the reading that the rule's own check allows for.
-        if let Some(problem) = trusted_path::planted_symlink(&found, history, |_| true) {
-            return Err(Error::policy(format!("the socket {} {problem}", printable(path))));
         }
         rules.push(Layer::Granted.rule(&path, RuleKind::Read, "network.unix_sockets"));
         Ok(found.path)

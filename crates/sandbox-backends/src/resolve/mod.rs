@@ -86,7 +86,7 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
         learning::grant_everything(&mut written);
     }
     written.extend(locations::path_variables(policy, places, &mut variables)?);
-    let sockets = locations::sockets(policy, places, &found.history, resolver, &mut written)?;
+    let sockets = locations::sockets(policy, places, resolver, &mut written)?;
     let sources = bind_mounts::sources(policy, places, resolver)?;
     #[cfg(unix)]
     let git = git::add_rules(policy, options, &found, &sources, resolver, &mut written)?;

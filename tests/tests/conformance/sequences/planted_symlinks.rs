@@ -81,7 +81,7 @@ fn a_planted_symlink_chooses_neither_the_home_nor_a_socket() {
         let allow = |path: &str| {
             from_sub(&["--read", &fx.outside(""), "--allow-socket", path]).probe(&["pid"])
         };
-        allow("../link/socket").refused("could have made");
+        allow("../link/socket").refused("leads through the symlink");
         allow(&socket).allowed();
     });
 }

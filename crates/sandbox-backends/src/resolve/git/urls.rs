@@ -94,7 +94,7 @@ fn is_plain_address(address: &str, separator: char, scheme: &str) -> bool {
 }
 
 #[cfg(test)]
-#[allow(clippy::disallowed_methods)]
+#[allow(clippy::disallowed_methods, reason = "no command has written in these directories")]
 mod tests {
     use super::*;
 
