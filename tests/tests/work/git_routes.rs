@@ -167,7 +167,8 @@ fn a_grant_of_huskys_directory_covers_its_generated_hooks() {
     with_tripwire(|wire| {
         wire.reset("repo .; git config core.hooksPath .husky/_; hook .husky/_/pre-commit");
         let install = "set -e; git config core.hooksPath .husky/_; hook .husky/_/pre-commit";
-        assert_ne!(wire.run(&[], install).output().status, 0);
+        assert!(!wire.run(&[], install).output().exits(2).stderr.contains("HUSKY"));
+        wire.run(&[], &format!(": npm install ; {install}")).output().says("--env HUSKY=0");
         assert_eq!(wire.run(&["--write", ".husky"], install).output().exits(0).stderr, "");
     });
 }

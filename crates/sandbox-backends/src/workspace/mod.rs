@@ -15,6 +15,8 @@ pub(crate) mod git_config;
 mod git_quarantine;
 #[cfg(unix)]
 mod history;
+#[cfg(unix)]
+mod husky;
 mod output_file;
 mod post_run_checks;
 #[cfg(unix)]
@@ -123,6 +125,7 @@ pub(crate) fn check_after_run(
         git_configs.mend_copied_symlinks(job, time, &mut findings);
         quarantine.finish(job, _lasted, &mut findings);
         git_configs.merge(job, time, _exit, &mut findings);
+        findings.extend(husky::hint(job, _exit));
     }
     post_run_checks::find_new_restricted_paths(job, &mut findings);
     findings
