@@ -136,6 +136,8 @@ boot() {
     echo '127.0.0.1 localhost' >/etc/hosts
     ip link set lo up
     echo '+memory +pids +cpu' >$cgroups/cgroup.subtree_control
+    # A real system loads this on demand.
+    insmod /lab/unix_diag.ko
     # With swap enabled, the memory tests fail if a limit does not cover swap.
     insmod /lab/brd.ko rd_nr=1 rd_size=262144
     mkswap /dev/ram0 >/dev/null

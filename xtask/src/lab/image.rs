@@ -41,7 +41,9 @@ pub fn build(directory: &Path, kernel: &Kernel) -> Result<PathBuf> {
             put(library.as_ref(), library.as_ref())?;
         }
     }
-    put(&kernel.ram_disk_module, "/lab/brd.ko".as_ref())?;
+    for module in &kernel.modules {
+        put(module, &Path::new("/lab").join(module.file_name().context("no file name")?))?;
+    }
     let init = root.path().join("init");
     fs::write(&init, super::GUEST)?;
     fs::set_permissions(init, Permissions::from_mode(0o755))?;

@@ -11,8 +11,9 @@ const PACKAGE: &str = "linux-image-cloud-amd64";
 
 pub struct Kernel {
     pub image: PathBuf,
-    /// The RAM disk driver, which provides a swap device.
-    pub ram_disk_module: PathBuf,
+    /// The RAM disk driver, which provides a swap device, and the module that tells a Unix socket's
+    /// address.
+    pub modules: [PathBuf; 2],
 }
 
 pub fn fetch(directory: &Path) -> Result<Kernel> {
@@ -44,5 +45,6 @@ fn find(unpacked: &Path) -> Result<Kernel> {
     let modules = modules.with_context(|| format!("{} holds no kernel", unpacked.display()))??;
     let image = unpacked.join(format!("boot/vmlinuz-{}", modules.file_name().display()));
     ensure!(image.exists(), "{} is missing", image.display());
-    Ok(Kernel { image, ram_disk_module: modules.path().join("kernel/drivers/block/brd.ko") })
+    let wanted = ["kernel/drivers/block/brd.ko", "kernel/net/unix/unix_diag.ko"];
+    Ok(Kernel { image, modules: wanted.map(|module| modules.path().join(module)) })
 }
