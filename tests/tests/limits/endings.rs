@@ -62,7 +62,7 @@ fn sigterm_ends_a_launch_that_is_stuck_on_a_dead_mount() {
         if fx.user == sandbox_tests::User::Ordinary {
             return;
         }
-        let dead = fx.mkdir("dead");
+        let dead = fx.mkdir(fx.outside("dead"));
         let mounted = || {
             let unshare = Invocation::new(fx.command("unshare"), fx.probe_path());
             unshare.args(["-Urm", "sh", "-c", MOUNT, &dead])
@@ -72,6 +72,7 @@ fn sigterm_ends_a_launch_that_is_stuck_on_a_dead_mount() {
         }
         // Only the command's own exec looks in its `PATH`.
         let run = mounted().args([fx.runner_path()]).args(&fx.flags);
+        let run = run.args(["--read", &fx.outside("")]);
         let running = run.args(["--env", &format!("PATH={dead}"), "--", "program"]).start();
         let status = format!("/proc/{}/status", running.id());
         eventually("the runner catches SIGTERM", || {
