@@ -36,12 +36,16 @@ pub fn run(args: &[String]) -> Result<()> {
 }
 
 fn problems(script: &str, symbols: &[&str]) -> Vec<String> {
-    let words = script.split(|it: char| it.is_whitespace() || "()".contains(it));
-    let patterns: Vec<_> = words.filter_map(|word| word.strip_prefix(".text.")).collect();
+    let (common, rare) = script.split_once(".text.rare").unwrap_or(("", script));
     let modules: Vec<_> = symbols.iter().map(|symbol| without_function_name(symbol)).collect();
     let mut found = Vec::new();
-    // `.text.rare` is the output section.
-    for pattern in patterns.into_iter().filter(|it| *it != "rare") {
+    // These make exceptions, so they may name a function. `.text.common` is the output section.
+    for pattern in patterns(common).filter(|it| *it != "common") {
+        if !symbols.iter().any(|symbol| matches(pattern, symbol)) {
+            found.push(format!("`{pattern}` matches no function in the binary"));
+        }
+    }
+    for pattern in patterns(rare) {
         if !modules.iter().any(|module| matches(pattern, module)) {
             found.push(format!("`{pattern}` matches no crate or module in the binary"));
         }
@@ -50,6 +54,11 @@ fn problems(script: &str, symbols: &[&str]) -> Vec<String> {
         }
     }
     found
+}
+
+fn patterns(script: &str) -> impl Iterator<Item = &str> {
+    let words = script.split(|it: char| it.is_whitespace() || "()".contains(it));
+    words.filter_map(|word| word.strip_prefix(".text."))
 }
 
 /// Cuts the function's name and hash from a `_ZN` symbol, whose segments each start with their
@@ -92,4 +101,7 @@ fn stale_and_overbroad_patterns_are_found() {
     assert!(check("*supervised*").contains("matches no crate or module"));
     assert!(check("*landlock*").contains("which every run uses"));
     assert!(check("*backends*landlock*").contains("which every run uses"));
+    let common = |it| problems(&format!(".text.common : {{ *(.text.{it}) }} .text.rare"), &symbols);
+    assert_eq!(common("*13is_supervised*"), [""; 0]);
+    assert!(common("*7gone*").concat().contains("matches no function"));
 }
