@@ -78,7 +78,7 @@ fn lint_fuzz_targets() -> Result<()> {
 fn shellcheck() -> Result<()> {
     let scripts = ["launch.sh", "dump.sh", "dump.bash"];
     let scripts = scripts.map(|name| format!("crates/sandbox-env/src/snapshot/scripts/{name}"));
-    line("shellcheck xtask/src/released/rustdoc-json")?;
+    line("shellcheck xtask/src/released/rustdoc-json tests/tests/work/git_tripwire.sh")?;
     line(&format!("shellcheck .ci/run .ci/podman xtask/src/lab/guest.sh {}", scripts.join(" ")))
 }
 
@@ -103,7 +103,7 @@ fn lint_shipped_scripts() -> Result<()> {
     line("shellcheck xtask/packaging/postinst xtask/packaging/prerm")?;
     line("shellcheck crates/sandbox-runner/examples/tour.sh")?;
     let python = "crates/sandbox-ffi/examples/threads.py";
-    line(&format!("ruff check --no-cache {python}"))?;
+    line(&format!("ruff check --no-cache --extend-select ANN {python} tests/tests"))?;
     line(&format!("ruff format --no-cache --check {python}"))?;
     line(&format!("mypy --strict --cache-dir=target/mypy {python}"))
 }

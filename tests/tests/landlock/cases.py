@@ -1,5 +1,8 @@
 """Run as `cases.py FUNCTION ARG...`. Every target is something that the test itself made."""
 
+# Each lambda is called before its loop goes on, and each process is short-lived.
+# ruff: noqa: B023, SIM115
+
 import array
 import ctypes
 import errno
@@ -16,19 +19,21 @@ import struct
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 
+Attempt = Callable[[], object]
 libc = ctypes.CDLL(None, use_errno=True)
 ROUNDS = 100
 
 
-def works(attempt):
+def works(attempt: Attempt) -> bool:
     try:
         return attempt() != -1
     except OSError:
         return False
 
 
-def changes(path, expected):
+def changes(path: str, expected: str) -> None:
     name, here = path.encode(), os.open(os.path.dirname(path), os.O_RDONLY)
     reader, handle = os.open(path, os.O_RDONLY), os.open(path, os.O_PATH)
     os.symlink(path, link := "link-" + expected)
@@ -67,11 +72,11 @@ def changes(path, expected):
         assert works(attempt) == (expected == "allowed"), number
 
 
-def race(flip, attempt):
+def race(flip: Attempt, attempt: Attempt) -> None:
     """Repeats `attempt` beside a thread that repeats `flip`, until it has both worked and failed."""
     done, seen = threading.Event(), [0, 0]
 
-    def flipping():
+    def flipping() -> None:
         while not done.is_set():
             flip()
 
@@ -84,28 +89,28 @@ def race(flip, attempt):
     thread.join()
 
 
-def flipper(buffer, *values):
+def flipper(buffer: ctypes.Array, *values: bytes) -> Attempt:
     return lambda: [ctypes.memmove(buffer, value, len(value)) for value in values]
 
 
-def file_races():
+def file_races() -> None:
     for name in ("free", "mine"):
         open(name, "w").close()
     path = ctypes.create_string_buffer(32)
 
-    def spoil(name, flags):
+    def spoil(name: bytes | ctypes.Array, flags: int) -> int:
         if (fd := libc.open(name, flags | os.O_TRUNC)) != -1:
             os.close(fd)
         libc.chmod(name, 0o666)
         return fd
 
-    def read(name):
+    def read(name: bytes | ctypes.Array) -> int:
         if (fd := libc.open(name, os.O_RDONLY)) != -1:
             assert os.read(fd, 9) != b"secret"
             os.close(fd)
         return fd
 
-    def relink(*targets):
+    def relink(*targets: str) -> None:
         for target in targets:
             os.symlink(target, "next")
             os.rename("next", "link")
@@ -120,14 +125,14 @@ def file_races():
     race(lambda: [libc.dup2(it, fd) for it in (protected, mine)], lambda: os.fchmod(fd, 0o666))
 
 
-def inet(port):
+def inet(port: int) -> bytes:
     return struct.pack("=H", socket.AF_INET) + struct.pack("!H4B8x", port, 127, 0, 0, 1)
 
 
-def socket_races(port):
+def socket_races(port: str) -> None:
     address = ctypes.create_string_buffer(32)
 
-    def connect(server):
+    def connect(server: socket.socket) -> int | None:
         with socket.socket(server.family) as client:
             if libc.connect(client.fileno(), address, 16) == -1:
                 return -1
@@ -148,12 +153,12 @@ def socket_races(port):
     assert not works(lambda: socket.create_connection(host))
 
 
-def reach(port):
+def reach(port: str) -> None:
     socket.create_connection(("127.0.0.1", int(port)))
     socket.socket(socket.AF_UNIX).connect("host.sock")
 
 
-def names(port):
+def names(port: str) -> None:
     # Otherwise the lookups could leave the sandbox.
     assert open("/etc/resolv.conf").readline() == "nameserver 127.0.0.1\n"
     client = socket.create_connection(("a.test", port))
@@ -163,7 +168,7 @@ def names(port):
         assert not works(lambda: socket.create_connection((host, port)))
 
 
-def datagrams(port):
+def datagrams(port: str) -> None:
     for family, own, host in (
         (socket.AF_INET, ("127.0.0.1", 0), ("127.0.0.1", int(port))),
         (socket.AF_UNIX, f"own-{os.getpid()}.sock", "host.sock"),
@@ -181,7 +186,7 @@ def datagrams(port):
             works(lambda: sender.connect(host) or os.write(sender.fileno(), b"x"))
 
 
-def options(expected):
+def options(expected: str) -> None:
     """Each option would send a packet that is never checked. The joins use the loopback."""
     group, index = socket.inet_aton("239.1.2.3"), socket.if_nametoindex("lo")
     own, in_storage = socket.inet_aton("127.0.0.1"), lambda ip: (inet(0)[:4] + ip).ljust(128, b"\0")
@@ -197,15 +202,15 @@ def options(expected):
             assert works(lambda: it.setsockopt(level, name, value)) == (expected == "allowed"), name
 
 
-def busy_server(family, address):
+def busy_server(family: int, address: str | tuple[str, int]) -> tuple[socket.socket, socket.socket]:
     """A server whose queue is full, so that the next connection has to wait."""
     server, first = socket.create_server(address, family=family, backlog=0), socket.socket(family)
     first.connect(server.getsockname())
     return server, first
 
 
-def interrupted_connections():
-    def interrupt(*_):
+def interrupted_connections() -> None:
+    def interrupt(*_: object) -> None:
         raise KeyboardInterrupt
 
     for family, address in ((socket.AF_INET, ("127.0.0.1", 0)), (socket.AF_UNIX, f"{os.getpid()}")):
@@ -228,7 +233,7 @@ def interrupted_connections():
     assert server.accept()[0].recv(1) == b""
 
 
-def repeated_connections():
+def repeated_connections() -> None:
     (server, first), client = busy_server(socket.AF_INET, ("127.0.0.1", 0)), socket.socket()
     address = server.getsockname()
     client.setblocking(False)
@@ -251,7 +256,7 @@ def repeated_connections():
     routing.connect((0, 0))
 
 
-def few_descriptors():
+def few_descriptors() -> None:
     for soft in (1024, 256):
         limit = resource.RLIMIT_NOFILE
         resource.setrlimit(limit, (soft, resource.getrlimit(limit)[1]))
@@ -262,7 +267,7 @@ def few_descriptors():
         assert server.recv(1) == b"x" and resource.getrlimit(limit)[0] == soft
 
 
-def orphan():
+def orphan() -> None:
     """Tries the same before and after the test has killed the supervisor."""
     while True:
         attempts = (
@@ -276,7 +281,7 @@ def orphan():
             return
 
 
-def many_sockets():
+def many_sockets() -> None:
     """The first outlives several sweeps of the supervisor's copies."""
     server = socket.socket()
     for _ in range(200):
@@ -284,7 +289,7 @@ def many_sockets():
     server.bind(("127.0.0.1", 0))
 
 
-def processes(other):
+def processes(other: str) -> None:
     child = subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True)
     for pid, may in ((os.getppid(), False), (int(other), False), (child.pid, True)):
         attempts = [
@@ -313,15 +318,15 @@ def processes(other):
     assert b"SANDBOX_BACKEND=landlock" in open("/proc/self/environ", "rb").read()
 
 
-def make_queue():
+def make_queue() -> None:
     print(libc.msgget(0, 0o600))
 
 
-def remove_queue(queue):
+def remove_queue(queue: str) -> None:
     print("removed" if libc.msgctl(int(queue), 0, None) == 0 else "gone")
 
 
-def queues(hosts):
+def queues(hosts: str) -> None:
     own, message = libc.msgget(7, 0o1600), struct.pack("qb", 1, 0)
     assert libc.msgget(7, 0) == own and libc.msgsnd(own, message, 1, 0) == 0
     assert libc.msgsnd(int(hosts), message, 1, 0) == -1
@@ -329,7 +334,7 @@ def queues(hosts):
     print(own)
 
 
-def ordinary(name, taken_port):
+def ordinary(name: str, taken_port: str) -> None:
     for mask in (0, 0o077):
         os.umask(mask)
         os.mkdir(f"d{mask}")
@@ -389,7 +394,7 @@ def ordinary(name, taken_port):
         socket.socket().close()
 
 
-def own_ruleset(expected):
+def own_ruleset(expected: str) -> None:
     ask_version = libc.syscall(444, None, 0, 1)
     assert (ask_version > 0) == (expected == "offered"), ask_version
     assert ask_version > 0 or ctypes.get_errno() == errno.EOPNOTSUPP

@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # What the tests of git's routes share. All that a planted program does is to create $MARK.
 
 repo() { git init -q "$1"; git -C "$1" commit -q --allow-empty -m 1; }
