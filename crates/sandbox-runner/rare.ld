@@ -22,7 +22,7 @@ SECTIONS {
     *(.text.*7explain* .text.*11sandbox_kit6compat* .text.*10cargo_home*)
     *(.text.*10git_config8document* .text.*10git_config7remotes* .text.*10git_config5merge*)
     *(.text.*7network8redirect* .text.*6cgroup10delegation* .text.*6cgroup7systemd*)
-    *(.text.*4core3pin* .text.*core..pin* .text.*4sync4mpmc* .text.*BalancingContext* .text.*base64*)
+    *(.text.*core..pin* .text.*4sync4mpmc* .text.*BalancingContext* .text.*base64*)
     *(.text.*4sort6stable* .text.*8heapsort* .text.*4sort6shared9smallsort*)
   }
 } INSERT AFTER .text;

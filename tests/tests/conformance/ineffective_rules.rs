@@ -1,6 +1,6 @@
 //! A rule that does not do what its author will have meant gets a line on stderr.
 
-use sandbox_tests::{each_column, each_user};
+use sandbox_tests::each_user;
 
 #[test]
 fn a_deny_that_nearly_names_a_file_is_announced() {
@@ -61,7 +61,7 @@ fn a_write_grant_of_an_absent_path_is_announced() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_deny_of_the_kernels_files_holds_or_is_announced() {
-    each_column(|fx| {
+    sandbox_tests::each_column(|fx| {
         for path in ["/sys/devices/system/cpu/online", "/proc/cpuinfo", "/proc/self/status"] {
             let outcome = fx.sandbox(&["--deny", path]).probe(&["read", path]);
             let is_announced = outcome.stderr.contains("has no effect");

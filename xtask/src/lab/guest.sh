@@ -9,7 +9,7 @@ export SANDBOX_TEST_COLUMNS=namespaces SANDBOX_TEST_REQUIRE=namespaces,cgroups,f
 export SANDBOX_TEST_ONE_USER=1
 
 pass_root() {
-    suite conformance
+    suite conformance files:: kernel:: network:: processes::
     suite limits
 }
 
@@ -19,7 +19,7 @@ pass_delegated() {
     as_user home suite limits
     has_no_run_cgroups home
     [ -z "$(cat $cgroups/home/cgroup.subtree_control)" ]
-    as_user home suite conformance
+    as_user home suite conformance --skip sequences::
 }
 
 # The user's shell sits in a leaf, and runs get their cgroups beside it.
@@ -67,8 +67,9 @@ pass_systemd() {
 suite() {
     local name=$1
     shift
-    # These are about size, which no kernel changes and emulation is too slow for.
-    "/lab/$name" --test-threads 3 --skip twenty_thousand --skip truncating_never "$@"
+    # These are about size or policy, which no kernel changes and emulation is too slow for.
+    "/lab/$name" --test-threads 3 --skip twenty_thousand --skip truncating_never \
+        --skip five_hundred --skip operator:: "$@"
 }
 
 delegate() {

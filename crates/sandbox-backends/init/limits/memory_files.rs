@@ -112,7 +112,7 @@ impl MemoryFiles {
                 if number(name) > Some(2)
                     && is_memfd(table.0, name)
                     && let Some(found) = stat_with(table.0, name, 0)
-                    && !self.memfds.iter().any(|inode| *inode == found.inode)
+                    && !self.memfds.contains(&found.inode)
                 {
                     self.memfds.push(found.inode);
                     total += found.bytes;

@@ -13,16 +13,17 @@ fn the_sweep_follows_no_symlink() {
     each_user(|fx| {
         let (temporary, precious) = (fx.mkdir("tmp"), fx.write(fx.outside("stale/file"), ""));
         let runs = runs_directory(fx, &temporary);
-        let sweep = || {
-            let run = fx.sandbox(&["--pids", "50"]).env("TMPDIR", &temporary);
-            run.run(&["true"]).exits(0);
-        };
+        let sweep = || fx.sandbox(&["--pids", "50"]).env("TMPDIR", &temporary).run(&["true"]);
         fx.symlink(&fx.outside(""), &runs);
-        sweep();
+        // A backend that needs a directory there refuses to start.
+        let planted = sweep();
+        if planted.status != 0 {
+            planted.refused("remove it, or set TMPDIR");
+        }
         fs::remove_file(&runs).unwrap();
         fx.symlink(&fx.outside("stale"), format!("{runs}/link"));
         fx.symlink(&fx.outside("stale"), format!("{runs}/stale/link"));
-        sweep();
+        sweep().exits(0);
         assert!(fx.exists(&precious));
         assert!(!fx.exists(format!("{runs}/stale")));
     });
