@@ -1,6 +1,6 @@
 #![no_main]
 
-#[allow(dead_code, reason = "private to its crate, so it is compiled here once more")]
+#[allow(unused, reason = "private to its crate, so it is compiled here once more")]
 #[path = "../../../crates/sandbox-egress/src/wire/mod.rs"]
 mod wire;
 

@@ -180,6 +180,38 @@ fn a_symlink_that_is_swapped_in_before_the_engine_mounts_fails_the_start() {
     });
 }
 
+/// The runner gets a mount namespace of its own, so that the test mounts nothing on this machine.
+#[test]
+fn a_mount_that_goes_away_does_not_fail_the_start() {
+    if !as_root("the test mounts a file system") {
+        return;
+    }
+    on_docker(|fx, engine| {
+        for parent in ["writable", "fixed"] {
+            fx.write("fixed/file", "text");
+            fx.write("a/secret", "");
+            let disk = fx.mkdir(format!("{parent}/disk"));
+            let removed = disk.clone();
+            let engine_proxy = EngineProxy::unix(fx, engine, move |request, _| {
+                if request.contains("/start") {
+                    std::fs::remove_dir(&removed).ok();
+                }
+                false
+            });
+            let flags = ["--deny=a/secret", "--deny-write=fixed"];
+            let runner = engine_proxy.sandbox(fx, &flags).into_command();
+            let mut unshare = fx.command("unshare");
+            unshare.envs(runner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+            unshare.args(["--mount", "sh", "-ec", r#"mount -t tmpfs none "$0"; exec "$@""#, &disk]);
+            unshare.arg(runner.get_program()).args(runner.get_args());
+            let outcome = Invocation::new(unshare, fx.probe_path()).run(&["cat", "fixed/file"]);
+            assert_eq!(outcome.stdout, "text", "{}", outcome.stderr);
+            assert!(!fx.exists(&disk));
+            std::fs::remove_dir_all(fx.path("proxy")).unwrap();
+        }
+    });
+}
+
 #[test]
 fn the_copy_that_pins_directories_shows_no_more_than_the_workspace() {
     each_engine(|fx, _| {

@@ -108,13 +108,13 @@ impl StartedContainer {
         let mut plan = job.mounts.clone();
         let mut attempts = 1;
         loop {
-            // An engine needs each path to exist, and the host may remove one at any time.
+            // An engine needs each path to exist, and the host may remove or unmount one at any time.
             plan.follow_host();
-            let before = mounts::protected_files(&plan);
-            match Self::start_with(engine, job, image, launch, mount_plan(job, &plan)) {
-                Err(_) if attempts < MAX_ATTEMPTS && mounts::protected_files(&plan) != before => {
-                    attempts += 1;
-                }
+            let for_engine = mount_plan(job, &plan);
+            let before = mounts::protected_files(&for_engine);
+            let has_changed = || mounts::protected_files(&mount_plan(job, &plan)) != before;
+            match Self::start_with(engine, job, image, launch, for_engine) {
+                Err(_) if attempts < MAX_ATTEMPTS && has_changed() => attempts += 1,
                 started => return started,
             }
         }

@@ -25,10 +25,12 @@ use crate::{Error, ErrorKind, Observer, Termination};
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Adds a read-only bind mount for each submount of a read-only one. Before Docker 25, submounts
-/// otherwise stay writable.
+/// otherwise stay writable. One that the command may write all of is left alone, so that the copy
+/// for pins does not depend on what the host mounts and unmounts in a writable directory.
 pub(super) fn add_read_only_submounts(plan: &mut MountPlan) {
     let table = mountinfo::read_own();
-    let points: Vec<_> = mountinfo::parse(&table).map(|it| it.mount_point.into_owned()).collect();
+    let points = mountinfo::parse(&table).map(|it| it.mount_point.into_owned());
+    let points: Vec<_> = points.filter(|point| !is_wholly_writable(plan, point)).collect();
     for (top, mount) in plan.mounts.clone() {
         let MountKind::Bind { source, writable: false } = &mount.kind else { continue };
         for (point, rest) in
@@ -37,9 +39,7 @@ pub(super) fn add_read_only_submounts(plan: &mut MountPlan) {
             let target = top.join(rest);
             if !plan.mounts.contains_key(&target)
                 && plan.covered_path(&target).as_ref() == Some(point)
-                && !plan.parent_mount(&target).is_some_and(|(_, it)| {
-                    matches!(it.kind, MountKind::Bind { writable: true, .. })
-                })
+                && !has_writable_parent(plan, &target)
                 && let Ok(found) = point.symlink_metadata()
             {
                 plan.put(
@@ -50,6 +50,17 @@ pub(super) fn add_read_only_submounts(plan: &mut MountPlan) {
             }
         }
     }
+}
+
+fn has_writable_parent(plan: &MountPlan, path: &Path) -> bool {
+    let parent = plan.parent_mount(path);
+    parent.is_some_and(|(_, it)| matches!(it.kind, MountKind::Bind { writable: true, .. }))
+}
+
+fn is_wholly_writable(plan: &MountPlan, path: &Path) -> bool {
+    has_writable_parent(plan, path)
+        && plan.covered_path(path).as_deref() == Some(path)
+        && !plan.mounts.keys().any(|target| target.starts_with(path))
 }
 
 /// A mount that restricts access to a host path.
