@@ -74,7 +74,8 @@ fn limits_and_signals_reach_a_remote_command() {
         ends(&["--max-output=1K", "--on-max-output=kill"], "yes", "output_limit");
         // Podman 4.3 does not report why the container was killed.
         let killed = if engine.brand == "docker" { "out_of_memory" } else { "signaled" };
-        ends(&["--memory=32M"], "head -c 200000000 /dev/zero | tail", killed);
+        // One read fills the memory. A loop would thrash on its own code pages for a minute first.
+        ends(&["--memory=32M"], "exec dd if=/dev/zero of=/dev/null bs=200M count=1", killed);
 
         let mut running = shell(sandbox(&[]), "echo ready; exec sleep 600").start();
         ready(&mut running, engine);
