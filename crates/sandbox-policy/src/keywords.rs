@@ -166,6 +166,8 @@ keywords! {
         Truncate = "truncate",
         /// The run ends.
         Kill = "kill",
+        /// The middle is dropped, and the last of the output is written when the command has ended.
+        KeepTail = "keep-tail",
     }
 }
 

@@ -117,7 +117,7 @@ pub struct PolicyOptions {
     /// Standard output and error together, as in 64M
     #[arg(long, value_name = "SIZE", value_parser = Limits::parse_max_output, allow_hyphen_values = true, help_heading = "Limits")]
     max_output: Option<Limit<u64>>,
-    /// What to do when the output exceeds that: truncate (default) or kill
+    /// What to do when the output exceeds that: truncate (default), keep-tail or kill
     #[arg(long, value_name = "ACTION", help_heading = "Limits")]
     on_max_output: Option<OnMaxOutput>,
 }

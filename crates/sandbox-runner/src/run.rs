@@ -4,8 +4,8 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use sandbox_kit::policy::Effective;
 use sandbox_kit::policy::internal::{format_duration, format_size};
+use sandbox_kit::policy::{Effective, OnMaxOutput};
 use sandbox_kit::{Command, DenialKind, Error, Report, Termination};
 
 use crate::cli::RunArgs;
@@ -99,6 +99,9 @@ fn limit_reached(report: &Report, policy: &Effective) -> Option<String> {
         }
         Termination::OutputLimit => {
             (format!("ended for writing over {} of output", output?), "--max-output")
+        }
+        _ if report.output_truncated && policy.on_max_output() == OnMaxOutput::KeepTail => {
+            (format!("the middle of the output was dropped, to leave {}", output?), "--max-output")
         }
         _ if report.output_truncated => {
             (format!("output past {} was dropped", output?), "--max-output")

@@ -109,3 +109,20 @@ fn a_capture_keeps_its_head_and_its_tail() {
     assert!(output.stdout.starts_with(b"ok first\nxxx") && output.stdout.ends_with(b"ok last\n"));
     assert!(output.report.output_truncated);
 }
+
+#[test]
+fn keep_tail_drops_the_middle_and_stays_within_the_cap() {
+    each_user(|fx| {
+        let flags = ["--max-output", "16", "--on-max-output", "keep-tail"];
+        let fits = script(fx, &flags, "printf 0123456789abcdef").output();
+        assert_eq!((&*fits.exits(0).stdout, &*fits.stderr), ("0123456789abcdef", ""));
+        assert_eq!(fits.report["output_truncated"], false);
+
+        let flood = "printf 'start: '; $0 flood 3000000; printf ' end'; printf 'oops' >&2; exit 3";
+        let over = script(fx, &flags, flood).output();
+        ended_by(&over, "exited", 3, "--max-output");
+        assert_eq!(over.stdout, "start: x end");
+        assert!(over.stderr.starts_with("oopssandbox-runner: the middle"), "{over:?}");
+        assert_eq!(over.report["output_truncated"], true);
+    });
+}

@@ -21,6 +21,11 @@ impl Capture {
         }
     }
 
+    /// Keeps only the last bytes, up to this many.
+    pub fn of_tails(tail_room: usize) -> Self {
+        Self { head_room: 0, tail_room, ..Self::new(None) }
+    }
+
     pub fn push(&mut self, stream: usize, bytes: &[u8]) {
         let (head, tail) = bytes.split_at(bytes.len().min(self.head_room));
         self.head_room -= head.len();

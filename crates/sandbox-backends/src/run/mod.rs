@@ -14,6 +14,7 @@ mod select;
 mod state;
 mod streams;
 mod supervise;
+mod tail;
 
 use std::sync::{Arc, mpsc};
 use std::time::Instant;

@@ -12,7 +12,9 @@ use sandbox_policy::{Effective, OnMaxOutput};
 
 use super::capture::Capture;
 use super::state::{Progress, RunState};
+use super::tail::Tail;
 use crate::Termination;
+use crate::sys::descriptor::write_all;
 use crate::sys::thread::{self, lock};
 #[cfg(target_os = "linux")]
 use crate::{Request, contract::OutputMeter, model::Stream, sys::counter::Counter};
@@ -26,6 +28,9 @@ const INTERRUPTION_CHECK: Duration = Duration::from_millis(100);
 /// Counts a run's output against its cap.
 pub(super) struct OutputLimiter {
     cap: Option<u64>,
+    /// How much is passed on as it comes, which is the cap less the room for a tail.
+    head: Option<u64>,
+    tail: Mutex<Option<Tail>>,
     kills: bool,
     counted: AtomicU64,
     /// The count of the [`OutputMeter`], if there is one.
@@ -35,13 +40,23 @@ pub(super) struct OutputLimiter {
 }
 
 impl OutputLimiter {
-    /// Counts `bytes`, and returns the prefix that fits within the cap.
-    pub fn count_and_truncate<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
-        let Some(cap) = self.cap else { return bytes };
+    /// Counts the `bytes` of a stream or, for `None`, of the PTY. Returns the prefix to pass on now,
+    /// and holds the rest if a tail is kept.
+    pub fn pass<'a>(&self, stream: Option<usize>, bytes: &'a [u8]) -> &'a [u8] {
+        let allowed = self.count_and_truncate(bytes);
+        if allowed.len() < bytes.len() {
+            lock(&self.tail).iter_mut().for_each(|it| it.push(stream, &bytes[allowed.len()..]));
+        }
+        allowed
+    }
+
+    /// Counts `bytes`, and returns the prefix that fits within the head.
+    fn count_and_truncate<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
+        let Some(head) = self.head else { return bytes };
         #[cfg(target_os = "linux")]
         self.share_count(bytes.len());
         let left =
-            cap.saturating_sub(self.counted.fetch_add(bytes.len() as u64, Ordering::Relaxed));
+            head.saturating_sub(self.counted.fetch_add(bytes.len() as u64, Ordering::Relaxed));
         if left >= bytes.len() as u64 {
             return bytes;
         }
@@ -51,10 +66,10 @@ impl OutputLimiter {
         &bytes[..left as usize]
     }
 
-    /// Counts this many bytes if they all fit within the cap, and returns whether they did.
+    /// Counts this many bytes if they all fit within the head, and returns whether they did.
     #[cfg(target_os = "linux")]
     fn reserve(&self, bytes: u64) -> bool {
-        let within = |counted: u64| Some(counted + bytes).filter(|sum| self.cap >= Some(*sum));
+        let within = |counted: u64| Some(counted + bytes).filter(|sum| self.head >= Some(*sum));
         self.counted.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within).is_ok()
     }
 
@@ -64,6 +79,17 @@ impl OutputLimiter {
         self.shared_count.get().into_iter().for_each(|count| count.add(bytes as u64));
     }
 
+    /// If the reader has gone, the pipe closes and the command sees a broken pipe, as it would without
+    /// the sandbox. It would not notice another error, such as a full disk, and would seem to have
+    /// succeeded.
+    fn check_written(&self, result: io::Result<()>) {
+        let gone = [io::ErrorKind::BrokenPipe, io::ErrorKind::ConnectionReset];
+        if let Some(error) = result.err().filter(|error| !gone.contains(&error.kind())) {
+            self.state.observer.notice(format!("cannot write the command's output: {error}"));
+            self.state.observer.end(Termination::Cancelled);
+        }
+    }
+
     fn exceeded(&self) -> bool {
         self.cap.is_some_and(|cap| self.counted.load(Ordering::Relaxed) > cap)
     }
@@ -71,8 +97,7 @@ impl OutputLimiter {
 
 pub(super) enum Sink {
     File(File),
-    /// The capture of standard output (0) or standard error (1).
-    Capture(usize),
+    Capture,
 }
 
 /// The threads that copy a run's input and output.
@@ -87,8 +112,11 @@ pub(super) struct Pumps {
 impl Pumps {
     pub fn new(policy: &Effective, state: &Arc<RunState>) -> Self {
         let (cap, kills) = (policy.max_output(), policy.on_max_output() == OnMaxOutput::Kill);
+        let with_tail = cap.filter(|_| policy.on_max_output() == OnMaxOutput::KeepTail);
         let limiter = OutputLimiter {
             cap,
+            head: cap.map(|cap| cap - with_tail.map_or(0, Tail::size)),
+            tail: Mutex::new(with_tail.map(Tail::new)),
             kills,
             counted: AtomicU64::new(0),
             #[cfg(target_os = "linux")]
@@ -121,8 +149,20 @@ impl Pumps {
         Ok(Some(OutputMeter { cap, taken, pipes }))
     }
 
-    /// Returns the write end of a new pipe, whose contents a thread copies to `sink`.
-    pub fn drain_into(&mut self, mut sink: Sink) -> io::Result<PipeWriter> {
+    /// Says where the tail of standard output (0) or standard error (1) goes, if one is kept.
+    pub fn send_tail_to(&self, stream: usize, sink: &File, is_terminal: bool) -> io::Result<()> {
+        if let Some(tail) = lock(&self.limiter.tail).as_mut() {
+            tail.add_sink(stream, sink.try_clone()?, is_terminal);
+        }
+        Ok(())
+    }
+
+    /// Returns the write end of a new pipe for standard output (0) or standard error (1), whose
+    /// contents a thread copies to `sink`.
+    pub fn drain_into(&mut self, stream: usize, sink: Sink) -> io::Result<PipeWriter> {
+        if let Sink::File(file) = &sink {
+            self.send_tail_to(stream, file, false)?;
+        }
         let (source, writer) = io::pipe()?;
         let tree_gone = self.tree_gone()?;
         let (limiter, capture) = (self.limiter.clone(), self.capture.clone());
@@ -130,8 +170,11 @@ impl Pumps {
         thread::spawn("sandbox-output", move || {
             let _running = running;
             let pumped = pump(&source, &tree_gone, |bytes| {
-                let allowed = limiter.count_and_truncate(bytes);
-                match &mut sink {
+                let allowed = match sink {
+                    Sink::File(_) => limiter.pass(Some(stream), bytes),
+                    Sink::Capture => limiter.count_and_truncate(bytes),
+                };
+                match &sink {
                     // Past the cap nothing is written, so no write would find the reader gone.
                     Sink::File(file) if allowed.is_empty() => check_reader(file)?,
                     Sink::File(file) => {
@@ -141,22 +184,12 @@ impl Pumps {
                             splice_bulk(&source, file, &limiter)?;
                         }
                     }
-                    Sink::Capture(stream) if limiter.kills => lock(&capture).push(*stream, allowed),
-                    Sink::Capture(stream) => lock(&capture).push(*stream, bytes),
+                    Sink::Capture if limiter.kills => lock(&capture).push(stream, allowed),
+                    Sink::Capture => lock(&capture).push(stream, bytes),
                 }
                 Ok(())
             });
-            // If the reader has gone, the pipe closes and the command sees a broken pipe, as it
-            // would without the sandbox. It would not notice another error, such as a full disk,
-            // and would seem to have succeeded.
-            let gone = [io::ErrorKind::BrokenPipe, io::ErrorKind::ConnectionReset];
-            if let Some(error) = pumped.err().filter(|error| !gone.contains(&error.kind())) {
-                limiter
-                    .state
-                    .observer
-                    .notice(format!("cannot write the command's output: {error}"));
-                limiter.state.observer.end(Termination::Cancelled);
-            }
+            limiter.check_written(pumped);
         })?;
         Ok(writer)
     }
@@ -193,27 +226,48 @@ impl Pumps {
         deadline: Option<Instant>,
         is_interrupted: impl Fn() -> bool,
     ) -> ([Vec<u8>; 2], bool) {
+        let mut is_drained = true;
         if let Some((_reader, mut writer)) = self.tree_gone.take() {
             drop(writer.write_all(&[0]));
-            let (run, observer) = (&self.limiter.state, &self.limiter.state.observer);
-            let is_drained = |state: &Progress| state.pumps_running == 0;
-            let is_late = || deadline.is_some_and(|deadline| deadline <= Instant::now());
-            let is_over = |state: &Progress| is_drained(state) || state.abandoned;
-            while !(is_late()
-                || is_interrupted()
-                || is_over(&run.wait_until(Some(INTERRUPTION_CHECK), is_over)))
-            {}
-            let has_timed_out = is_late();
-            let stuck = !is_drained(&run.wait_until(Some(DRAIN_TIMEOUT), is_drained));
-            if stuck && !run.progress().abandoned {
-                let when = if has_timed_out { "the time was up" } else { "a signal ended the run" };
-                observer.notice(format!("the last output had not been read when {when}"));
-                if has_timed_out {
-                    observer.set_termination(Termination::TimedOut);
-                }
-            }
+            is_drained = self.wait_for_threads(deadline, &is_interrupted);
+        }
+        let tail = lock(&self.limiter.tail).take();
+        if let Some(tail) = tail.filter(|_| is_drained) {
+            let (limiter, running) = (self.limiter.clone(), RunningGuard::new(&self.limiter.state));
+            let spawned = thread::spawn("sandbox-output", move || {
+                let _running = running;
+                limiter.check_written(tail.write());
+            });
+            self.limiter.check_written(spawned.map(drop));
+            self.wait_for_threads(deadline, &is_interrupted);
         }
         (lock(&self.capture).take(), self.limiter.exceeded())
+    }
+
+    /// Returns whether the output threads have ended.
+    fn wait_for_threads(
+        &self,
+        deadline: Option<Instant>,
+        is_interrupted: impl Fn() -> bool,
+    ) -> bool {
+        let (run, observer) = (&self.limiter.state, &self.limiter.state.observer);
+        let is_drained = |state: &Progress| state.pumps_running == 0;
+        let is_late = || deadline.is_some_and(|deadline| deadline <= Instant::now());
+        let is_over = |state: &Progress| is_drained(state) || state.abandoned;
+        while !(is_late()
+            || is_interrupted()
+            || is_over(&run.wait_until(Some(INTERRUPTION_CHECK), is_over)))
+        {}
+        let has_timed_out = is_late();
+        let stuck = !is_drained(&run.wait_until(Some(DRAIN_TIMEOUT), is_drained));
+        if stuck && !run.progress().abandoned {
+            let when = if has_timed_out { "the time was up" } else { "a signal ended the run" };
+            observer.notice(format!("the last output had not been read when {when}"));
+            if has_timed_out {
+                observer.set_termination(Termination::TimedOut);
+            }
+        }
+        !stuck
     }
 }
 
@@ -336,23 +390,4 @@ fn more_to_read(source: &PipeReader, tree_gone: &PipeReader) -> io::Result<bool>
 #[cfg(not(unix))]
 fn more_to_read(_: &PipeReader, _: &PipeReader) -> io::Result<bool> {
     Ok(true)
-}
-
-/// Like `Write::write_all`, but also works on a file descriptor that its owner has made
-/// non-blocking.
-fn write_all(mut file: &File, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        match file.write(bytes) {
-            Ok(written) => bytes = &bytes[written..],
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            #[cfg(unix)]
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                use rustix::event::{PollFd, PollFlags, poll};
-                let mut fds = [PollFd::new(file, PollFlags::OUT)];
-                rustix::io::retry_on_intr(|| poll(&mut fds, None))?;
-            }
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
 }

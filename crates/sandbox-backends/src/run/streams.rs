@@ -82,7 +82,7 @@ impl Streams {
         let mut pumped: Option<(File, File)> = None;
         let mut output = |index: usize, stream: &Stream, pipe: &mut Option<PipeReader>| {
             let target = match stream {
-                Stream::Capture => return pumps.drain_into(Sink::Capture(index - 1)).map(file),
+                Stream::Capture => return pumps.drain_into(index - 1, Sink::Capture).map(file),
                 Stream::Piped => {
                     let (reader, writer) = io::pipe()?;
                     *pipe = Some(reader);
@@ -91,6 +91,7 @@ impl Streams {
                 stream => existing(stream, index)?,
             };
             if let Some(terminal) = private(stream, &target) {
+                pumps.send_tail_to(index - 1, &target, true)?;
                 return terminal.device.try_clone();
             }
             if request.policy.max_output().is_none() {
@@ -100,7 +101,7 @@ impl Streams {
             if let Some((_, pipe)) = pumped.take().filter(|(first, _)| same_file(first, &target)) {
                 return Ok(pipe);
             }
-            let pipe = file(pumps.drain_into(Sink::File(target.try_clone()?))?);
+            let pipe = file(pumps.drain_into(index - 1, Sink::File(target.try_clone()?))?);
             pumped = Some((target, pipe.try_clone()?));
             Ok(pipe)
         };

@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod descriptor;
 #[cfg(unix)]
 pub(crate) mod file_size_limit;
 #[cfg(unix)]

@@ -85,10 +85,9 @@ fn restrict_limits(
     }
     bound!(timeout: format_duration, memory: format_size, max_output: format_size);
     bound!(cpus: identity, pids: identity);
-    limits.on_max_output = limits.on_max_output.max(on_max_output);
-    if asked.on_max_output == Some(OnMaxOutput::Truncate)
-        && limits.on_max_output != asked.on_max_output
-    {
+    let kills = on_max_output.filter(|it| *it == OnMaxOutput::Kill);
+    limits.on_max_output = kills.or(limits.on_max_output).or(on_max_output);
+    if kills.is_some() && asked.on_max_output.is_some_and(|it| it != OnMaxOutput::Kill) {
         notes.push(kept_at("limits.on_max_output", OnMaxOutput::Kill));
     }
 }

@@ -204,7 +204,7 @@ impl PtyRelay {
         }
         let mut buffer = [0; 16 * 1024];
         let Ok(read @ 1..) = rustix::io::read(&self.master, &mut buffer) else { return false };
-        let mut bytes = limiter.count_and_truncate(&buffer[..read]).to_vec();
+        let mut bytes = limiter.pass(None, &buffer[..read]).to_vec();
         let adds_return =
             |modes: OutputModes| modes.contains(OutputModes::OPOST | OutputModes::ONLCR);
         if termios::tcgetattr(&self.caller_terminal)
