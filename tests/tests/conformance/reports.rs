@@ -121,3 +121,18 @@ fn a_report_whose_directory_the_command_swapped_is_reported() {
         assert!(fx.read("old/r.json").unwrap().contains("sandbox-report-v1"));
     });
 }
+
+#[test]
+fn a_report_can_go_to_a_socket() {
+    use std::os::unix::net::UnixStream;
+    sandbox_tests::each_user(|fx| {
+        for path in ["/dev/fd/1", "/dev/stdout"] {
+            let (ours, theirs) = UnixStream::pair().unwrap();
+            let run = fx.subcommand("run", &["--report", path]).with_probe(&["exit", "3"]);
+            let status = run.into_command().stdout(std::os::fd::OwnedFd::from(theirs)).status();
+            assert_eq!(status.unwrap().code(), Some(3));
+            let report: Value = serde_json::from_reader(ours).unwrap();
+            assert_eq!(report["exit_code"], 3);
+        }
+    });
+}

@@ -2,11 +2,12 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use sandbox_policy::printable;
 
+use crate::sys::descriptor;
 use crate::{Error, ErrorKind};
 
 /// A file to be written after a run, such as its report.
@@ -51,7 +52,7 @@ impl OutputFile {
     /// fails if its directory has been moved, so that the path now refers to something else.
     pub fn write(self, bytes: &[u8], mode: u16) -> io::Result<()> {
         match self.0 {
-            Target::Stream(mut stream) => stream.write_all(bytes),
+            Target::Stream(stream) => descriptor::write_all(&stream, bytes),
             Target::Named { directory, name } => replace(&directory, &name, bytes, mode),
         }
     }
@@ -79,10 +80,32 @@ impl OutputFile {
         let directory = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
         // `/proc/self/cwd` and `/dev/fd/3` can lead to a directory that a command has written.
         if holds_streams(directory) && holds_streams(&crate::resolve::trusted_path(directory)?) {
-            #[allow(clippy::disallowed_methods, reason = "no command can write in these")]
-            return File::options().append(true).open(path).map(Target::Stream);
+            return open_stream(path).map(Target::Stream);
         }
         Ok(Target::Named { directory: open_directory(directory, &name)?, name })
+    }
+}
+
+#[allow(clippy::disallowed_methods, reason = "no command can write in `/dev` or `/proc`")]
+fn open_stream(path: &Path) -> io::Result<File> {
+    // Linux cannot open a socket by its path, and Node's pipes are sockets.
+    #[cfg(unix)]
+    if let Some(number) = descriptor_number(path) {
+        use std::os::unix::fs::FileTypeExt;
+        if path.metadata()?.file_type().is_socket() {
+            return descriptor::duplicate(number);
+        }
+    }
+    File::options().append(true).open(path)
+}
+
+#[cfg(unix)]
+fn descriptor_number(path: &Path) -> Option<i32> {
+    match (path.parent()?.to_str()?, path.file_name()?.to_str()?) {
+        ("/dev", "stdout") => Some(1),
+        ("/dev", "stderr") => Some(2),
+        ("/dev/fd" | "/proc/self/fd", number) => number.parse().ok(),
+        _ => None,
     }
 }
 
