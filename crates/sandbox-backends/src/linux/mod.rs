@@ -1,5 +1,6 @@
 //! The mechanisms that the Linux backends share. [`confine`] fixes the order in which they apply.
 
+pub(crate) mod accounts;
 pub(crate) mod allowed_sockets;
 pub(crate) mod audit;
 pub(crate) mod confine;
@@ -10,5 +11,7 @@ pub(crate) mod limits;
 pub(crate) mod mounts;
 pub(crate) mod namespaced;
 pub(crate) mod network;
+pub(crate) mod pids;
 pub(crate) mod seccomp;
+pub(crate) mod ssh_config;
 pub(crate) mod userns;

@@ -15,7 +15,7 @@ use super::limits::{self, Isolation, Limits, PrivateFiles, RunCgroups};
 use super::mounts::{CarveOuts, GitConfigSymlinks};
 use super::network::managed;
 use super::seccomp::Filter;
-use super::{audit, landlock, network};
+use super::{accounts, audit, landlock, network, pids, ssh_config};
 use crate::contract::Capabilities;
 use crate::model::RootFs;
 use crate::resolve::mount_plan::MountPlan;
@@ -183,7 +183,10 @@ impl<M: NamespaceMaker> Namespaced<M> {
             variables,
             limits: Some(self.limits(job).counting(PrivateFiles::Mounts(plan))),
             confinement: Some(Confinement { run_as, ruleset, filter, can_audit }),
-            before_fork: &|script| M::before_fork(script, job, plan, identity, symlinks),
+            before_fork: &|script| {
+                pids::start_at_random(script);
+                M::before_fork(script, job, plan, identity, symlinks);
+            },
             after_fork: &|script| {
                 M::after_fork(script);
                 managed::open_sockets(script, job);
@@ -202,7 +205,9 @@ fn mount_plan<'a>(job: &'a Job, purpose: Purpose<'_>) -> Cow<'a, MountPlan> {
     if let Some(terminal) = purpose.terminal() {
         plan.to_mut().add_console(&terminal.path);
     }
-    for (path, text) in managed::replaced_files(job) {
+    let ssh = ssh_config::replaced_files(job, &Identity::of_caller());
+    let replaced = [managed::replaced_files(job), accounts::replaced_files(job)];
+    for (path, text) in replaced.into_iter().flatten().chain(ssh) {
         plan.to_mut().replace_file(&path, text);
     }
     plan
