@@ -8,7 +8,9 @@ mod git_config;
 mod git_mutations;
 mod git_routes;
 mod git_tripwire;
+mod hints;
 mod layouts;
+mod machine;
 mod toolchains;
 
 use sandbox_tests::{Fixture, Invocation, Outcome, each_column_where, skip};

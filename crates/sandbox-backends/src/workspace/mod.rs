@@ -14,9 +14,9 @@ pub(crate) mod git_config;
 #[cfg(unix)]
 mod git_quarantine;
 #[cfg(unix)]
-mod history;
+mod hints;
 #[cfg(unix)]
-mod husky;
+mod history;
 mod output_file;
 mod post_run_checks;
 #[cfg(unix)]
@@ -89,6 +89,8 @@ pub(crate) struct BeforeRun {
     #[cfg(unix)]
     pub git_configs: std::sync::Arc<git_config::GitConfigs>,
     #[cfg(unix)]
+    index: Option<hints::IndexBeforeRun>,
+    #[cfg(unix)]
     time: RunTime,
     #[cfg(unix)]
     quarantine: git_quarantine::PendingCheck,
@@ -103,6 +105,8 @@ impl BeforeRun {
             quarantine: git_quarantine::PendingCheck::begin(_job, _resolve)?,
             #[cfg(unix)]
             git_configs: git_config::GitConfigs::read(_job).into(),
+            #[cfg(unix)]
+            index: hints::IndexBeforeRun::open(_job),
             #[cfg(unix)]
             time: RunTime::starting_now(),
         })
@@ -119,13 +123,14 @@ pub(crate) fn check_after_run(
     let mut findings = Vec::new();
     #[cfg(unix)]
     {
-        let BeforeRun { git_configs, time, quarantine } = _before;
+        let BeforeRun { git_configs, index, time, quarantine } = _before;
         replaced_files::break_new_hard_links(job, time, &mut findings);
         // The quarantine judges a mended config, and removes what a merged key could bring into use.
         git_configs.mend_copied_symlinks(job, time, &mut findings);
         quarantine.finish(job, _lasted, &mut findings);
         git_configs.merge(job, time, _exit, &mut findings);
-        findings.extend(husky::hint(job, _exit));
+        findings.extend(index.and_then(|index| index.files_left_behind(job)));
+        findings.extend(hints::explain_failure(job, _exit));
     }
     post_run_checks::find_new_restricted_paths(job, &mut findings);
     findings

@@ -137,7 +137,7 @@ pub(crate) fn now() -> Time {
 }
 
 /// Returns the path in a `.git` file or a `commondir` file, as git reads it.
-pub(super) fn pointer_target(text: &[u8], prefix: &str) -> Option<PathBuf> {
+pub(crate) fn pointer_target(text: &[u8], prefix: &str) -> Option<PathBuf> {
     let text = text.strip_prefix(prefix.as_bytes())?;
     let end = text.iter().rposition(|byte| !b"\r\n".contains(byte))?;
     let path = text[..=end].split(|byte| *byte == 0).next()?;

@@ -1,15 +1,16 @@
-//! Finds the gitlinks in an index. `git status` runs git in each of them, under the config that it
-//! finds there.
+//! Reads git's index, above all for its gitlinks. `git status` runs git in each of them, under the
+//! config that it finds there.
 //!
 //! An index that a command wrote could be built to read one way here and another way in git. So
 //! whatever git would not have written itself is an error.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The size of the largest index that is read.
-pub(super) const MAX_SIZE: u64 = 256 << 20;
+pub(crate) const MAX_SIZE: u64 = 256 << 20;
 
 const MAX_PATH: usize = 4096;
 const GITLINK: u32 = 0o16;
@@ -36,7 +37,7 @@ pub(super) fn gitlinks(
         return Some(found);
     }
     let mut replaces_gitlink = false;
-    let shared = entries(bytes, hash_size, &mut |kind, name| {
+    let shared = entries(bytes, hash_size, &mut |kind, name, _| {
         replaces_gitlink |= name.is_empty() && matches!(kind, GITLINK | DIRECTORY);
         if name.is_empty() { Some(()) } else { found.add(kind, name) }
     })?;
@@ -45,7 +46,7 @@ pub(super) fn gitlinks(
         // of them is simpler than decoding the bitmap that says which.
         Some(hash) => {
             let hex: String = hash.iter().map(|byte| format!("{byte:02x}")).collect();
-            entries(&read(&format!("sharedindex.{hex}"))?, hash_size, &mut |kind, name| {
+            entries(&read(&format!("sharedindex.{hex}"))?, hash_size, &mut |kind, name, _| {
                 found.add(if replaces_gitlink && kind != DIRECTORY { GITLINK } else { kind }, name)
             })?;
         }
@@ -53,6 +54,38 @@ pub(super) fn gitlinks(
         None => {}
     }
     Some(found)
+}
+
+/// What an index says of a file.
+pub(crate) struct TrackedFile {
+    /// Its mode and its object's hash.
+    pub version: Vec<u8>,
+    /// The seconds of its mtime when it last had that version, or 0 if it never has.
+    pub modified: u32,
+}
+
+/// Returns the files for which `wanted` holds, less those that a sparse checkout leaves out. Returns
+/// `None` if the index is malformed or split.
+pub(crate) fn files(
+    bytes: &[u8],
+    wanted: impl Fn(&Path) -> bool,
+) -> Option<BTreeMap<PathBuf, TrackedFile>> {
+    [20, 32].into_iter().find_map(|hash_size| {
+        let mut found = BTreeMap::new();
+        let shared = entries(bytes, hash_size, &mut |kind, name, header| {
+            let path = Path::new(OsStr::from_bytes(name));
+            let is_skipped = header.get(42 + hash_size).is_some_and(|flags| flags & 0x40 != 0);
+            if !matches!(kind, GITLINK | DIRECTORY) && !is_skipped && wanted(path) {
+                let version = [header.get(24..28)?, header.get(40..40 + hash_size)?].concat();
+                found.insert(
+                    path.into(),
+                    TrackedFile { version, modified: number(header, 8)? as u32 },
+                );
+            }
+            Some(())
+        })?;
+        shared.is_none().then_some(found)
+    })
 }
 
 impl Gitlinks {
@@ -77,12 +110,14 @@ impl Gitlinks {
     }
 }
 
-/// Calls `visit` with the file type and the name of each entry. Returns the hash of the shared
-/// index, if this one is split.
+/// Called with the file type of an entry, its name, and the fields before its name.
+type Visit<'a> = dyn FnMut(u32, &[u8], &[u8]) -> Option<()> + 'a;
+
+/// Visits each entry. Returns the hash of the shared index, if this one is split.
 fn entries<'a>(
     bytes: &'a [u8],
     hash_size: usize,
-    visit: &mut dyn FnMut(u32, &[u8]) -> Option<()>,
+    visit: &mut Visit<'_>,
 ) -> Option<Option<&'a [u8]>> {
     let bytes = bytes.get(..bytes.len().checked_sub(hash_size)?)?;
     let version = number(bytes, 4).filter(|it| (2..=4).contains(it))?;
@@ -95,6 +130,7 @@ fn entries<'a>(
         at += 40 + hash_size;
         let flags = usize::from(u16::from_be_bytes(*bytes.get(at..)?.first_chunk()?));
         at += if flags & 0x4000 == 0 { 2 } else { 4 };
+        let header = bytes.get(start..at)?;
         let dropped = if version == 4 { varint(bytes, &mut at)? } else { name.len() };
         name.truncate(name.len().checked_sub(dropped)?);
         starts.push((start, name.is_empty()));
@@ -107,7 +143,7 @@ fn entries<'a>(
         if version != 4 {
             at = start + (at - start).next_multiple_of(8);
         }
-        visit(kind, &name)?;
+        visit(kind, &name, header)?;
     }
 
     // Git finds the extensions, and blocks of entries for its threads, by the offsets that the last

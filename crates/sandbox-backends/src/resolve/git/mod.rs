@@ -9,7 +9,7 @@ pub(crate) mod allow_list;
 pub(crate) mod control;
 pub(crate) mod fields;
 mod hooks;
-mod index;
+pub(crate) mod index;
 pub(crate) mod index_cache;
 mod linked;
 mod lookup;

@@ -1,0 +1,58 @@
+//! Says when the sandbox is the likely cause of a failure, and names the flag.
+//!
+//! Without the audit, no denied call is observed. So these go by how the command ended, by the
+//! words of its command line, and by the files that it left.
+
+mod agents;
+mod checkout;
+mod husky;
+#[cfg(target_os = "linux")]
+mod kernel;
+mod repository;
+
+use std::path::Path;
+
+use super::Finding;
+use crate::model::RootFs;
+use crate::{Exit, Job};
+pub(super) use checkout::IndexBeforeRun;
+
+/// Git's exit code for a fatal error.
+const GIT_FATAL: i32 = 128;
+
+/// A command that did not succeed.
+struct Failure<'a> {
+    job: &'a Job,
+    exit: &'a Exit,
+    /// The words of the command line and of any script in it, without their directories.
+    words: Vec<&'a str>,
+}
+
+impl Failure<'_> {
+    fn mentions(&self, words: &[&str]) -> bool {
+        self.words.iter().any(|word| words.contains(word))
+    }
+}
+
+/// Returns at most one hint, and none for a command that succeeded.
+pub(super) fn explain_failure(job: &Job, exit: &Exit) -> Option<Finding> {
+    if exit.code == Some(0) || job.root_fs == RootFs::Unconfined || job.is_learning {
+        return None;
+    }
+    let arguments = [job.program()].into_iter().chain(job.args().iter().map(|it| &**it));
+    let is_separator = |it: char| it.is_whitespace() || ";&|()'\"".contains(it);
+    let words = arguments.filter_map(|it| it.to_str()).flat_map(|it| it.split(is_separator));
+    let words = words.filter_map(|word| Path::new(word).file_name()?.to_str()).collect();
+    let failure = Failure { job, exit, words };
+    let hints = [
+        #[cfg(target_os = "linux")]
+        kernel::other_architecture,
+        #[cfg(target_os = "linux")]
+        kernel::nested_sandbox,
+        repository::above_workspace,
+        husky::protected_hooks,
+        agents::ssh,
+        agents::signing,
+    ];
+    hints.iter().find_map(|hint| hint(&failure)).map(Finding::Hint)
+}
