@@ -161,6 +161,7 @@ def reach(port: str) -> None:
 def names(port: str) -> None:
     # Otherwise the lookups could leave the sandbox.
     assert open("/etc/resolv.conf").readline() == "nameserver 127.0.0.1\n"
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
     client = socket.create_connection(("a.test", port))
     client.sendall(b"x")
     assert client.recv(1) == b"x" and client.getpeername()[1] == int(port)
@@ -257,14 +258,41 @@ def repeated_connections() -> None:
 
 
 def few_descriptors() -> None:
-    for soft in (1024, 256):
-        limit = resource.RLIMIT_NOFILE
-        resource.setrlimit(limit, (soft, resource.getrlimit(limit)[1]))
-        server, client = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
-        server.bind(("127.0.0.1", 0))
-        client.connect(server.getsockname())
-        client.send(b"x")
-        assert server.recv(1) == b"x" and resource.getrlimit(limit)[0] == soft
+    limit = resource.RLIMIT_NOFILE
+    usual = resource.getrlimit(limit)[1]
+    for limits in ((1024, usual), (256, usual), *((it, it) for it in (512, 256, 100, 64))):
+        resource.setrlimit(limit, limits)
+        with socket.socket(type=socket.SOCK_DGRAM) as server, socket.socket(type=server.type) as it:
+            server.bind(("127.0.0.1", 0))
+            it.connect(server.getsockname())
+            it.send(b"x")
+            assert server.recv(1) == b"x" and resource.getrlimit(limit) == limits
+
+
+def datagram_peers() -> None:
+    """As in `getaddrinfo`, one socket is connected to peers of both families in turn."""
+    assert socket.getaddrinfo(None, 80, 0, socket.SOCK_STREAM)
+    server = socket.socket(type=socket.SOCK_DGRAM)
+    server.bind(("127.0.0.1", 0))
+    port, unspecified = server.getsockname()[1], bytes(16)
+    if works(lambda: socket.socket(socket.AF_INET6, socket.SOCK_DGRAM).bind(("::1", 0))):
+        client = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM)
+        client.connect(("::1", port))
+        assert client.getsockname()[0] == client.getpeername()[0] == "::1"
+        assert libc.connect(client.fileno(), unspecified, 16) == 0
+        assert client.getsockname()[0] == "::" and not works(client.getpeername)
+        assert libc.connect(client.fileno(), inet(port), 16) == 0
+        assert client.getsockname()[0] == client.getpeername()[0] == "::ffff:127.0.0.1"
+        client.send(b"6")
+        assert server.recv(1) == b"6"
+
+    client = socket.socket(type=socket.SOCK_DGRAM)
+    client.connect(server.getsockname())
+    client.dup().send(b"a")
+    os.write(libc.dup(client.fileno()), b"b")
+    assert [server.recvfrom(1) for _ in "ab"] == [(it, client.getsockname()) for it in (b"a", b"b")]
+    stream = socket.socket()
+    assert libc.connect(stream.fileno(), unspecified, 16) == 0
 
 
 def orphan() -> None:

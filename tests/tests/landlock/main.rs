@@ -129,6 +129,11 @@ fn datagrams_are_sent_under_a_low_limit_on_file_descriptors() {
 }
 
 #[test]
+fn a_datagram_socket_can_be_disconnected_and_duplicated() {
+    check_same_as_unconfined("datagram_peers");
+}
+
+#[test]
 fn the_port_of_the_proxy_cannot_lead_to_the_host() {
     each_abi(|fx| {
         let policy = fx.write("policy.toml", "network.proxy_port = 3129");

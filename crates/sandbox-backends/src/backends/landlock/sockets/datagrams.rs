@@ -2,11 +2,11 @@
 //!
 //! The destination is behind a pointer, and another thread can replace the file descriptor, so any
 //! check before a send would race. Each such socket is therefore made receive-only: it is shut down
-//! for writing before the command gets it, and the supervisor sends for it. Its file descriptor is
-//! in a reserved range, so that the filter reports only the sends in that range.
+//! for writing before the command gets it, and the supervisor sends for it. Its file descriptor has
+//! a reserved number, so that the filter need not report other sends.
 
-use std::net::{IpAddr, SocketAddr};
-use std::os::fd::{AsFd, OwnedFd};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::OwnedFd;
 
 use libc::c_long;
 use rustix::io::Errno;
@@ -14,21 +14,15 @@ use rustix::net::{
     AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType, getsockname, sendto,
     socket_with, sockopt,
 };
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
-use super::Sockets;
 use super::table::Socket;
+use super::{Sockets, reserved_fds};
 use crate::backends::landlock::files::Files;
 use crate::backends::landlock::{Outcome, SUCCESS};
 use crate::linux::seccomp::{Action, Call, Filter, Reply, Test};
 use crate::sys::errno;
-use crate::sys::proc_status::descriptor_link;
 use crate::sys::sockaddr::{Address, is_local, loopback_like};
 
-/// The reserved range holds the highest file descriptors that `select` and the usual
-/// `RLIMIT_NOFILE` allow.
-const FIRST_RESERVED_FD: u32 = 896;
-const RESERVED_FDS: u32 = 128;
 const MAX_BYTES: usize = 1 << 18;
 const MAX_IOVECS: u64 = 1024;
 const MMSGHDR_SIZE: u64 = size_of::<libc::mmsghdr>() as u64;
@@ -45,14 +39,11 @@ const TRANSFERS: [c_long; 7] = [
 
 pub(super) fn add_filter_rules(filter: &mut Filter, is_confined: bool) {
     for number in TRANSFERS {
-        filter.when(
-            number,
-            [Test::masked(0, !(RESERVED_FDS - 1), FIRST_RESERVED_FD)],
-            Action::Notify,
-        );
+        reserved_fds::report(filter, number, &[]);
     }
+    reserved_fds::report_duplication(filter);
     if is_confined {
-        // A duplicate is outside the range, but `sendto` with an address is rare on other sockets.
+        // `dup2` can give a socket any number, but `sendto` with an address is rare on other sockets.
         filter.when(libc::SYS_sendto, [Test::equals(5, 0)], Action::Allow).otherwise =
             Action::Notify;
     }
@@ -64,29 +55,7 @@ pub(super) fn install_receive_only(call: &Call, socket: &Socket, close_on_exec: 
         Ok(()) | Err(Errno::NOTCONN) => {}
         Err(other) => return Err(other),
     }
-    let is_free = |number: &i32| rustix::fs::lstat(descriptor_link(call.thread, *number)).is_err();
-    let number = (FIRST_RESERVED_FD..FIRST_RESERVED_FD + RESERVED_FDS)
-        .rev()
-        .map(|it| it as i32)
-        .find(is_free);
-    let give = |number| call.reply_with_fd(socket.fd.as_fd(), number, close_on_exec);
-    let beyond_limit = || with_raised_fd_limit(call, || give(number).ok());
-    give(number).or_else(|_| beyond_limit().map_or_else(|| give(None), Ok)).map_err(errno)
-}
-
-/// Runs `work` with the process's soft `RLIMIT_NOFILE` raised, if its hard limit allows that.
-fn with_raised_fd_limit<T>(call: &Call, work: impl FnOnce() -> Option<T>) -> Option<T> {
-    let limits = std::fs::read_to_string(format!("/proc/{}/limits", call.thread)).ok()?;
-    let row = limits.lines().find_map(|line| line.strip_prefix("Max open files"))?;
-    let maximum = Some(row.split_whitespace().nth(1)?.parse().ok()?);
-    let raised = Rlimit { current: Some((FIRST_RESERVED_FD + RESERVED_FDS).into()), maximum };
-    let thread = Pid::from_raw(call.thread).filter(|_| call.is_pending())?;
-    let set = |limit| prlimit(Some(thread), Resource::Nofile, limit).ok();
-    let before = set(raised)?;
-    let result = work();
-    // The command has resumed by now, and may have set its own limit.
-    set(before).filter(|meanwhile| *meanwhile != raised).and_then(set);
-    result
+    reserved_fds::install_anywhere(call, socket, close_on_exec)
 }
 
 /// Binds after testing that the port is free. With `SO_REUSEADDR`, the socket could otherwise share
@@ -163,16 +132,15 @@ impl Sockets {
         mut socket: Socket,
         peer: Address,
     ) -> Outcome {
-        match &peer {
-            Address::Unspecified => {}
-            Address::Inet(peer) if is_local(peer.ip()) => {
-                own_address(&socket, loopback_like(peer.ip()))?;
+        socket.peer = match peer {
+            Address::Unspecified => None,
+            Address::Inet(peer) => {
+                let peer = destination(&socket, peer)?;
+                own_address(&socket)?;
+                Some(Address::Inet(peer))
             }
-            Address::Inet(_) => return Err(Errno::NETUNREACH),
-            unix => drop(self.unix_target(call, files, &socket, unix)?),
-        }
-        socket.peer = Some(peer.clone()).filter(|it| *it != Address::Unspecified);
-        self.alias(libc::SYS_getpeername, &socket, peer);
+            unix => self.unix_target(call, files, &socket, &unix).and(Ok(Some(unix)))?,
+        };
         self.table.put(socket);
         SUCCESS
     }
@@ -235,12 +203,7 @@ impl Sockets {
                 &target.address()?,
             );
         };
-        if !is_local(wanted.ip()) {
-            return Err(Errno::NETUNREACH);
-        }
-        let to = SocketAddr::new(loopback_like(wanted.ip()), wanted.port());
-        let unspecified = if to.is_ipv4() { IpAddr::from([0; 4]) } else { IpAddr::from([0; 16]) };
-        let own = own_address(socket, unspecified)?;
+        let (to, own) = (destination(socket, wanted)?, own_address(socket)?);
         let delivered = match self.egress_router.as_ref().and_then(|it| it.answer_dns(to, &bytes)) {
             Some(answer) => {
                 self.table.put(Socket { queried_dns_server: Some(address), ..socket.clone() });
@@ -322,13 +285,43 @@ fn receive_dns_response(call: &Call, socket: &Socket) -> Outcome {
     Ok(Reply::Value((length - rest.len()) as i64))
 }
 
-/// Returns the socket's local address, after binding it to `ip` if it has no port yet.
-fn own_address(socket: &Socket, ip: IpAddr) -> Result<SocketAddr, Errno> {
-    let address = || getsockname(&socket.fd).and_then(SocketAddr::try_from);
-    if address()?.port() == 0 {
-        rustix::net::bind(&socket.fd, &SocketAddr::new(ip, 0))?;
+/// Returns what `getsockname` or `getpeername` would say if the socket were really connected.
+/// `getaddrinfo` connects one socket to each of its results, and sorts them by the former.
+pub(super) fn connected_address(socket: &Socket, syscall: c_long) -> Option<Address> {
+    match socket.peer.as_ref()? {
+        peer if syscall == libc::SYS_getpeername => Some(peer.clone()),
+        Address::Inet(peer) => {
+            let own = own_address(socket).ok().filter(|it| it.ip().is_unspecified())?;
+            // The source of a packet on the loopback interface is its standard address.
+            let any = match peer.ip() {
+                IpAddr::V4(_) => IpAddr::V4(Ipv4Addr::UNSPECIFIED),
+                ip if ip.to_canonical().is_ipv4() => Ipv4Addr::UNSPECIFIED.to_ipv6_mapped().into(),
+                _ => Ipv6Addr::UNSPECIFIED.into(),
+            };
+            Some(Address::Inet((loopback_like(any), own.port()).into()))
+        }
+        _ => None,
     }
-    address()
+}
+
+/// Returns the loopback address that `wanted` means, in the form of the socket's own family.
+fn destination(socket: &Socket, wanted: SocketAddr) -> Result<SocketAddr, Errno> {
+    let ip = match (socket.family, wanted.ip()) {
+        (AddressFamily::INET, ip @ IpAddr::V4(_)) | (AddressFamily::INET6, ip @ IpAddr::V6(_)) => ip,
+        (AddressFamily::INET6, IpAddr::V4(ip)) => ip.to_ipv6_mapped().into(),
+        _ => return Err(Errno::AFNOSUPPORT),
+    };
+    is_local(ip).then(|| (loopback_like(ip), wanted.port()).into()).ok_or(Errno::NETUNREACH)
+}
+
+/// Returns the socket's local address, after binding it if it has no port yet. It is bound to the
+/// wildcard address, because it may go on to use another peer.
+fn own_address(socket: &Socket) -> Result<SocketAddr, Errno> {
+    let address = || getsockname(&socket.fd).and_then(SocketAddr::try_from);
+    match address()? {
+        unbound if unbound.port() == 0 => rustix::net::bind(&socket.fd, &unbound).and(address()),
+        bound => Ok(bound),
+    }
 }
 
 fn sending_socket(family: AddressFamily) -> Result<OwnedFd, Errno> {

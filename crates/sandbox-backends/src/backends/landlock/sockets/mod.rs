@@ -9,6 +9,7 @@ mod connect;
 mod datagrams;
 #[cfg_attr(not(feature = "egress"), path = "no_egress.rs")]
 mod egress;
+mod reserved_fds;
 mod servers;
 mod table;
 mod tcp;
@@ -132,6 +133,7 @@ impl Sockets {
             libc::SYS_connect => self.connect(call, files),
             libc::SYS_listen => self.listen(call),
             libc::SYS_getsockname | libc::SYS_getpeername => self.report_address(call),
+            libc::SYS_dup | libc::SYS_fcntl => Ok(self.duplicate(call)?),
             _ => return self.transfer(call, files),
         })
     }
@@ -212,6 +214,8 @@ impl Sockets {
             Address::Unspecified if !self.is_confined => {
                 rustix::net::connect_unspec(&socket.fd).and(SUCCESS)
             }
+            // A socket that is still in the table has no connection to dissolve.
+            Address::Unspecified if socket.family != AddressFamily::UNIX => SUCCESS,
             address => {
                 let target = self.unix_target(call, files, &socket, &address)?;
                 if matches!(address, Address::Path(_)) {
@@ -225,8 +229,10 @@ impl Sockets {
     }
 
     fn report_address(&self, call: &Call) -> Outcome {
-        let inode = (!self.aliases.is_empty()).then(|| table::inode_of(call, call.args[0]));
-        match inode.and_then(|inode| self.alias_of(call.number, inode.ok()?)) {
+        let Ok(inode) = table::inode_of(call, call.args[0]) else { return Ok(Reply::Continue) };
+        let socket = self.table.by_inode(inode);
+        let connected = socket.and_then(|it| datagrams::connected_address(&it, call.number));
+        match connected.as_ref().or_else(|| self.alias_of(call.number, inode)) {
             Some(address) => call.write_address(address, call.args[1], call.args[2]).and(SUCCESS),
             None => Ok(Reply::Continue),
         }

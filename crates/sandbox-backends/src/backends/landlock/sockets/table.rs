@@ -47,8 +47,11 @@ struct State {
 impl SocketTable {
     /// Returns the supervisor's copy of the socket behind the calling thread's `fd`, if it has one.
     pub fn get(&self, call: &Call, fd: u64) -> Result<Option<Socket>, Errno> {
-        let inode = inode_of(call, fd)?;
-        Ok(lock(&self.0).sockets.get(&inode).cloned())
+        inode_of(call, fd).map(|inode| self.by_inode(inode))
+    }
+
+    pub fn by_inode(&self, inode: u64) -> Option<Socket> {
+        lock(&self.0).sockets.get(&inode).cloned()
     }
 
     pub fn put(&self, socket: Socket) {
