@@ -16,6 +16,7 @@ mod list;
 mod process_tree;
 mod script;
 mod sys;
+mod tracees;
 #[allow(dead_code, reason = "the library uses the rest")]
 mod wire;
 
@@ -53,7 +54,8 @@ unsafe extern "C" fn main(stack: *const usize) -> ! {
         };
         if has_signal {
             sys::read(signal_fd as usize, &mut [0; 128]);
-            if let Some(ended) = process_tree::reap(interpreter.command()) {
+            if let Some(ended) = process_tree::reap(interpreter.command(), &mut interpreter.tracees)
+            {
                 status = Some(ended);
                 interpreter.forget_command();
             }

@@ -3,6 +3,7 @@
 use crate::channel;
 use crate::file::{File, number};
 use crate::sys::{self, address, call};
+use crate::tracees::Tracees;
 use crate::wire::event;
 
 const WNOHANG: usize = 1;
@@ -17,12 +18,12 @@ fn wait(flags: usize) -> (isize, u32) {
 }
 
 /// Reaps every child that has exited, and returns the command's wait status if it is one of them.
-pub fn reap(command: isize) -> Option<u32> {
+pub fn reap(command: isize, tracees: &mut Tracees) -> Option<u32> {
     let mut ended = None;
     loop {
         match wait(WNOHANG | WUNTRACED) {
             (..=0, _) => return ended,
-            (pid, _) if pid != command => {}
+            (pid, status) if tracees.handle(pid as usize, status) || pid != command => {}
             (_, status) if status & 0xff == 0x7f => {
                 channel::send_if_room(event::STOPPED, u64::from(status >> 8 & 0xff));
             }
@@ -72,6 +73,8 @@ pub fn kill_all(command: isize, mut status: Option<u32>) -> (u32, u64) {
         match reaped {
             (sys::EINTR, _) => {}
             (..0, _) => break,
+            // A tracee's stop is reported even without `WUNTRACED`.
+            (_, stop) if stop & 0xff == 0x7f => {}
             (pid, reaped) if pid == command => status = status.or(Some(reaped)),
             _ => survivors += 1,
         }

@@ -4,6 +4,7 @@
 use crate::channel;
 use crate::limits::Limits;
 use crate::sys::{self, address, call};
+use crate::tracees::Tracees;
 use crate::wire::{self, Op, SLOTS, arg, event, op};
 
 pub struct Interpreter {
@@ -15,6 +16,7 @@ pub struct Interpreter {
     /// Whether a failure of the current script makes the init exit.
     exit_on_failure: bool,
     pub limits: Limits,
+    pub tracees: Tracees,
 }
 
 impl Interpreter {
@@ -25,6 +27,7 @@ impl Interpreter {
             cloned_into_cgroup: false,
             exit_on_failure: false,
             limits: Limits::new(),
+            tracees: Tracees::new(),
         }
     }
 
@@ -149,6 +152,12 @@ impl Interpreter {
                 0
             }
             op::SET_LIMIT => self.limits.set(args),
+            op::REPLACE_ARGUMENTS => {
+                // SAFETY: the library passes the address of eight aligned words in the script's data.
+                let [old, new] = unsafe { (args[1] as *const [[usize; 4]; 2]).read() };
+                self.tracees.replace_arguments(args[0], old, new, args[2] != 0);
+                0
+            }
             op::EXIT_ON_FAILURE => {
                 self.exit_on_failure = true;
                 0

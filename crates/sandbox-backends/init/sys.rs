@@ -48,6 +48,7 @@ syscall_numbers! {
     KILL = 62, 129;
     FCNTL = 72, 25;
     GETRUSAGE = 98, 165;
+    PTRACE = 101, 117;
     FSTATFS = 138, 44;
     PRCTL = 157, 167;
     GETDENTS64 = 217, 61;

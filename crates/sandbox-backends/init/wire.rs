@@ -75,6 +75,10 @@ pub mod op {
     /// Makes the command join its cgroup by writing to the file `args[0]`, unless it was cloned
     /// into that cgroup.
     pub const JOIN_CGROUP: u8 = 16;
+    /// Resumes the stopped tracee `args[0]` with other arguments for one system call. `args[1]`
+    /// points to its first four and then their replacements. If `args[2]` is not 0, the tracee
+    /// repeats its own call afterwards.
+    pub const REPLACE_ARGUMENTS: u8 = 17;
 }
 
 /// The limits that the init enforces, each with its arguments. An absent file descriptor is -1.

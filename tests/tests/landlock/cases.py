@@ -18,6 +18,7 @@ import stat
 import struct
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Callable
 
@@ -420,6 +421,76 @@ def ordinary(name: str, taken_port: str) -> None:
         raise AssertionError("a port was bound twice")
     for _ in range(1500):
         socket.socket().close()
+
+
+def temporary_directory() -> None:
+    with tempfile.TemporaryDirectory(prefix="x" * 50) as directory:
+        socket.socket(socket.AF_UNIX).bind(f"{directory}/server.sock")
+        os.chdir(directory)
+        assert os.getcwd() == os.path.realpath(directory) == directory, os.getcwd()
+        assert os.readlink("/proc/self/cwd") == directory and os.listdir() == ["server.sock"]
+
+
+def watches_and_symlinks() -> None:
+    os.mkdir(directory := f"/tmp/sandbox-test-{os.getpid()}")
+    watcher, on_creation = libc.inotify_init1(os.O_NONBLOCK), 0x100
+    assert libc.inotify_add_watch(watcher, directory.encode(), on_creation) > 0
+    open(f"{directory}/new", "w").close()
+    assert os.read(watcher, 99)[16:19] == b"new"
+    os.symlink(directory, "link")
+    assert os.path.isfile("link/new") and os.path.isdir(os.path.abspath("link"))
+    os.chdir("link")
+    assert os.listdir() == ["new"]
+
+
+def new_programs() -> None:
+    """Runs where a denied file lies in the current directory."""
+    here = os.getcwd()
+
+    def run(*words: str) -> str:
+        return subprocess.check_output(words, text=True).strip()
+
+    def script(path: str, line: str) -> None:
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o755), "w") as file:
+            file.write(f'#!{line}\necho "$0 $#"')
+
+    os.makedirs("new/deep")
+    for path in ("./shell", "new/deep/shell", f"{here}/new/shell"):
+        shutil.copy("/bin/sh", path)
+        facts = run(path, "-c", "echo $0; readlink /proc/$$/exe; cat /proc/$$/comm").split("\n")
+        assert facts == [path, os.path.abspath(path), "shell"], facts
+    assert run("./shell", "-c", "exec /proc/self/exe -c 'echo again'") == "again"
+
+    # A program that is rewritten at once may keep its size and its timestamps.
+    for name, status in (("true", 0), ("false", 1)) * 3:
+        shutil.copy(shutil.which(name) or name, "changing")
+        assert subprocess.call([name], executable="./changing") == status
+    os.chmod("changing", 0o644)
+    assert not works(lambda: run("./changing"))
+
+    script("script", "/bin/sh -e")
+    script("new/script", f"{here}/new/shell")
+    script("old/script", f"{here}/script")
+    assert run("./script", *["word"] * 1000) == "./script 1000"
+    assert run("new/script", "a") == "new/script 1"
+    assert run("old/script", "a") == f"{here}/script 2"
+
+    # A thread that is not the main one takes the process's id when it executes.
+    threading.Thread(target=os.execv, args=("./shell", ["sh", "-c", "echo done"])).start()
+    threading.Event().wait()
+
+
+def denied_program(path: str) -> None:
+    """Tries each route to executing or reading a program."""
+    os.symlink(path, link := f"link-{os.getpid()}")
+    with open(os.open(script := f"script-{os.getpid()}", os.O_WRONLY | os.O_CREAT, 0o755), "w") as it:
+        it.write(f"#!{path}\n")
+    handle = os.open(path, os.O_PATH)
+    for route in (path, f"./{link}", f"./{script}", f"/proc/self/fd/{handle}"):
+        print(works(lambda: subprocess.call([route], pass_fds=[handle])))
+    print(works(lambda: open(path, "rb").close()), works(lambda: os.link(path, link + ".hard")))
+    walk = os.walk(os.path.dirname(os.environ["TMPDIR"]))
+    assert not any(os.path.basename(path) in names for *_, names in walk), "it was copied"
 
 
 def own_ruleset(expected: str) -> None:

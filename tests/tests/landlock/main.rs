@@ -4,6 +4,7 @@
 #![cfg(target_os = "linux")]
 
 mod hosts;
+mod programs;
 
 use std::net::UdpSocket;
 use std::os::unix::fs::MetadataExt;
@@ -19,6 +20,13 @@ const CASES: &str = include_str!("cases.py");
 fn each_abi(test: impl FnMut(&Fixture)) {
     if tool("python3").is_some() {
         each_column_where(|column| column.backend == "landlock", test);
+    }
+}
+
+/// For what does not depend on the ABI.
+fn with_tools(tools: &[&str], test: impl FnMut(&Fixture)) {
+    if tools.iter().all(|name| tool(name).is_some()) {
+        each_column_where(|column| column.name == "landlock", test);
     }
 }
 
@@ -189,23 +197,6 @@ impl Drop for Stopped {
 }
 
 #[test]
-fn beside_a_denied_file_a_new_program_does_not_run_and_the_note_says_so() {
-    each_abi(|fx| {
-        fx.write(".env", "secret");
-        fx.mkdir("build");
-        let run = |flags: &[&str], program: &str| {
-            let script = r#"rm -f "$0"; cp /bin/sh "$0" && "$0" -c :"#;
-            let outcome = fx.sandbox(flags).run(&["sh", "-c", script, program]);
-            let note = outcome.report["guarantee_notes"]["fs_carve_outs"].to_string();
-            (outcome.status, note.contains("cannot be executed there"))
-        };
-        assert_eq!(run(&["--deny", "**/.env"], "./sh"), (126, true));
-        assert_eq!(run(&["--deny", "**/.env"], "build/sh"), (0, true));
-        assert_eq!(run(&["--deny-write", "**/.env"], "./sh"), (0, false));
-    });
-}
-
-#[test]
 fn the_init_and_other_processes_are_out_of_reach() {
     each_abi(|fx| {
         let mut other = fx.command("cat").stdin(Stdio::piped()).spawn().unwrap();
@@ -242,6 +233,24 @@ fn a_nested_ruleset_that_the_supervisor_would_bypass_is_refused() {
         let outside = fx.command("python3").args(["-c", CASES, "own_ruleset", "offered"]).status();
         assert!(outside.unwrap().success());
     });
+}
+
+#[test]
+fn tmpdir_has_room_for_a_socket_whatever_the_callers_is() {
+    with_tools(&["python3"], |fx| {
+        let (long, absent) = (fx.mkdir(fx.outside(&"long".repeat(20))), fx.outside("absent"));
+        for callers in ["/tmp", &long, &absent, ""] {
+            let run = fx.sandbox(&[]).env("TMPDIR", callers);
+            run.run(&["python3", "-c", CASES, "temporary_directory"]).exits(0);
+        }
+        assert!(!fx.exists(&absent));
+        assert_eq!(std::fs::read_dir(long).unwrap().count(), 0);
+    });
+}
+
+#[test]
+fn a_file_in_tmp_can_be_watched_and_linked_to() {
+    with_tools(&["python3"], |fx| drop(case(fx, &[], &["watches_and_symlinks"])));
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn kill_runners(fx: &Fixture, rounds: u32, is_gone: impl Fn(u32) -> bool) {
     // This makes sure that at least one run has started, however loaded the machine is.
     let mut last = run(&script).start();
     assert_eq!(last.line(), "ran");
-    assert_eq!(names(&temporary).len(), 1, "the directory of runs is elsewhere");
+    assert!(!names(&temporary).is_empty(), "the directory of runs is elsewhere");
     last.signal(libc::SIGKILL);
     killed.push(last.id());
     last.wait();

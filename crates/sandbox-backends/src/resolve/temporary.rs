@@ -12,6 +12,15 @@ pub(crate) fn new_run_directory() -> PathBuf {
     runs_directory().join(random_name())
 }
 
+/// Like [`new_run_directory`], with a short path, for a directory in which sockets are bound.
+pub(crate) fn new_short_run_directory() -> PathBuf {
+    short_runs_directory().join(&random_name()[..8])
+}
+
+pub(crate) fn short_runs_directory() -> PathBuf {
+    runs_directory().with_file_name(runs_directory_name().replace("sandbox-runner", "sbx"))
+}
+
 /// Returns a path for a new per-run directory that no command can write.
 pub(crate) fn new_protected_run_directory(job: &Job) -> PathBuf {
     let usual = runs_directory();
@@ -19,13 +28,13 @@ pub(crate) fn new_protected_run_directory(job: &Job) -> PathBuf {
     protected.unwrap_or(usual).join(random_name())
 }
 
-/// Returns the directory that contains this user's per-run directories. It is in `/tmp` if a
-/// command could have redirected `TMPDIR`.
+/// Returns the directory that contains this user's per-run directories. It is in `/tmp` if
+/// `TMPDIR` does not exist, or a command could have redirected it.
 pub(crate) fn runs_directory() -> PathBuf {
     let mut temp_dir = std::env::temp_dir();
     if cfg!(unix) {
-        let real = trusted_path(&temp_dir).or_else(|_| trusted_path("/tmp".as_ref()));
-        temp_dir = real.unwrap_or(temp_dir);
+        let real = trusted_path(&temp_dir).ok().filter(|it| it.is_dir());
+        temp_dir = real.or_else(|| trusted_path("/tmp".as_ref()).ok()).unwrap_or(temp_dir);
     }
     temp_dir.join(runs_directory_name())
 }

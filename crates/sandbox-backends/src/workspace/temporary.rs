@@ -12,7 +12,9 @@ use sandbox_fs::{Dir, Permissions};
 use sandbox_policy::printable;
 
 use super::state::check_private;
-use crate::resolve::temporary::{new_run_directory, protected_runs_directory, runs_directory};
+use crate::resolve::temporary::{
+    new_run_directory, protected_runs_directory, runs_directory, short_runs_directory,
+};
 use crate::{Error, Job};
 
 /// A new directory that only the caller can enter. Dropping it removes it with all its contents.
@@ -94,7 +96,8 @@ impl TemporaryDirectory {
 
     /// Removes the directories of runs whose process is gone.
     pub fn sweep(job: &Job) {
-        for path in protected_runs_directory(job).into_iter().chain([runs_directory()]) {
+        let usual = [runs_directory(), short_runs_directory()];
+        for path in protected_runs_directory(job).into_iter().chain(usual) {
             // What cannot be removed is left for the next run.
             drop(Self::sweep_in(&path));
         }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sandbox_policy::{Access, Guarantee, printable};
+use sandbox_policy::Guarantee;
 
 use crate::linux::landlock;
 use crate::sys::seccomp;
@@ -52,27 +52,9 @@ pub(super) fn state(job: &Job) -> Guarantees {
         Guarantee::Network,
         "a program on the host can reach a server inside, if it finds the port",
     );
-    if job.promises(Guarantee::FsCarveOuts)
-        && let Some(directory) = writable_directory_with_hidden_path(job)
-    {
-        let text = format!(
-            "{} holds something hidden, so a program made during the run cannot be executed there or \
-             in a new directory there; one made in a directory that exists and hides nothing can",
-            printable(directory)
-        );
-        note(Guarantee::FsCarveOuts, &text);
-    }
     // The command binds a published port itself, so only the proxy needs the feature.
     if job.needs_proxy() && !cfg!(feature = "egress") {
         guarantees.missing(Guarantee::Network, "this build was made without the `egress` feature");
     }
     guarantees
-}
-
-/// Finds a writable directory that contains a hidden path. Landlock cannot have a rule for such a
-/// directory, so a program created in it cannot be executed.
-fn writable_directory_with_hidden_path(job: &Job) -> Option<&Path> {
-    let hidden = job.regions.iter().filter(|region| region.access == Access::None);
-    let is_writable = |path: &&Path| job.enforced_access(path) == Access::Write;
-    hidden.filter_map(|region| region.path.ancestors().filter(is_writable).last()).min()
 }

@@ -14,7 +14,7 @@ mod processes;
 mod sockets;
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::sync::Arc;
@@ -31,6 +31,7 @@ use crate::linux::limits::{self, Isolation, Limits, PrivateFiles, RunCgroups};
 use crate::linux::network::managed;
 use crate::linux::seccomp::{Filter, Reply};
 use crate::model::RootFs;
+use crate::resolve::temporary::new_short_run_directory;
 use crate::workspace::TemporaryDirectory;
 use crate::{Backend, Error, Guarantees, Job, Launch, Process};
 use access_tree::AccessTree;
@@ -92,8 +93,8 @@ impl Backend for Landlock {
         let (tree, credentials) = (process_tree_of(&init)?, Credentials::of(job)?);
         let mut monitors = Monitors::default();
         let egress_router = EgressRouter::new(launch, &mut monitors)?;
-        let private =
-            job.private_directories().next().map(|_| TemporaryDirectory::new()).transpose()?;
+        let create = |_| TemporaryDirectory::create(&new_short_run_directory());
+        let private = job.private_directories().next().map(create).transpose()?;
         let git_config = launch.git_configs.copyable().next().and(private.as_ref()).map(|it| {
             launch.git_configs.copied_on_write();
             GitConfigCopies { configs: launch.git_configs.clone(), directory: it.path().into() }
@@ -156,7 +157,7 @@ fn process_tree_of(init: &Init) -> Result<ProcessTree, Error> {
 }
 
 /// Creates the private replacement for `/tmp`. Programs that honour `TMPDIR` use it directly,
-/// without redirection by the supervisor.
+/// without redirection by the supervisor, if its path is short.
 fn prepare_private_tmp(
     private: &TemporaryDirectory,
     access_tree: &AccessTree,
@@ -165,8 +166,8 @@ fn prepare_private_tmp(
 ) -> io::Result<()> {
     let tmp = access_tree.redirected_path(Path::new("/tmp")).map(|(directory, _)| directory);
     credentials.populate_private(private, tmp.as_deref().and_then(Path::file_name))?;
-    if let Some(tmp) = tmp.filter(|_| !variables.contains_key(OsStr::new("TMPDIR"))) {
-        variables.insert("TMPDIR".into(), tmp.into());
+    if let Some(tmp) = tmp.filter(|_| !access_tree.hides_private_paths()) {
+        variables.entry("TMPDIR".into()).or_insert_with(|| tmp.into());
     }
     Ok(())
 }
@@ -215,7 +216,7 @@ impl Sandbox<'_> {
             if launch.terminal.is_none() && launch.streams.iter().any(IsTerminal::is_terminal));
         let mut filter = Filter::baseline();
         dispatcher::add_filter_rules(&mut filter);
-        files::add_filter_rules(&mut filter, self.access_tree.kernel_lists_all());
+        files::add_filter_rules(&mut filter, self.access_tree);
         sockets::add_filter_rules(&mut filter, self.job);
         processes::add_filter_rules(&mut filter, self.tree, landlock::abi(), shares_terminal);
         ipc::add_filter_rules(&mut filter);

@@ -399,7 +399,7 @@ impl Script {
         bytes
     }
 
-    fn push(&mut self, kind: u8, args: &[Arg]) -> AddedOp<'_> {
+    pub(super) fn push(&mut self, kind: u8, args: &[Arg]) -> AddedOp<'_> {
         let mut op = Op { kind, result: wire::SLOT_DISCARD, ..Op::default() };
         for (index, given) in args.iter().enumerate() {
             (op.arg_kinds[index], op.args[index]) = match *given {

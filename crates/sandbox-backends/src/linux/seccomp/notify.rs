@@ -35,6 +35,8 @@ impl Reply {
     /// `ERESTARTSYS`. Use it only for a thread with a pending signal: the thread handles the
     /// signal, and then restarts the call if the handler has `SA_RESTART`.
     pub const RESTART: Self = Self::Errno(512);
+    /// `ERESTARTNOINTR`, which is the same but restarts the call after any handler.
+    pub const RESTART_ALWAYS: Self = Self::Errno(513);
 }
 
 /// A system call in which a thread of the sandbox is blocked until it gets a reply.

@@ -31,10 +31,13 @@ impl Status {
     /// Returns whether an unblocked signal is pending that this particular thread is certain to
     /// receive.
     pub fn is_signalled(&self) -> bool {
-        let set =
-            |name| self.field(name).and_then(|it| u64::from_str_radix(it, 16).ok()).unwrap_or(0);
+        let set = |name| self.signal_set(name);
         let shared = if self.number("Threads:") == Ok(1) { set("ShdPnd:") } else { 0 };
         (set("SigPnd:") | shared) & !set("SigBlk:") != 0
+    }
+
+    pub fn blocks(&self, signal: i32) -> bool {
+        self.signal_set("SigBlk:") >> (signal - 1) & 1 != 0
     }
 
     pub fn number(&self, name: &str) -> Result<i32, Errno> {
@@ -43,6 +46,10 @@ impl Status {
 
     pub fn umask(&self) -> Result<u32, Errno> {
         self.field("Umask:").and_then(|text| u32::from_str_radix(text, 8).ok()).ok_or(Errno::SRCH)
+    }
+
+    fn signal_set(&self, name: &str) -> u64 {
+        self.field(name).and_then(|it| u64::from_str_radix(it, 16).ok()).unwrap_or(0)
     }
 
     // A process chooses its name, but the kernel escapes a newline in it.

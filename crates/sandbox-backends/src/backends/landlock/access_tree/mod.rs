@@ -2,11 +2,12 @@
 
 mod rules;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use sandbox_policy::Access;
 
@@ -15,12 +16,16 @@ use crate::linux::audit::SupervisorRules;
 use crate::resolve::Region;
 use crate::resolve::mount_plan::DEVICES;
 
-/// Every program reads from this directory, and none is executed from it. Excluding its secrets
+/// Every program reads from this directory, and few are executed from it. Excluding its secrets
 /// with a rule for every other entry would cost more than the rest of start-up.
 const ETC: &str = "/etc";
 
 /// Every program opens this file when it starts, so it has a rule even if [`ETC`] has none.
 const LOADER_CACHE: &str = "/etc/ld.so.cache";
+
+/// The longest `TMPDIR` that the command gets. Programs bind sockets in subdirectories of it, and a
+/// socket's path has at most 107 bytes.
+const MAX_TMPDIR_BYTES: usize = 36;
 
 /// One path component in the tree of the paths that the job mentions.
 #[derive(Debug, Default)]
@@ -67,6 +72,8 @@ pub(super) struct AccessTree {
     private_directories: Vec<(&'static Path, PathBuf)>,
     /// The device and inode of [`LOADER_CACHE`], if it needs a rule of its own.
     loader_cache: Option<(u64, u64)>,
+    /// The device and inode of each file and directory that has a rule which its path does not show.
+    granted_inodes: OnceLock<HashSet<(u64, u64)>>,
     /// The read-only files whose writes go to a private copy, so that the audit reports no denial.
     pub copied_on_write: Vec<PathBuf>,
 }
@@ -78,6 +85,7 @@ impl AccessTree {
             root: Node::default(),
             private_directories: Vec::new(),
             loader_cache: None,
+            granted_inodes: OnceLock::new(),
             copied_on_write: Vec::new(),
         };
         for region in job.regions.iter().filter(|region| !is_denied_by_permissions(job, region)) {
@@ -189,9 +197,24 @@ impl AccessTree {
         })
     }
 
-    /// Returns whether `path` is the real path of something in a private directory.
-    pub fn is_private(&self, path: &Path) -> bool {
-        self.private_directories.iter().any(|(_, replacement)| path.starts_with(replacement))
+    /// Returns whether the private directories have too long a path for `TMPDIR`. The command then
+    /// knows them only by the paths that they replace.
+    pub fn hides_private_paths(&self) -> bool {
+        let first = self.private_directories.first();
+        first.is_some_and(|(_, replacement)| replacement.as_os_str().len() > MAX_TMPDIR_BYTES)
+    }
+
+    /// Returns the path by which the command knows the real `path`, if that is another.
+    pub fn apparent_path(&self, path: &Path) -> Option<PathBuf> {
+        let mut hidden = self.private_directories.iter().filter(|_| self.hides_private_paths());
+        hidden.find_map(|(directory, replacement)| {
+            Some(directory.iter().chain(path.strip_prefix(replacement).ok()?).collect())
+        })
+    }
+
+    /// Returns the directory that holds the private directories.
+    pub fn run_directory(&self) -> Option<&Path> {
+        self.private_directories.first()?.1.parent()
     }
 
     /// Returns the host's temporary directory that the private directory `path` replaces.

@@ -4,7 +4,7 @@
 //! path. No right to modify a directory is granted at all: the supervisor performs those calls.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ::landlock::AccessFs;
 use sandbox_policy::Access;
@@ -16,23 +16,42 @@ use crate::linux::landlock::{self, Rights, Ruleset};
 impl AccessTree {
     /// Adds the rules that are safe with no supervisor.
     pub fn allow(&self, ruleset: &mut Ruleset) -> Result<(), Error> {
-        self.root.allow(Path::new("/"), Rights::EMPTY, false, ruleset)?;
+        let mut granted = Vec::new();
+        self.root.allow(Path::new("/"), Rights::EMPTY, false, ruleset, &mut granted)?;
+        let inodes =
+            granted.iter().filter(|it| !self.at(it).kernel_reads).filter_map(|it| inode(it));
+        self.granted_inodes.get_or_init(|| inodes.collect());
         if self.loader_cache.is_some() {
             ruleset.allow_if_present(Path::new(LOADER_CACHE), false, AccessFs::ReadFile.into())?;
         }
         Ok(())
     }
+
+    /// Returns whether a rule lets the kernel execute the file at `path`, which has no symlink. A
+    /// rule stays with its inode, wherever that is moved.
+    pub fn kernel_executes(&self, path: &Path) -> bool {
+        let is_granted = |path| {
+            self.granted_inodes.get().zip(inode(path)).is_some_and(|(all, it)| all.contains(&it))
+        };
+        self.at(path).kernel_reads || path.ancestors().any(is_granted)
+    }
+}
+
+fn inode(path: &Path) -> Option<(u64, u64)> {
+    path.symlink_metadata().ok().map(|found| (found.dev(), found.ino()))
 }
 
 impl Node {
     /// `within_visible` says that the command can see the parent directory. The host may remove a
-    /// path there at any time, which takes only its rule away.
+    /// path there at any time, which takes only its rule away. Each path that gets the right to
+    /// execute is added to `granted`.
     fn allow(
         &self,
         path: &Path,
         inherited: Rights,
         within_visible: bool,
         ruleset: &mut Ruleset,
+        granted: &mut Vec<PathBuf>,
     ) -> Result<(), Error> {
         let rights = match self.access {
             _ if self.is_device => landlock::DEVICE,
@@ -48,9 +67,12 @@ impl Node {
         } else if !inherited.contains(rights) {
             ruleset.allow(path, !self.is_file, rights)?;
         }
+        if rights == landlock::READ && !inherited.contains(rights) {
+            granted.push(path.into());
+        }
         let is_split = self.access != Access::None && self.has_hidden_path;
         if is_split && !path.starts_with(ETC) && !path.starts_with("/proc") {
-            self.allow_programs(path, ruleset)?;
+            self.allow_programs(path, ruleset, granted)?;
         }
         for (name, child) in &self.children {
             child.allow(
@@ -58,13 +80,19 @@ impl Node {
                 inherited | rights,
                 self.access != Access::None,
                 ruleset,
+                granted,
             )?;
         }
         Ok(())
     }
 
     /// The supervisor can open a file for the command, but only the kernel can execute one.
-    fn allow_programs(&self, directory: &Path, ruleset: &mut Ruleset) -> Result<(), Error> {
+    fn allow_programs(
+        &self,
+        directory: &Path,
+        ruleset: &mut Ruleset,
+        granted: &mut Vec<PathBuf>,
+    ) -> Result<(), Error> {
         for entry in directory.read_dir().into_iter().flatten().flatten() {
             let name = entry.file_name();
             let Ok(kind) = entry.file_type() else { continue };
@@ -74,6 +102,7 @@ impl Node {
                 && self.alias(directory, &name).is_none()
             {
                 ruleset.allow_if_present(&entry.path(), kind.is_dir(), landlock::READ)?;
+                granted.push(entry.path());
             }
         }
         Ok(())

@@ -3,6 +3,7 @@
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, c_long};
 
+use crate::backends::landlock::access_tree::AccessTree;
 use crate::linux::seccomp::{Action, Call, Filter, Test};
 use crate::sys::inode::{Description, SET_EXTENDED_FLAGS, SET_FLAGS};
 
@@ -25,6 +26,8 @@ pub(super) enum Request {
     Link(PathArgument, PathArgument),
     Change(PathArgument, Change),
     Lookup(PathArgument, LookupKind),
+    CurrentDirectory(Buffer),
+    ResumeTracee,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -61,8 +64,9 @@ pub(super) enum LookupKind {
     ReadLink(Buffer),
     Attribute(u64, Buffer),
     Attributes(Buffer),
-    /// `chdir` or `execve`, which only the calling thread can perform.
+    /// Only the calling thread can make this call, and the next two.
     Enter,
+    Execute,
     Watch,
 }
 
@@ -162,8 +166,11 @@ const ALWAYS: &[Decoder] = {
         (libc::SYS_llistxattr, |a| Lookup(name(CWD, a[0]), LookupKind::Attributes(buffer(a[1], a[2])))),
         (libc::SYS_statfs, |a| Lookup(path(a[0]), LookupKind::Describe(Description::Statfs, a[1]))),
         (libc::SYS_chdir, |a| Lookup(path(a[0]), LookupKind::Enter)),
-        (libc::SYS_execve, |a| Lookup(path(a[0]), LookupKind::Enter)),
-        (libc::SYS_inotify_add_watch, |a| Lookup(path(a[1]), LookupKind::Watch)),
+        (libc::SYS_execve, |a| Lookup(path(a[0]), LookupKind::Execute)),
+        (libc::SYS_inotify_add_watch, |a| {
+            let follow = a[2] as u32 & libc::IN_DONT_FOLLOW == 0;
+            Lookup(PathArgument { follow, ..path(a[1]) }, LookupKind::Watch)
+        }),
     ]
 };
 
@@ -227,8 +234,7 @@ const HARMLESS_IOCTLS: [u32; 6] = [
     0x4020_940d, // FICLONERANGE
 ];
 
-/// `kernel_lists_all` is true if Landlock lets the command open every visible directory.
-pub(in super::super) fn add_filter_rules(filter: &mut Filter, kernel_lists_all: bool) {
+pub(in super::super) fn add_filter_rules(filter: &mut Filter, access_tree: &AccessTree) {
     let from_cwd = Test::equals(0, AT_FDCWD as u32);
     for (number, _) in ALWAYS.iter().chain(LEGACY) {
         filter.rule(*number).otherwise = Action::Notify;
@@ -237,11 +243,15 @@ pub(in super::super) fn add_filter_rules(filter: &mut Filter, kernel_lists_all: 
         filter.when(*number, [from_cwd], Action::Notify);
     }
     filter.when(libc::SYS_openat, [from_cwd], Action::Notify).otherwise = Action::Notify;
-    if kernel_lists_all {
+    if access_tree.kernel_lists_all() {
         let changing = libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC | libc::O_TMPFILE;
         let lists = Test::masked(2, changing as u32, libc::O_DIRECTORY as u32);
         filter.when(libc::SYS_openat, [lists], Action::Allow);
     }
+    if access_tree.hides_private_paths() {
+        filter.rule(libc::SYS_getcwd).otherwise = Action::Notify;
+    }
+    super::tracers::add_filter_rules(filter);
     // The filter cannot read `openat2`'s flags, which are behind a pointer. Programs fall back to
     // `openat`.
     filter.rule(libc::SYS_openat2).otherwise = Action::Errno(libc::ENOSYS);
@@ -263,6 +273,8 @@ pub(super) fn decode(call: &Call) -> Option<Request> {
     let flags = |size| Some(Request::Change(descriptor(a[0]), Change::Flags(a[2], size)));
     match call.number {
         libc::SYS_openat => Some(open(a[0], a[1], a[2], a[3])),
+        libc::SYS_getcwd => Some(Request::CurrentDirectory(buffer(a[0], a[1]))),
+        libc::SYS_ptrace => Some(Request::ResumeTracee),
         libc::SYS_ioctl if a[1] as u32 == SET_FLAGS => flags(4),
         libc::SYS_ioctl if a[1] as u32 == SET_EXTENDED_FLAGS => flags(28),
         number => {

@@ -56,7 +56,12 @@ impl Files {
         entry.check_creatable(matches!(new_entry, NewEntry::Directory(_)))?;
         let (directory, name) = (&entry.directory, entry.name_with_slash());
         let mode = match new_entry {
-            NewEntry::Link(_) => return symlinkat(symlink_target, directory, name).and(SUCCESS),
+            NewEntry::Link(_) => {
+                if self.access_tree.redirected_path(symlink_target.as_ref()).is_some() {
+                    self.links_to_temporary.set(true);
+                }
+                return symlinkat(symlink_target, directory, name).and(SUCCESS);
+            }
             NewEntry::Directory(mode) => {
                 let mode = Self::apply_umask(call, mode)?;
                 mkdirat(directory, name, mode).and(Ok(mode))?

@@ -28,10 +28,9 @@ impl Files {
             {
                 let pathname = call.read_short_c_string(address, &mut buffer);
                 pathname.map(Path::new).is_some_and(|path| {
-                    // A script in a private directory may name an interpreter there.
-                    let may_be_private = || path.is_relative() || self.access_tree.is_private(path);
-                    let runs_private = call.number == libc::SYS_execve && may_be_private();
-                    !(runs_private || self.may_be_git_config(path))
+                    let may_restart =
+                        matches!(lookup, LookupKind::Execute) && self.may_be_new(path);
+                    !(may_restart || self.may_be_git_config(path))
                         && self.kernel_answers(path, lookup)
                 })
             }
@@ -49,8 +48,20 @@ impl Files {
         self.git_config.is_some() && GitConfigCopies::may_name(path)
     }
 
+    /// Returns whether a program may lack a Landlock rule, or name an interpreter that the command
+    /// has made.
+    fn may_be_new(&self, program: &Path) -> bool {
+        program.is_relative() || {
+            let rights = self.access_tree.at(&normalize_lexically(program));
+            rights.access == Access::Write || rights.access == Access::Read && !rights.kernel_reads
+        }
+    }
+
     /// Decides from the path string alone, without accessing the filesystem.
     fn kernel_answers(&self, path: &Path, lookup: LookupKind) -> bool {
+        if self.links_to_temporary.get() {
+            return false;
+        }
         if path.is_relative() {
             let goes_up = path.components().any(|it| it == Component::ParentDir);
             return !goes_up && !self.entered_temporary.get();

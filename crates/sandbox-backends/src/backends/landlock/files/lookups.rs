@@ -5,12 +5,14 @@
 //! one that exists and cannot be read.
 
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 
 use rustix::fs::{Access as Permission, AtFlags, CWD, accessat, getxattr, listxattr, readlinkat};
 use rustix::io::Errno;
 use sandbox_policy::Access;
 
 use super::calls::{Buffer, LookupKind, PathArgument};
+use super::resolve::read_link;
 use super::{Entry, Files, Resolved};
 use crate::backends::landlock::{Outcome, SUCCESS};
 use crate::linux::seccomp::{Call, Reply};
@@ -19,7 +21,7 @@ use crate::sys::{errno, inode};
 
 impl Files {
     pub(super) fn lookup(
-        &self,
+        &mut self,
         call: &Call,
         argument: PathArgument,
         lookup: LookupKind,
@@ -45,15 +47,37 @@ impl Files {
             _ if asks_to_write && entry.rights.access != Access::Write && !is_in_dev => {
                 entry.open_path().and(Err(Errno::ACCESS))
             }
-            LookupKind::Enter if self.access_tree.is_private(&entry.path) => {
-                Ok(self.restart(call, &entry).unwrap_or(Reply::Continue))
+            LookupKind::Execute => self.execute(call, &entry),
+            LookupKind::ReadLink(buffer) if entry.path.starts_with("/proc") => {
+                self.read_proc_link(call, &entry, buffer)
             }
             _ if entry.redirected => self.emulate_lookup(call, &entry, lookup),
             _ => Ok(Reply::Continue),
         }
     }
 
-    fn emulate_lookup(&self, call: &Call, entry: &Entry, lookup: LookupKind) -> Outcome {
+    /// Answers `getcwd` where the real path of a private directory is hidden.
+    pub(super) fn current_directory(&self, call: &Call, buffer: Buffer) -> Outcome {
+        let link = format!("/proc/{}/cwd", call.thread);
+        let exists = || rustix::fs::stat(&link).is_ok_and(|it| it.st_nlink > 0);
+        let apparent = read_link(&link).ok().and_then(|it| self.access_tree.apparent_path(&it));
+        let Some(path) = apparent.filter(|_| exists()) else { return Ok(Reply::Continue) };
+        let bytes = [path.as_os_str().as_bytes(), &[0]].concat();
+        if bytes.len() > buffer.size { Err(Errno::RANGE) } else { reply_with(call, buffer, &bytes) }
+    }
+
+    /// Shows a link such as `/proc/self/exe` with the path by which the command knows its target.
+    fn read_proc_link(&self, call: &Call, link: &Entry, buffer: Buffer) -> Outcome {
+        let Ok(target) = read_link(&link.path) else { return Ok(Reply::Continue) };
+        let original = self.program_copies.original_of(&target);
+        let apparent = self.access_tree.apparent_path(&target);
+        match original.or(apparent.as_deref()) {
+            Some(path) => reply_with(call, buffer, path.as_os_str().as_bytes()),
+            None => Ok(Reply::Continue),
+        }
+    }
+
+    fn emulate_lookup(&mut self, call: &Call, entry: &Entry, lookup: LookupKind) -> Outcome {
         let file = entry.open_path()?;
         let path = path_to(file.as_fd());
         let fill = |Buffer { address, size }, read: &dyn Fn(&mut [u8]) -> Result<usize, Errno>| {
@@ -72,18 +96,24 @@ impl Files {
                 accessat(CWD, path, permission, AtFlags::empty()).and(SUCCESS)
             }
             LookupKind::ReadLink(buffer) => {
-                let string = readlinkat(&entry.directory, entry.name(), Vec::new())?.into_bytes();
-                fill(buffer, &|bytes| {
-                    Ok(bytes.iter_mut().zip(&string).map(|(to, from)| *to = *from).count())
-                })
+                let target = readlinkat(&entry.directory, entry.name(), Vec::new())?;
+                reply_with(call, buffer, target.as_bytes())
             }
             LookupKind::Attribute(name, buffer) => {
                 let name = call.read_c_string(name).map_err(errno)?;
                 fill(buffer, &|bytes| getxattr(&path, &name, bytes))
             }
             LookupKind::Attributes(buffer) => fill(buffer, &|bytes| listxattr(&path, bytes)),
-            LookupKind::Enter => Ok(self.restart(call, entry).unwrap_or(Reply::Continue)),
-            LookupKind::Watch => Err(Errno::NOENT),
+            LookupKind::Enter | LookupKind::Execute => {
+                Ok(self.restart_with_path(call, 0, &entry.path).unwrap_or(Reply::Continue))
+            }
+            LookupKind::Watch => self.restart_with_path(call, 1, &entry.path).ok_or(Errno::NOENT),
         }
     }
+}
+
+/// Completes the call with as many of `bytes` as fit in its buffer.
+fn reply_with(call: &Call, buffer: Buffer, bytes: &[u8]) -> Outcome {
+    let bytes = &bytes[..bytes.len().min(buffer.size)];
+    call.write(buffer.address, bytes).map_err(errno).and(Ok(Reply::Value(bytes.len() as i64)))
 }

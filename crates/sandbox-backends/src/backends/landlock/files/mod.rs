@@ -6,13 +6,16 @@
 mod attributes;
 mod calls;
 mod entries;
+mod exec;
 mod fast_path;
 mod git_config;
 mod lookups;
 mod open;
+mod program_copies;
 mod ptys;
 mod resolve;
 mod restart;
+mod tracers;
 
 use std::cell::{Cell, OnceCell};
 use std::collections::HashSet;
@@ -45,11 +48,16 @@ pub(super) struct Files {
     replaced: Vec<(PathBuf, String)>,
     git_config: Option<GitConfigCopies>,
     ptys: ptys::Ptys,
+    program_copies: program_copies::ProgramCopies,
+    tracee_edits: tracers::TraceeEdits,
     blocking_calls: BlockingCalls,
     own_umask: OnceCell<u32>,
     /// Whether a relative path may start in a temporary directory, where a name can refer to either
     /// the host's file or a private one.
     entered_temporary: Cell<bool>,
+    /// Whether the command has made a symlink into a temporary directory, which the kernel would
+    /// follow into the host's.
+    links_to_temporary: Cell<bool>,
     /// Cached paths that the kernel can open, and that the command cannot redirect.
     cached_paths: HashSet<OsString>,
 }
@@ -72,9 +80,12 @@ impl Files {
             replaced,
             git_config,
             ptys,
+            program_copies: Default::default(),
+            tracee_edits: Default::default(),
             blocking_calls,
             own_umask,
             entered_temporary,
+            links_to_temporary: Cell::new(false),
             cached_paths,
         }
     }
@@ -91,6 +102,8 @@ impl Files {
             Request::Link(from, to) => self.link(call, from, to),
             Request::Change(argument, change) => self.change(call, argument, change),
             Request::Lookup(argument, lookup) => self.lookup(call, argument, lookup),
+            Request::CurrentDirectory(buffer) => self.current_directory(call, buffer),
+            Request::ResumeTracee => Ok(self.edit_tracee(call).unwrap_or(Reply::Continue)),
         })
     }
 

@@ -161,6 +161,9 @@ impl Files {
                 Ok(_) if links == MAX_LINKS => return Err(Errno::LOOP),
                 Ok(target) => {
                     self.check_process(call, &path)?;
+                    // `/proc/PID/exe` can lead to the copy of a program.
+                    let original = self.program_copies.original_of(&target);
+                    let target = original.unwrap_or(&target);
                     links += 1;
                     path.pop();
                     if target.is_absolute() {

@@ -1,117 +1,125 @@
-//! Restarts a thread's `chdir` or `execve` with a different path.
+//! Restarts a thread's system call with other arguments.
 //!
-//! No other process can make these calls for the thread, and the path in a private directory is
-//! longer than the original. The new path is therefore written below the thread's stack pointer,
-//! and the init attaches briefly with ptrace to point the argument at it. The init does this
-//! because a tracer receives `SIGCHLD`. The restarted call is checked like any other.
+//! No other process can make a `chdir` or an `execve` for the thread, and the real path is longer
+//! than the one that it gave. The new path is therefore written below the thread's stack pointer,
+//! and the init attaches with ptrace to point the argument at it for that one call. The init does
+//! this because a tracer receives `SIGCHLD`. The restarted call is checked like any other.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
-use super::open::OpenFlags;
-use super::{Entry, Files, Resolved};
-use crate::linux::init::{Fd, Init, Pid, Script};
+use super::Files;
+use crate::linux::init::syscalls::AfterCall;
+use crate::linux::init::{Fd, Pid, Script};
 use crate::linux::seccomp::{Call, Reply};
-use crate::sys::shebang::Shebang;
 
 /// The number of bytes below the stack pointer that a function may use without moving it.
 const RED_ZONE: u64 = 128;
 /// The most that is written below the stack pointer. Some runtimes have stacks of a few kilobytes.
 const MAX_STACK_BYTES: u64 = 1024;
+/// The same for the main thread's stack, which holds nothing below the stack pointer.
+pub(super) const MAX_MAIN_STACK_BYTES: u64 = 64 << 10;
+
+/// The first arguments of a system call, which are all that a restart can change.
+pub(super) type Arguments = [u64; 4];
+
+pub(super) fn arguments_of(call: &Call) -> Arguments {
+    std::array::from_fn(|index| call.args[index])
+}
 
 impl Files {
-    /// Returns `None` if no restart is needed, the host forbids ptrace, or the thread is already
-    /// traced.
-    pub(super) fn restart(&self, call: &Call, entry: &Entry) -> Option<Reply> {
-        let interpreter = self.redirected_interpreter(call, entry);
-        let mut stack =
-            (entry.redirected || interpreter.is_some()).then(|| BelowStack::of(call))??;
-        let arguments = match interpreter {
-            None => [stack.push_c_string(entry.path.as_os_str())?, call.args[1]],
-            // The kernel would look for the interpreter among the host's files, so it is executed
-            // directly instead of the script.
-            Some((interpreter, line)) => {
-                let mut argv = vec![stack.push_c_string(line.interpreter.as_os_str())?];
-                if let Some(argument) = &line.argument {
-                    argv.push(stack.push_c_string(argument)?);
-                }
-                argv.push(call.args[0]);
-                argv.extend(read_pointers(call, call.args[1])?.into_iter().skip(1).chain([0]));
-                let argv: Vec<_> = argv.into_iter().flat_map(u64::to_ne_bytes).collect();
-                [stack.push_c_string(interpreter.path.as_os_str())?, stack.push(&argv)?]
-            }
-        };
-        restart_with_arguments(call, arguments, &self.init)
+    /// Restarts the call with `path` as its argument at `index`.
+    pub(super) fn restart_with_path(
+        &mut self,
+        call: &Call,
+        index: usize,
+        path: &Path,
+    ) -> Option<Reply> {
+        let mut arguments = arguments_of(call);
+        arguments[index] = BelowStack::of(call)?.push_c_string(path.as_os_str())?;
+        self.restart(call, arguments)
     }
 
-    /// Returns the interpreter and `#!` line if the call executes a script whose interpreter is in
-    /// a private directory.
-    fn redirected_interpreter(&self, call: &Call, script: &Entry) -> Option<(Entry, Shebang)> {
-        let found = rustix::fs::fstat(script.open_path().ok()?).ok()?;
-        let is_program =
-            found.st_mode & libc::S_IFMT == libc::S_IFREG && found.st_mode & 0o100 != 0;
-        (call.number == libc::SYS_execve && is_program && script.rights.kernel_reads)
-            .then_some(())?;
-        let file =
-            OpenFlags::new(libc::O_NOFOLLOW).open(&script.directory, script.name(), 0.into());
-        let line = Shebang::read(std::fs::File::from(file.ok()?))?;
-        match self.resolve(call, libc::AT_FDCWD, line.interpreter.as_os_str(), true) {
-            Ok(Resolved::Entry(interpreter)) if interpreter.redirected => Some((interpreter, line)),
-            _ => None,
-        }
+    /// Returns `None` if the host forbids ptrace, or the thread has a tracer that cannot help.
+    pub(super) fn restart(&mut self, call: &Call, arguments: Arguments) -> Option<Reply> {
+        self.restart_untraced(call, arguments, AfterCall::Return)
+            .or_else(|| self.restart_traced(call, arguments))
+    }
+
+    pub(super) fn restart_untraced(
+        &self,
+        call: &Call,
+        arguments: Arguments,
+        after: AfterCall,
+    ) -> Option<Reply> {
+        let (mut script, thread, listener) =
+            (Script::new(), Pid::from_raw(call.thread), Fd::received(0));
+        script.step("restart a system call with other arguments");
+        script.ptrace_seize(thread);
+        script.if_succeeded(|script| {
+            script.ptrace_interrupt(thread);
+            script.seccomp_restart_call(listener, call.id).tolerate_all();
+            script.wait_for_stop(thread);
+            script.replace_arguments(thread, arguments_of(call), arguments, after);
+        });
+        script.close(listener).tolerate_all();
+        self.init.run_with(script, &[call.listener()]).ok()?;
+        (!call.is_pending()).then_some(Reply::Taken)
+    }
+}
+
+/// What `/proc/PID/syscall` shows of a thread that is blocked or stopped in a system call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct CallState {
+    pub number: libc::c_long,
+    pub arguments: Arguments,
+    pub stack_pointer: u64,
+}
+
+impl CallState {
+    pub fn of(thread: i32) -> Option<Self> {
+        let text = std::fs::read_to_string(format!("/proc/{thread}/syscall")).ok()?;
+        let mut fields = text.split_whitespace();
+        let number = fields.next()?.parse().ok()?;
+        let word = |field: &str| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok();
+        let words = fields.map(word).collect::<Option<Vec<_>>>()?;
+        Some(Self { number, arguments: *words.first_chunk()?, stack_pointer: *words.get(6)? })
     }
 }
 
 /// The unused memory below a thread's stack pointer.
-struct BelowStack<'a> {
+pub(super) struct BelowStack<'a> {
     call: &'a Call,
     top: u64,
     used: u64,
+    limit: u64,
 }
 
 impl<'a> BelowStack<'a> {
-    fn of(call: &'a Call) -> Option<Self> {
-        let state = std::fs::read_to_string(format!("/proc/{}/syscall", call.thread)).ok()?;
-        let pointer = state.split_whitespace().nth(7)?.strip_prefix("0x")?;
-        let top = u64::from_str_radix(pointer, 16).ok()?.checked_sub(RED_ZONE)?;
-        Some(Self { call, top, used: 0 })
+    pub fn of(call: &'a Call) -> Option<Self> {
+        let top = CallState::of(call.thread)?.stack_pointer.checked_sub(RED_ZONE)?;
+        Some(Self { call, top, used: 0, limit: MAX_STACK_BYTES })
     }
 
-    fn push(&mut self, bytes: &[u8]) -> Option<u64> {
+    pub fn push(&mut self, bytes: &[u8]) -> Option<u64> {
         self.used += (bytes.len() as u64).next_multiple_of(8);
-        let address = self.top.checked_sub(self.used).filter(|_| self.used <= MAX_STACK_BYTES)?;
+        if self.used > self.limit && self.is_main_stack() == Some(true) {
+            self.limit = MAX_MAIN_STACK_BYTES;
+        }
+        let address = self.top.checked_sub(self.used).filter(|_| self.used <= self.limit)?;
         self.call.write(address, bytes).ok().and(Some(address))
     }
 
-    fn push_c_string(&mut self, string: &OsStr) -> Option<u64> {
+    pub fn push_c_string(&mut self, string: &OsStr) -> Option<u64> {
         self.push(&[string.as_bytes(), &[0]].concat())
     }
-}
 
-/// Reads a null-terminated array of pointers, if a copy of it could fit below the stack pointer.
-fn read_pointers(call: &Call, address: u64) -> Option<Vec<u64>> {
-    let mut bytes = [0; MAX_STACK_BYTES as usize];
-    let read = call.read(address, &mut bytes).ok()?;
-    let mut argv: Vec<_> =
-        bytes[..read].as_chunks().0.iter().map(|it| u64::from_ne_bytes(*it)).collect();
-    argv.truncate(argv.iter().position(|word| *word == 0)?);
-    Some(argv)
-}
-
-/// Restarts the call with `arguments` as its first two arguments.
-fn restart_with_arguments(call: &Call, arguments: [u64; 2], init: &Init) -> Option<Reply> {
-    let (mut script, thread, listener) =
-        (Script::new(), Pid::from_raw(call.thread), Fd::received(0));
-    script.step("restart a system call with another path");
-    script.ptrace_seize(thread);
-    script.if_succeeded(|script| {
-        script.ptrace_interrupt(thread);
-        script.seccomp_restart_call(listener, call.id).tolerate_all();
-        script.wait_for_stop(thread);
-        script.ptrace_set_arguments(thread, arguments);
-        script.ptrace_detach(thread);
-    });
-    script.close(listener).tolerate_all();
-    init.run_with(script, &[call.listener()]).ok()?;
-    (!call.is_pending()).then_some(Reply::Taken)
+    fn is_main_stack(&self) -> Option<bool> {
+        let maps = std::fs::read(format!("/proc/{}/maps", self.call.thread)).ok()?;
+        let row = maps.split(|byte| *byte == b'\n').rfind(|row| row.ends_with(b" [stack]"))?;
+        let (start, end) = str::from_utf8(row).ok()?.split(' ').next()?.split_once('-')?;
+        let address = |text| u64::from_str_radix(text, 16).ok();
+        Some((address(start)?..address(end)?).contains(&self.top))
+    }
 }

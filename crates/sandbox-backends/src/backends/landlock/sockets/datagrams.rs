@@ -307,7 +307,9 @@ pub(super) fn connected_address(socket: &Socket, syscall: c_long) -> Option<Addr
 /// Returns the loopback address that `wanted` means, in the form of the socket's own family.
 fn destination(socket: &Socket, wanted: SocketAddr) -> Result<SocketAddr, Errno> {
     let ip = match (socket.family, wanted.ip()) {
-        (AddressFamily::INET, ip @ IpAddr::V4(_)) | (AddressFamily::INET6, ip @ IpAddr::V6(_)) => ip,
+        (AddressFamily::INET, ip @ IpAddr::V4(_)) | (AddressFamily::INET6, ip @ IpAddr::V6(_)) => {
+            ip
+        }
         (AddressFamily::INET6, IpAddr::V4(ip)) => ip.to_ipv6_mapped().into(),
         _ => return Err(Errno::AFNOSUPPORT),
     };

@@ -14,6 +14,7 @@ use std::path::Path;
 
 pub(crate) use mounts::NewMount;
 pub(crate) use process::StdStream;
+pub(crate) use ptrace::AfterCall;
 pub(crate) use security::PathBeneath;
 
 use super::script::{Arg, Fd};

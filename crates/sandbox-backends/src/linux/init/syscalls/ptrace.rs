@@ -3,10 +3,21 @@
 
 use super::{Pid, call};
 use crate::linux::init::script::Script;
+use crate::linux::init::wire::op;
+
+/// What a thread does after a call whose arguments were replaced.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum AfterCall {
+    /// It takes the result for that of its own call.
+    Return = 0,
+    /// It makes its own call again.
+    Repeat = 1,
+}
 
 impl Script {
     pub fn ptrace_seize(&mut self, thread: Pid) {
-        call!(self, SYS_ptrace, libc::PTRACE_SEIZE, thread.0, 0, 0).tolerate_all();
+        let options = libc::PTRACE_O_TRACESYSGOOD | libc::PTRACE_O_TRACEEXEC;
+        call!(self, SYS_ptrace, libc::PTRACE_SEIZE, thread.0, 0, options).tolerate_all();
     }
 
     pub fn ptrace_interrupt(&mut self, thread: Pid) {
@@ -21,24 +32,22 @@ impl Script {
         call!(self, SYS_waitid, libc::P_PID, thread.0, information, flags, 0).tolerate_all();
     }
 
-    /// Sets the registers that hold the first two arguments of a system call.
-    pub fn ptrace_set_arguments(&mut self, thread: Pid, values: [u64; 2]) {
-        if cfg!(target_arch = "x86_64") {
-            const RDI_AND_RSI: [usize; 2] = [14 * 8, 13 * 8];
-            for (register, value) in RDI_AND_RSI.into_iter().zip(values) {
-                call!(self, SYS_ptrace, libc::PTRACE_POKEUSER, thread.0, register, value)
-                    .tolerate_all();
-            }
-        } else {
-            const NT_PRSTATUS: usize = 1;
-            let registers = self.struct_of_words(&values.map(Into::into));
-            let vector = self.struct_of_words(&[registers, size_of_val(&values).into()]);
-            call!(self, SYS_ptrace, libc::PTRACE_SETREGSET, thread.0, NT_PRSTATUS, vector)
-                .tolerate_all();
-        }
+    /// Sends a signal to one thread. Unlike the calls above, it fails the script.
+    pub fn tkill(&mut self, thread: Pid, signal: i32) {
+        call!(self, SYS_tkill, thread.0, signal);
     }
 
-    pub fn ptrace_detach(&mut self, thread: Pid) {
-        call!(self, SYS_ptrace, libc::PTRACE_DETACH, thread.0, 0, 0).tolerate_all();
+    /// Lets a stopped thread restart its system call with the arguments `new` in place of `old`. The
+    /// init restores them and detaches once the call has ended.
+    pub fn replace_arguments(
+        &mut self,
+        thread: Pid,
+        old: [u64; 4],
+        new: [u64; 4],
+        after: AfterCall,
+    ) {
+        let words: Vec<_> = old.into_iter().chain(new).map(Into::into).collect();
+        let words = self.struct_of_words(&words);
+        self.push(op::REPLACE_ARGUMENTS, &[thread.0, words, (after as u32).into()]);
     }
 }
