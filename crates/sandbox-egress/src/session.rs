@@ -129,15 +129,27 @@ impl Session {
     /// Serves `stream` as a connection to `host` on `port`. The stream is reset if the host is
     /// refused or unreachable.
     pub fn serve_stream(&self, stream: TcpStream, host: Host, port: u16) -> io::Result<()> {
-        let slot = self
-            .0
-            .tasks
-            .slot()
-            .ok_or_else(|| io::Error::other("the session has too many connections"))?;
-        let context = self.0.clone();
+        self.serve_one(stream, |context, client| async move {
+            tunnel::transparent(&context, client, &host, port).await
+        })
+    }
+
+    /// Serves `stream` as a connection to the proxy. There is no credential, so it must come from
+    /// the confined program.
+    pub fn serve_proxy_stream(&self, stream: TcpStream) -> io::Result<()> {
+        self.serve_one(stream, |context, client| listen::proxy(context, client, None))
+    }
+
+    fn serve_one<F: Future<Output = io::Result<()>> + Send>(
+        &self,
+        stream: TcpStream,
+        serve: impl FnOnce(Arc<Context>, tokio::net::TcpStream) -> F + Send + 'static,
+    ) -> io::Result<()> {
+        let too_many = || io::Error::other("the session has too many connections");
+        let (slot, context) = (self.0.tasks.slot().ok_or_else(too_many)?, self.0.clone());
         self.0.tasks.submit(async move {
             let _slot = slot;
-            tunnel::transparent(&context, relay::into_tokio(stream)?, &host, port).await
+            serve(context, relay::into_tokio(stream)?).await
         })
     }
 

@@ -10,5 +10,6 @@ mod clients;
 mod direct;
 mod library;
 mod loopback;
+mod own_network;
 mod proxy;
 mod support;

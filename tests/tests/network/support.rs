@@ -1,7 +1,9 @@
-use sandbox_tests::{Fixture, Invocation, Outcome, each_column_where, tool};
+use sandbox_tests::{Fixture, Invocation, Outcome, each_column_where, skip, tool};
 
-/// The backends that give the command a network namespace and the host's programs.
-const BACKENDS: [&str; 2] = ["namespaces", "bubblewrap"];
+use crate::own_network::OwnNetwork;
+
+/// The backends that give the command the host's programs.
+const BACKENDS: [&str; 3] = ["namespaces", "bubblewrap", "landlock"];
 
 const NAMES: [&str; 4] = ["a.test", "b.test", "x.cdn.test", "y.z.cdn.test"];
 
@@ -13,9 +15,19 @@ pub const UNSET_PROXY: &str =
     "unset http_proxy HTTP_PROXY https_proxy HTTPS_PROXY all_proxy ALL_PROXY";
 
 /// Runs `test` on each backend as each user, if all these tools are installed.
-pub fn each_backend(tools: &[&str], test: impl FnMut(&Fixture)) {
+pub fn each_backend(tools: &[&str], mut test: impl FnMut(&Fixture)) {
     if tools.iter().all(|name| tool(name).is_some()) {
-        each_column_where(|column| BACKENDS.contains(&column.name), test);
+        let guarded = |fx: &Fixture| {
+            if fx.column.backend != "landlock" {
+                return test(fx);
+            }
+            // The command shares the test's network, in which `GUARD` must find no route.
+            match OwnNetwork::enter() {
+                Some(_network) => test(fx),
+                None => skip("root", "the landlock column needs a network namespace"),
+            }
+        };
+        each_column_where(|column| BACKENDS.contains(&column.name), guarded);
     }
 }
 

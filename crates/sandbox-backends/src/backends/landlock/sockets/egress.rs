@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
@@ -31,11 +31,11 @@ pub(super) enum Route {
 
 pub(in super::super) struct EgressRouter {
     egress: Arc<Egress>,
-    /// The proxy's address as the command sees it. Other users of the host can reach the real port,
-    /// so the proxy requires a credential.
+    /// The proxy's address as the command sees it. Nothing listens there: each connection is
+    /// relayed, so no other user of the host can reach the proxy, and it needs no credential.
     endpoint: Endpoint,
-    /// The real port of each service that has been used.
-    services: BTreeMap<SocketAddr, u16>,
+    /// The real TCP port of the DNS server, once it has been used.
+    dns_port: Option<u16>,
 }
 
 impl EgressRouter {
@@ -50,10 +50,8 @@ impl EgressRouter {
         }
         let egress = Arc::new(Egress::new(launch)?);
         monitors.watchers.push(Box::new(FinishEgress(egress.clone())));
-        let endpoint =
-            Endpoint::with_credential((Ipv4Addr::LOCALHOST, job.policy().proxy_port()).into())
-                .map_err(|error| Error::setup("make a credential for the proxy", error))?;
-        Ok(Some(Self { egress, endpoint, services: BTreeMap::new() }))
+        let address = (Ipv4Addr::LOCALHOST, job.policy().proxy_port()).into();
+        Ok(Some(Self { egress, endpoint: Endpoint::without_credential(address), dns_port: None }))
     }
 
     pub fn set_variables(&self, variables: &mut BTreeMap<OsString, OsString>, job: &Job) {
@@ -71,11 +69,11 @@ impl EgressRouter {
         wanted: SocketAddr,
         is_served_inside: bool,
     ) -> Result<Option<Route>, Errno> {
-        if [self.endpoint.address(), DNS_SERVER].contains(&canonical(wanted)) {
-            return self
-                .service(canonical(wanted))
-                .map(|port| Some(Route::Service(port)))
-                .map_err(errno);
+        if canonical(wanted) == DNS_SERVER {
+            return self.dns_port().map(|port| Some(Route::Service(port))).map_err(errno);
+        }
+        if canonical(wanted) == self.endpoint.address() {
+            return Ok(Some(self.relay(wanted, Session::serve_proxy_stream)));
         }
         let (session, ip, port) = (self.session(), wanted.ip().to_canonical(), wanted.port());
         let mut host = session.host_at(ip);
@@ -89,6 +87,17 @@ impl EgressRouter {
         if session.screen(&host, port).is_err() {
             return Err(if is_local(ip) { Errno::CONNREFUSED } else { Errno::NETUNREACH });
         }
+        Ok(Some(
+            self.relay(wanted, move |session, stream| session.serve_stream(stream, host, port)),
+        ))
+    }
+
+    /// Connects the socket to a listener that takes no other client, and has `serve` serve it.
+    fn relay(
+        &self,
+        wanted: SocketAddr,
+        serve: impl FnOnce(&Session, TcpStream) -> io::Result<()> + Send + 'static,
+    ) -> Route {
         let egress = self.egress.clone();
         let relay = move |socket: &OwnedFd| {
             let local = loopback_like(wanted.ip());
@@ -98,26 +107,22 @@ impl EgressRouter {
             let connected = rustix::net::connect(socket, &real);
             if matches!(connected, Ok(()) | Err(Errno::INPROGRESS)) {
                 accept_from(&listener, rustix::net::getsockname(socket)?.try_into()?)
-                    .and_then(|stream| egress.session().serve_stream(stream, host, port))
+                    .and_then(|stream| serve(egress.session(), stream))
                     .or(Err(Errno::CONNREFUSED))?;
             }
             connected
         };
-        Ok(Some(Route::Relay(Box::new(relay))))
+        Route::Relay(Box::new(relay))
     }
 
-    fn service(&mut self, virtual_address: SocketAddr) -> io::Result<u16> {
-        if let Some(port) = self.services.get(&virtual_address) {
-            return Ok(*port);
+    fn dns_port(&mut self) -> io::Result<u16> {
+        if let Some(port) = self.dns_port {
+            return Ok(port);
         }
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let port = listener.local_addr()?.port();
-        match virtual_address {
-            DNS_SERVER => self.session().serve_dns_over_tcp(listener)?,
-            _ => self.session().serve_proxy_as(listener, &self.endpoint)?,
-        }
-        self.services.insert(virtual_address, port);
-        Ok(port)
+        self.session().serve_dns_over_tcp(listener)?;
+        Ok(*self.dns_port.insert(port))
     }
 
     fn session(&self) -> &Session {
