@@ -443,6 +443,22 @@ def watches_and_symlinks() -> None:
     assert os.listdir() == ["new"]
 
 
+def home() -> None:
+    path = os.environ["HOME"]
+    assert sorted((it.name, it.is_dir()) for it in os.scandir(path)) == [("notes", 0), ("tools", 1)]
+    assert [names for *_, names in os.walk(path)] == [["notes"], [], ["tool"]]
+    listing = os.open(path, os.O_RDONLY)
+    assert os.read(os.open("notes", os.O_RDONLY, dir_fd=listing), 9) == b"notes"
+    os.fchdir(listing)
+    assert os.path.isfile("tools/bin/tool")
+    for attempt in (lambda: open("private"), lambda: os.listdir(".ssh"), lambda: os.mkdir("new")):
+        assert not works(attempt)
+    # A directory that only looks like a listing stands for nothing.
+    os.makedirs(forged := f"{os.path.dirname(os.environ['TMPDIR'])}/listings/3/proc/self")
+    assert not works(lambda: os.open("fd/0", os.O_RDONLY, dir_fd=os.open(forged, os.O_RDONLY)))
+    os.mkdir("real", dir_fd=os.open(forged, os.O_RDONLY))
+
+
 def new_programs() -> None:
     """Runs where a denied file lies in the current directory."""
     here = os.getcwd()

@@ -254,6 +254,16 @@ fn a_file_in_tmp_can_be_watched_and_linked_to() {
 }
 
 #[test]
+fn a_hidden_directory_lists_only_what_is_granted() {
+    with_tools(&["python3"], |fx| {
+        for name in ["tools/bin/tool", "notes", "private", ".ssh/key"] {
+            fx.write(fx.home(name), name);
+        }
+        case(fx, &["--read", "~/tools/bin", "--read", "~/notes", "--deny", "~/.ssh"], &["home"]);
+    });
+}
+
+#[test]
 fn ordinary_file_operations_behave_as_without_a_supervisor() {
     each_abi(|fx| {
         fx.write(".git/config", "");

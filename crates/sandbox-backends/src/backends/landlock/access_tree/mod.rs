@@ -42,6 +42,8 @@ struct Node {
     is_device: bool,
     /// The path is a region, a protected symlink, or an ancestor of one.
     pinned: bool,
+    /// The path is visible or leads to one that is, so a listing of its directory shows it.
+    is_listed: bool,
     /// A path beneath this node is hidden.
     has_hidden_path: bool,
     /// A directory beneath this node is hidden, so listing that directory must be denied too.
@@ -101,17 +103,17 @@ impl AccessTree {
             access_tree.visit(link, |node| node.pinned = true).is_symlink = true;
         }
         for (link, target) in &job.symlinks {
-            let node = access_tree.visit(link, |_| {});
+            let node = access_tree.visit(link, |node| node.is_listed = true);
             (node.is_symlink, node.target) =
                 (true, link.parent().map(|directory| directory.join(target)));
         }
         for directory in job.home.as_deref().into_iter().chain([job.cwd()]) {
             if job.access(directory) == Access::None {
-                access_tree.visit(directory, |_| {});
+                access_tree.visit(directory, |node| node.is_listed = true);
             }
         }
         for device in DEVICES.iter().map(Path::new).chain(terminal) {
-            access_tree.visit(device, |_| {}).is_device = true;
+            access_tree.visit(device, |node| node.is_listed = true).is_device = true;
         }
         if let Some(private) = private {
             access_tree.add(&Region { path: private.into(), access: Access::Write, is_dir: true });
@@ -174,6 +176,16 @@ impl AccessTree {
     /// Returns whether `path` is an ancestor of something visible, as the home directory may be.
     pub fn is_lexical_ancestor(&self, path: &Path) -> bool {
         matches!(self.root.lookup_lexically(path, true), Some((node, 0)) if !node.children.is_empty())
+    }
+
+    /// If `path` is a directory on the way to something visible, returns the names that lead there,
+    /// each with whether it is a directory.
+    pub fn listed_names(&self, path: &Path) -> Option<impl Iterator<Item = (&OsStr, bool)>> {
+        let is_directory = |node: &Node| !(node.is_file || node.is_symlink || node.is_device);
+        let node = path.iter().skip(1).try_fold(&self.root, |it, name| it.children.get(name))?;
+        let listed = node.children.iter().filter(|(_, child)| child.is_listed);
+        (node.is_listed && is_directory(node))
+            .then(|| listed.map(move |(name, child)| (&**name, is_directory(child))))
     }
 
     /// Whether `path` is the loader's cache, and still the file that Landlock has a rule for.
@@ -241,6 +253,7 @@ impl AccessTree {
         let has_hidden_directory = is_hidden && *is_dir && !path.starts_with(ETC);
         let node = self.visit(path, |node| {
             node.pinned = true;
+            node.is_listed |= !is_hidden;
             node.has_hidden_path |= is_hidden;
             node.has_hidden_directory |= has_hidden_directory;
         });

@@ -9,6 +9,7 @@ mod entries;
 mod exec;
 mod fast_path;
 mod git_config;
+mod listings;
 mod lookups;
 mod open;
 mod program_copies;

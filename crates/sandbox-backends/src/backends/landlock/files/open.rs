@@ -143,6 +143,10 @@ impl Files {
                 return Ok(Reply::Continue);
             }
             Access::None if only_reads && !rights.is_discoverable => return Err(Errno::NOENT),
+            Access::None if only_reads => {
+                let listing = self.open_listing(&entry.path, open_flags).ok_or(Errno::ACCESS)?;
+                return open_flags.deliver(call, &listing?);
+            }
             Access::None => return Err(Errno::ACCESS),
             Access::Read if open_flags.has(OFlags::CREATE | OFlags::EXCL) && entry.exists() => {
                 return Err(Errno::EXIST);

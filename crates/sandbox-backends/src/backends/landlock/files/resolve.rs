@@ -103,13 +103,15 @@ impl Files {
         }
         check_pending(call)?;
         // A workspace in the host's `/tmp` must also be reachable from the private `/tmp`.
-        let replaced_directory = self.access_tree.replaced_directory(&path);
-        path = replaced_directory.map_or(path, Into::into);
+        let replaced = self.access_tree.replaced_directory(&path).map(Into::into);
+        let replaced = replaced.or_else(|| self.listed_directory(&path));
+        let is_replaced = replaced.is_some();
+        path = replaced.unwrap_or(path);
         let last = components(pathname).next_back();
         let is_dot_or_root = last.is_none_or(|name| name == "." || name == "..");
         let must_be_directory = pathname.as_bytes().ends_with(b"/") || is_dot_or_root;
         let entry = |path: PathBuf, redirected: bool| {
-            let redirected = redirected || replaced_directory.is_some();
+            let redirected = redirected || is_replaced;
             self.entry_at(path, redirected, must_be_directory, is_dot_or_root)
         };
 
