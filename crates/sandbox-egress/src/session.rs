@@ -129,7 +129,7 @@ impl Session {
     /// Serves `stream` as a connection to `host` on `port`. The stream is reset if the host is
     /// refused or unreachable.
     pub fn serve_stream(&self, stream: TcpStream, host: Host, port: u16) -> io::Result<()> {
-        self.serve_one(stream, |context, client| async move {
+        self.serve_one(stream, move |context, client| async move {
             tunnel::transparent(&context, client, &host, port).await
         })
     }

@@ -371,6 +371,12 @@ def ordinary(name: str, taken_port: str) -> None:
         modes = [stat.S_IMODE(os.stat(it).st_mode) for it in (f"d{mask}", f"d{mask}/f")]
         assert modes == [0o777 & ~mask, 0o666 & ~mask], modes
     os.rename("d0/f", "d63/g")
+    # A default ACL that gives the owner and the group everything overrides the umask.
+    entries = [struct.pack("HHi", tag, rights, -1) for tag, rights in ((1, 7), (4, 7), (32, 0))]
+    if works(lambda: os.setxattr("d0", "system.posix_acl_default", b"\2\0\0\0" + b"".join(entries))):
+        os.mkdir("d0/shared")
+        open("d0/file", "w").close()
+        assert [stat.S_IMODE(os.stat(f"d0/{it}").st_mode) for it in ("shared", "file")] == [0o770, 0o660]
     if works(lambda: os.open(".", os.O_TMPFILE | os.O_RDWR)):
         fd = os.open(".", os.O_TMPFILE | os.O_RDWR)
         assert libc.linkat(-100, b"/proc/self/fd/%d" % fd, -100, b"named", 0x400) == 0

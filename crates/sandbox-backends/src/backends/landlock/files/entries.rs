@@ -55,7 +55,7 @@ impl Files {
         let entry = self.entry(call, argument)?;
         entry.check_creatable(matches!(new_entry, NewEntry::Directory(_)))?;
         let (directory, name) = (&entry.directory, entry.name_with_slash());
-        let mode = match new_entry {
+        let (mode, is_masked) = match new_entry {
             NewEntry::Link(_) => {
                 if self.access_tree.redirected_path(symlink_target.as_ref()).is_some() {
                     self.links_to_temporary.set(true);
@@ -63,8 +63,8 @@ impl Files {
                 return symlinkat(symlink_target, directory, name).and(SUCCESS);
             }
             NewEntry::Directory(mode) => {
-                let mode = Self::apply_umask(call, mode)?;
-                mkdirat(directory, name, mode).and(Ok(mode))?
+                let (mode, is_masked) = self.creation_mode(call, directory, mode)?;
+                mkdirat(directory, name, mode).and(Ok((mode, is_masked)))?
             }
             NewEntry::Node(mode) => {
                 let kind = match mode & libc::S_IFMT {
@@ -73,11 +73,11 @@ impl Files {
                     libc::S_IFSOCK => FileType::Socket,
                     _ => return Err(Errno::PERM),
                 };
-                let mode = Self::apply_umask(call, mode)?;
-                mknodat(directory, name, kind, mode, 0).and(Ok(mode))?
+                let (mode, is_masked) = self.creation_mode(call, directory, mode)?;
+                mknodat(directory, name, kind, mode, 0).and(Ok((mode, is_masked)))?
             }
         };
-        if self.would_mask(mode) {
+        if is_masked {
             Self::set_permissions(entry.open_path()?, mode)?;
         }
         SUCCESS

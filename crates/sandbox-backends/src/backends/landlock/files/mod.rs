@@ -25,7 +25,7 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rustix::fs::{Mode, chmod, fstat};
+use rustix::fs::{Mode, chmod, fstat, getxattr};
 use rustix::io::Errno;
 
 use super::Outcome;
@@ -111,6 +111,22 @@ impl Files {
     /// Returns `mode` with the calling thread's umask applied.
     pub fn apply_umask(call: &Call, mode: u32) -> Result<Mode, Errno> {
         Ok(Mode::from_raw_mode(mode & 0o7777 & !Status::of(call.thread)?.umask()?))
+    }
+
+    /// Returns the mode for a new file in `directory`, and whether it must be set again afterwards.
+    fn creation_mode(
+        &self,
+        call: &Call,
+        directory: impl AsFd,
+        mode: u32,
+    ) -> Result<(Mode, bool), Errno> {
+        // A default ACL takes the place of every umask.
+        let acl =
+            getxattr(path_to(directory.as_fd()), "system.posix_acl_default", &mut [0_u8; 0][..]);
+        if acl.is_ok_and(|size| size > 0) {
+            return Ok((Mode::from_raw_mode(mode & 0o7777), false));
+        }
+        Self::apply_umask(call, mode).map(|mode| (mode, self.would_mask(mode)))
     }
 
     /// Returns whether this process's umask would clear bits of `mode`. A thread cannot have its

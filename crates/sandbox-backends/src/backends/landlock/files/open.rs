@@ -179,10 +179,12 @@ impl Files {
         }
 
         let is_tmpfile = open_flags.has(OFlags::TMPFILE);
-        let mode =
-            if creates || is_tmpfile { Self::apply_umask(call, mode)? } else { Mode::empty() };
-        let needs_mode =
-            !mode.is_empty() && self.would_mask(mode) && (is_tmpfile || !entry.exists());
+        let (mode, is_masked) = match (is_tmpfile, creates) {
+            (true, _) => self.creation_mode(call, entry.open_path()?, mode)?,
+            (_, true) => self.creation_mode(call, &entry.directory, mode)?,
+            _ => (Mode::empty(), false),
+        };
+        let needs_mode = is_masked && (is_tmpfile || !entry.exists());
         let file = match OpenFlags(open_flags.0 | OFlags::NOFOLLOW).open(
             &entry.directory,
             entry.name(),
