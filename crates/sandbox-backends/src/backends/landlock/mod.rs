@@ -23,13 +23,13 @@ use rustix::io::Errno;
 
 use super::Driver;
 use crate::contract::Capabilities;
-use crate::linux::audit;
 use crate::linux::confine::{self, Confinement, Purpose, Setup};
 use crate::linux::init::{Init, InitProcess, Monitors, Script, Watcher};
 use crate::linux::landlock::{self, Ruleset};
 use crate::linux::limits::{self, Isolation, Limits, PrivateFiles, RunCgroups};
 use crate::linux::network::managed;
 use crate::linux::seccomp::{Filter, Reply};
+use crate::linux::{accounts, audit};
 use crate::model::RootFs;
 use crate::resolve::temporary::new_short_run_directory;
 use crate::workspace::TemporaryDirectory;
@@ -121,7 +121,7 @@ impl Backend for Landlock {
         let script = sandbox.script(limits, variables, Purpose::Launch(launch))?;
 
         let view = audit::Root::Shared(access_tree.clone());
-        let replaced = managed::replaced_files(job);
+        let replaced = [managed::replaced_files(job), accounts::replaced_files(job)].concat();
         monitors.handlers.push(Box::new(Dispatcher {
             credentials: Some(credentials),
             tree,
