@@ -8,6 +8,8 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use super::Files;
 use crate::linux::init::syscalls::AfterCall;
@@ -20,6 +22,9 @@ const RED_ZONE: u64 = 128;
 const MAX_STACK_BYTES: u64 = 1024;
 /// The same for the main thread's stack, which holds nothing below the stack pointer.
 pub(super) const MAX_MAIN_STACK_BYTES: u64 = 64 << 10;
+
+const MAX_WAIT_FOR_SLEEP: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_micros(50);
 
 /// The first arguments of a system call, which are all that a restart can change.
 pub(super) type Arguments = [u64; 4];
@@ -78,8 +83,27 @@ pub(super) struct CallState {
 }
 
 impl CallState {
+    /// A caller shows as running until it has gone to sleep, and whenever a signal wakes it.
+    pub fn of_caller(call: &Call) -> Option<Self> {
+        let deadline = Instant::now() + MAX_WAIT_FOR_SLEEP;
+        loop {
+            let text = Self::read(call.thread)?;
+            if text != "running\n" || !call.is_pending() || Instant::now() > deadline {
+                return Self::parse(&text);
+            }
+            sleep(RETRY_INTERVAL);
+        }
+    }
+
     pub fn of(thread: i32) -> Option<Self> {
-        let text = std::fs::read_to_string(format!("/proc/{thread}/syscall")).ok()?;
+        Self::parse(&Self::read(thread)?)
+    }
+
+    fn read(thread: i32) -> Option<String> {
+        std::fs::read_to_string(format!("/proc/{thread}/syscall")).ok()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
         let mut fields = text.split_whitespace();
         let number = fields.next()?.parse().ok()?;
         let word = |field: &str| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok();
@@ -98,7 +122,7 @@ pub(super) struct BelowStack<'a> {
 
 impl<'a> BelowStack<'a> {
     pub fn of(call: &'a Call) -> Option<Self> {
-        let top = CallState::of(call.thread)?.stack_pointer.checked_sub(RED_ZONE)?;
+        let top = CallState::of_caller(call)?.stack_pointer.checked_sub(RED_ZONE)?;
         Some(Self { call, top, used: 0, limit: MAX_STACK_BYTES })
     }
 

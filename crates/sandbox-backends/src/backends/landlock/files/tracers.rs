@@ -64,7 +64,7 @@ impl Files {
     pub(super) fn restart_traced(&mut self, call: &Call, wanted: Arguments) -> Option<Reply> {
         let (thread, status) = (call.thread, Status::whole(call.thread).ok()?);
         let tracer = status.number("TracerPid:").ok().filter(|it| self.tree.contains(*it))?;
-        let interrupted = CallState::of(thread)?;
+        let interrupted = CallState::of_caller(call)?;
         let earlier = self.tracee_edits.take(thread).filter(|it| it.interrupted == interrupted);
         let attempts = earlier.map_or(0, |it| it.attempts) + 1;
         // After `vfork` a tracer cannot run until its child has called `execve`.
