@@ -91,6 +91,7 @@ def race(flip: Attempt, attempt: Attempt) -> None:
 
 
 def flipper(buffer: ctypes.Array, *values: bytes) -> Attempt:
+    ctypes.memmove(buffer, values[0], len(values[0]))
     return lambda: [ctypes.memmove(buffer, value, len(value)) for value in values]
 
 

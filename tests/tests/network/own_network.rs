@@ -20,14 +20,21 @@ impl OwnNetwork {
         // SAFETY: the call is passed no pointer.
         (unsafe { libc::unshare(libc::CLONE_NEWNET) } == 0).then_some(())?;
         let socket = UdpSocket::bind("0.0.0.0:0").expect("a socket");
-        let mut request = [0_u8; size_of::<libc::ifreq>()];
-        request[..2].copy_from_slice(b"lo");
-        request[libc::IFNAMSIZ..][..2].copy_from_slice(&(libc::IFF_UP as u16).to_ne_bytes());
-        // SAFETY: `request` has the size of an `ifreq`.
-        let result = unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) };
-        assert_eq!(result, 0, "the loopback interface did not come up");
+        configure(&socket, libc::SIOCSIFFLAGS, "lo", &(libc::IFF_UP as u16).to_ne_bytes());
+        // With 127.0.0.1 alone, glibc takes the machine to have no IPv4.
+        let address = [&(libc::AF_INET as u16).to_ne_bytes()[..], &[0, 0, 127, 0, 1, 1]].concat();
+        configure(&socket, libc::SIOCSIFADDR, "lo:1", &address);
         Some(Self { before })
     }
+}
+
+fn configure(socket: &UdpSocket, setting: libc::c_ulong, interface: &str, value: &[u8]) {
+    let mut request = [0_u8; size_of::<libc::ifreq>()];
+    request[..interface.len()].copy_from_slice(interface.as_bytes());
+    request[libc::IFNAMSIZ..][..value.len()].copy_from_slice(value);
+    // SAFETY: `request` has the size of an `ifreq`.
+    let result = unsafe { libc::ioctl(socket.as_raw_fd(), setting as _, &request) };
+    assert_eq!(result, 0, "the interface {interface} could not be configured");
 }
 
 impl Drop for OwnNetwork {

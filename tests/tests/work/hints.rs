@@ -1,6 +1,6 @@
 //! Where the sandbox is the cause of a failure, one line says so.
 
-use sandbox_tests::{Fixture, Invocation, Outcome};
+use sandbox_tests::{Fixture, Invocation, Outcome, User};
 
 use crate::{on_host, with_tools};
 
@@ -68,6 +68,10 @@ fn what_the_system_call_filter_ends_is_explained() {
 #[test]
 fn signing_works_with_the_flags_that_its_hint_names() {
     with_tools(&["git", "ssh-agent"], |fx| {
+        // ssh's tools need an account, which the ordinary user lacks.
+        if fx.user == User::Ordinary {
+            return;
+        }
         let socket = fx.outside("agent");
         let agent = Invocation::new(fx.command("ssh-agent"), fx.probe_path());
         let _agent = agent.args(["-D", "-a", &socket]).start();

@@ -120,10 +120,9 @@ impl Files {
         directory: impl AsFd,
         mode: u32,
     ) -> Result<(Mode, bool), Errno> {
-        // A default ACL takes the place of every umask.
-        let acl =
-            getxattr(path_to(directory.as_fd()), "system.posix_acl_default", &mut [0_u8; 0][..]);
-        if acl.is_ok_and(|size| size > 0) {
+        // A default ACL takes the place of every umask. Any ACL is longer than this buffer.
+        let acl = getxattr(path_to(directory.as_fd()), "system.posix_acl_default", &mut [0_u8]);
+        if acl == Err(Errno::RANGE) {
             return Ok((Mode::from_raw_mode(mode & 0o7777), false));
         }
         Self::apply_umask(call, mode).map(|mode| (mode, self.would_mask(mode)))
