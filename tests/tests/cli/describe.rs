@@ -64,12 +64,13 @@ fn the_setup_steps_match_the_fixture() {
         let flags = ["--steps", "--deny", "**/.env", "--deny-write", "src", "--mount", "src:/data"];
         let outcome = fx.subcommand("explain", &flags).output();
         let text = outcome.exits(0).stdout.replace(&fx.path(""), "$ROOT");
-        // The system directories and the user mapping differ between hosts.
+        // The system directories, the user mapping and access to `/proc/sys` differ between hosts.
         let of_this_host = |step: &&str| {
             let ours = ["/data", "/dev", "/proc", "/tmp"];
             let path = step.split(' ').find(|word| word.starts_with('/') && word.len() > 1);
             path.is_some_and(|path| !ours.iter().any(|it| path.starts_with(it)))
                 || step.starts_with("map ")
+                || step.starts_with("start the process ids")
         };
         let steps = text.lines().skip_while(|line| *line != "Steps").skip(1).map(str::trim);
         let steps: Vec<_> = steps.filter(|step| !of_this_host(step)).collect();
