@@ -131,6 +131,7 @@ boot() {
     mkdir /dev/pts /dev/shm
     mount -t devpts -o ptmxmode=666 devpts /dev/pts
     ln -s /proc/self/fd /dev/fd
+    ln -s /proc/self/fd/1 /dev/stdout
     chmod 1777 /tmp /dev/shm
     printf '%s\n' root:x:0:0::/root:/bin/sh tester:x:1000:1000::/home:/bin/sh >/etc/passwd
     printf '%s\n' root:x:0: tester:x:1000: >/etc/group
