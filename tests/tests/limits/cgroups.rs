@@ -37,10 +37,11 @@ fn the_report_says_how_each_limit_is_enforced() {
 fn with_cgroups(test: impl Fn(&Fixture)) {
     each_user(|fx| {
         let required = NAMES.iter().flat_map(|name| ["--require", name]);
-        if fx.subcommand("check", LIMITS).args(required).output().status == 0 {
+        let check = fx.subcommand("check", LIMITS).args(required).output();
+        if check.status == 0 {
             test(fx);
         } else if fx.user == User::Current {
-            skip("cgroups", "none can be made");
+            skip("cgroups", &check.stderr);
         }
     });
 }

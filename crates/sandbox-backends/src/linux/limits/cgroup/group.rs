@@ -147,9 +147,12 @@ fn make_locked(parent: &Path) -> io::Result<(PathBuf, File)> {
     let mut attempts = 100;
     loop {
         let path = parent.join(new_name());
-        crate::sys::kernel_file::create_directory(&path)?;
-        // Another run may sweep it before it is locked.
-        match lock(&path).and_then(|directory| fs::metadata(&path).map(|_| directory)) {
+        // Another run may sweep it at any time before it is locked, even while it is being created.
+        let locked = match kernel_file::create_directory(&path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            created => created.and_then(|()| lock(&path)),
+        };
+        match locked.and_then(|directory| fs::metadata(&path).map(|_| directory)) {
             Ok(directory) => return Ok((path, directory)),
             Err(error) => {
                 drop(fs::remove_dir(&path));
