@@ -18,6 +18,7 @@ use super::seccomp::Filter;
 use super::{accounts, audit, landlock, network, pids, ssh_config};
 use crate::contract::Capabilities;
 use crate::model::RootFs;
+use crate::resolve::changed_mounts::{MAX_ATTEMPTS, out_of_attempts};
 use crate::resolve::mount_plan::MountPlan;
 use crate::workspace::git_config::GitConfigs;
 use crate::{Backend, Error, Guarantees, Job, Launch, Process};
@@ -33,8 +34,6 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
         other => limits::remedy(other),
     },
 };
-
-const LAUNCH_ATTEMPTS: usize = 16;
 
 /// Starts an init in new namespaces that hold the planned mounts.
 pub(crate) trait NamespaceMaker: Send + Sync {
@@ -112,15 +111,22 @@ impl<M: NamespaceMaker> Backend for Namespaced<M> {
         let mut plan = Cow::Borrowed(&*planned);
         // A mount fails if the host removes or replaces its path at that moment, as git does with
         // its config. The command has not started by then.
-        for _ in 1..LAUNCH_ATTEMPTS {
+        let mut attempts = 1;
+        loop {
             let began = SystemTime::now();
-            match self.launch_once(launch, &plan, &planned) {
-                Err(error) if launch.git_configs.was_replaced_during(&error) => {}
-                Err(error) if plan.host_changed_under(&error, began) => plan.to_mut().follow_host(),
+            let error = match self.launch_once(launch, &plan, &planned) {
+                Err(error) if launch.git_configs.was_replaced_during(&error) => error,
+                Err(error) if plan.host_changed_under(&error, began) => {
+                    plan.to_mut().follow_host();
+                    error
+                }
                 launched => return launched,
+            };
+            if attempts == MAX_ATTEMPTS {
+                return Err(out_of_attempts(&error));
             }
+            attempts += 1;
         }
-        self.launch_once(launch, &plan, &planned)
     }
 }
 

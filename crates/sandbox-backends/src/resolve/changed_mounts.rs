@@ -12,8 +12,20 @@ use sandbox_policy::printable;
 use super::mount_plan::{MountKind, MountPlan};
 use crate::{Error, ErrorKind};
 
+/// How often a start is tried while the host removes or replaces paths that the plan protects.
+pub(crate) const MAX_ATTEMPTS: usize = 16;
+
 /// File times come from a clock that lags by up to a tick.
 const CLOCK_LAG: Duration = Duration::from_millis(20);
+
+/// Adds the cause and the remedy to the error of the last attempt.
+pub(crate) fn out_of_attempts(last: &Error) -> Error {
+    let message = format!(
+        "the host changed a protected path during each of {MAX_ATTEMPTS} attempts to start; run \
+         again when that has stopped, or deny the path's directory instead. Last error: {last}"
+    );
+    Error::new(last.kind(), message)
+}
 
 /// A host path that a plan hides, makes read-only or pins.
 pub(crate) struct ProtectedPath<'a> {
@@ -55,7 +67,8 @@ impl MountPlan {
 
     /// Drops the mounts and pins of the protected paths that are gone, and adapts those where a file
     /// has replaced a directory or the reverse. A new symlink is left to fail the start.
-    pub fn follow_host(&mut self) {
+    /// Returns whether the plan was out of date.
+    pub fn follow_host(&mut self) -> bool {
         let (mut changed, mut retyped) = (BTreeSet::new(), Vec::new());
         for path in self.protected_paths() {
             match path.host.symlink_metadata() {
@@ -71,7 +84,7 @@ impl MountPlan {
             changed.insert(path.target.to_owned());
         }
         if changed.is_empty() {
-            return;
+            return false;
         }
         let stays = |path: &Path| !path.ancestors().any(|it| changed.contains(it));
         self.mounts.retain(|target, _| stays(target));
@@ -81,5 +94,6 @@ impl MountPlan {
                 self.put(target, kind, is_dir);
             }
         }
+        true
     }
 }

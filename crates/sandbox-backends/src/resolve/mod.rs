@@ -7,7 +7,7 @@ mod bind_mounts;
 #[cfg(unix)]
 mod caches;
 #[cfg(target_os = "linux")]
-mod changed_mounts;
+pub(crate) mod changed_mounts;
 #[cfg(unix)]
 pub(crate) mod git;
 #[cfg(unix)]

@@ -24,13 +24,13 @@ use crate::linux::confine::Purpose;
 use crate::linux::init::{Init, InitProcess, Monitors};
 use crate::linux::landlock;
 use crate::linux::network::{self, managed};
+use crate::resolve::changed_mounts::{MAX_ATTEMPTS, out_of_attempts};
 use crate::resolve::mount_plan::{MountKind, MountPlan};
-use crate::{Error, Exit, Guarantees, Job, Launch, Observer, Process, Signal, Termination};
+use crate::{
+    Error, ErrorKind, Exit, Guarantees, Job, Launch, Observer, Process, Signal, Termination,
+};
 use handshake::InitSocket;
 use script::Features;
-
-/// How often a container is made while the host removes or replaces files that rules match.
-const MAX_ATTEMPTS: usize = 16;
 
 pub(super) fn state_guarantees(guarantees: &mut Guarantees, job: &Job) {
     network::state_guarantees(guarantees, job, landlock::abi());
@@ -112,11 +112,18 @@ impl StartedContainer {
             plan.follow_host();
             let for_engine = mount_plan(job, &plan);
             let before = mounts::protected_files(&for_engine);
-            let has_changed = || mounts::protected_files(&mount_plan(job, &plan)) != before;
-            match Self::start_with(engine, job, image, launch, for_engine) {
-                Err(_) if attempts < MAX_ATTEMPTS && has_changed() => attempts += 1,
+            let error = match Self::start_with(engine, job, image, launch, for_engine) {
+                Err(error) if error.kind() != ErrorKind::Cancelled => error,
                 started => return started,
+            };
+            // A change just before the first look shows only as a plan that is out of date.
+            if mounts::protected_files(&mount_plan(job, &plan)) == before && !plan.follow_host() {
+                return Err(error);
             }
+            if attempts == MAX_ATTEMPTS {
+                return Err(out_of_attempts(&error));
+            }
+            attempts += 1;
         }
     }
 
