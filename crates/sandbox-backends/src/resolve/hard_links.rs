@@ -9,7 +9,7 @@ use std::io::{self, ErrorKind::NotFound};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use sandbox_fs::{Dir, FileType};
+use sandbox_fs::{Dir, FileType, Metadata};
 use sandbox_policy::{Access, PathRule, PathRules, Preset, RuleKind, printable};
 
 use super::bind_mounts::Source;
@@ -73,6 +73,8 @@ pub(super) fn warn_of_wider_runs(job: &Job) -> Option<String> {
 #[derive(Default)]
 pub(super) struct OtherNames {
     pub rules: Vec<PathRule>,
+    /// The restricted files that have more than one link.
+    pub files: Vec<Metadata>,
     pub notice: Option<String>,
     pub warnings: Vec<String>,
 }
@@ -125,8 +127,8 @@ pub(super) fn find_other_names(
         match is_dir.filter(|_| visited.insert((path, rule.kind == RuleKind::Deny))) {
             Some(true) if within => search.check_directory(rule),
             Some(false) => {
-                if let Ok(file) = rule.path.symlink_metadata() {
-                    search.check_file(rule, &rule.path, (file.dev(), file.ino()), file.nlink());
+                if let Ok(file) = Metadata::at(&rule.path) {
+                    search.check_file(rule, &rule.path, file);
                 }
             }
             _ => {}
@@ -154,7 +156,8 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn check_file(&mut self, rule: &PathRule, path: &Path, id: (u64, u64), links: u64) {
+    fn check_file(&mut self, rule: &PathRule, path: &Path, found: Metadata) {
+        let Metadata { id, links, .. } = found;
         if links < 2 {
             return;
         }
@@ -164,6 +167,7 @@ impl Search<'_> {
         if access == Access::Write {
             return;
         }
+        self.found.files.push(found);
         let new = || Linked { path: path.into(), access, links, restricted: BTreeSet::new() };
         let file = self.linked.entry(id).or_insert_with(new);
         if access < file.access {
@@ -194,7 +198,7 @@ impl Search<'_> {
                 if kind == FileType::Directory {
                     pending.push_back(path.join(name));
                 } else if let Ok(file) = directory.metadata(&name) {
-                    self.check_file(rule, &path.join(name), file.id, file.links);
+                    self.check_file(rule, &path.join(name), file);
                 }
             }
         }

@@ -50,6 +50,9 @@ pub struct Job {
     pub(crate) symlinks: Vec<(PathBuf, PathBuf)>,
     /// The symlinks that lead to denied or protected paths. The command must not replace them.
     pub(crate) protected_symlinks: Vec<PathBuf>,
+    /// The restricted files that had several hard links when the job was resolved.
+    #[cfg(unix)]
+    pub(crate) linked_files: Vec<sandbox_fs::Metadata>,
     /// The policy's `filesystem.mounts`, sorted by target, parents first.
     pub(crate) bind_mounts: Vec<BindMount>,
     /// The host's Unix sockets that the command may connect to.

@@ -144,6 +144,8 @@ pub(crate) fn resolve(invocation: Invocation<'_>, options: Options<'_>) -> Resul
         unbound_rules: bound.unbound_rules,
         symlinks: [found.links, bound.links].concat(),
         protected_symlinks: bound.protected_symlinks,
+        #[cfg(unix)]
+        linked_files: other_names.files,
         sockets,
         #[cfg(unix)]
         socket_ids: Vec::new(),

@@ -94,7 +94,8 @@ impl Check<'_> {
             return;
         }
         let path = parent.path().join(name);
-        if self.job.access(&path) == Access::Write {
+        // A link from just before the run can bear the same clock tick as its start.
+        if self.job.access(&path) == Access::Write || self.job.linked_files.contains(&found) {
             return;
         }
         let linked = format!("{} got a hard link during the run", printable(path));

@@ -60,6 +60,28 @@ fn a_link_from_before_a_restriction_is_restricted_with_its_file() {
 }
 
 #[test]
+fn a_link_made_just_before_the_run_is_not_broken() {
+    use std::os::unix::fs::MetadataExt;
+    each_column(|fx| {
+        let (source, link) = (fx.write("src/main.c", "code"), fx.workspace("main.c"));
+        let flags = ["--deny-write", "src"];
+        // The run must start in the clock tick that stamped the link. A release build often does,
+        // and a container never.
+        if matches!(fx.column.backend, "docker" | "podman")
+            || !enforces(fx, &["fs_carve_outs"], &flags)
+        {
+            return;
+        }
+        for _ in 0..5 {
+            std::fs::hard_link(&source, &link).unwrap();
+            fx.sandbox(&flags).probe(&["append", "main.c", "!"]).denied();
+            assert_eq!(std::fs::metadata(&source).unwrap().nlink(), 2);
+            std::fs::remove_file(&link).unwrap();
+        }
+    });
+}
+
+#[test]
 fn a_link_in_a_locked_directory_is_not_missed() {
     use std::os::unix::fs::PermissionsExt;
     each_column(|fx| {
