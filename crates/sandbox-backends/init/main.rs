@@ -44,12 +44,7 @@ unsafe extern "C" fn main(stack: *const usize) -> ! {
             break;
         };
         if has_signal {
-            sys::read(signal_fd, &mut [0; 128]);
-            if let Some(ended) = process_tree::reap(interpreter.command(), &mut interpreter.tracees)
-            {
-                status = Some(ended);
-                interpreter.forget_command();
-            }
+            status = interpreter.reap(signal_fd).or(status);
             if status.is_some() && !(interpreter.limits.terminating && process_tree::has_children())
             {
                 break;

@@ -36,12 +36,7 @@ pub fn run(socket: usize) -> ! {
         sys::poll([signal_fd, socket].map(|fd| (fd, POLLIN)), interpreter.limits.until_next_check())
     {
         if has_signal {
-            sys::read(signal_fd, &mut [0; 128]);
-            if let Some(ended) = process_tree::reap(interpreter.command(), &mut interpreter.tracees)
-            {
-                status = Some(ended);
-                interpreter.forget_command();
-            }
+            status = interpreter.reap(signal_fd).or(status);
             let has_children = process_tree::has_children();
             if let Some(ended) =
                 status.take_if(|_| !(interpreter.limits.terminating && has_children))

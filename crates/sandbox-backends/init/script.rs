@@ -21,7 +21,7 @@ pub struct Interpreter {
     /// Whether this is a command that has started without an exec.
     is_detached: bool,
     pub limits: Limits,
-    pub tracees: Tracees,
+    tracees: Tracees,
 }
 
 impl Interpreter {
@@ -47,12 +47,14 @@ impl Interpreter {
         self.slots[usize::from(wire::SLOT_COMMAND)] as isize
     }
 
-    /// Replaces the command's id with one that no process has. Once the command is reaped, its id
-    /// may be reused by an unrelated process.
-    pub fn forget_command(&mut self) {
-        for slot in [wire::SLOT_COMMAND, wire::SLOT_GROUP] {
-            self.slots[usize::from(slot)] = i32::MAX as usize;
-        }
+    /// Reaps the children that `signal_fd` has announced, and returns the command's wait status if it
+/// is one of them.
+pub fn reap(&mut self, signal_fd: usize) -> Option<u32> {
+sys::read(signal_fd, &mut [0; 128]);
+let status = process_tree::reap(self.command(), &mut self.tracees)?;
+// An unrelated process may now reuse the command's id, and no process has this one.
+for slot in [wire::SLOT_COMMAND, wire::SLOT_GROUP] { self.slots[usize::from(slot)] = i32::MAX as usize; }
+Some(status)
     }
 
     /// Returns the caller's pidfd, which ends the run when it becomes readable. Without one,
@@ -244,17 +246,17 @@ fn clone_into_cgroup(cgroup: usize) -> isize {
 /// # Safety
 /// All three arguments must be null-terminated arrays of pointers to C strings.
 unsafe fn exec(mut paths: *const usize, arguments: usize, environment: usize) -> isize {
-    const ENOENT: isize = -2;
+    
     const EACCES: isize = -13;
     const ENOTDIR: isize = -20;
     sys::set_signal_mask(0);
-    let mut failure = ENOENT;
+    let mut failure = sys::ENOENT;
     // SAFETY: the caller guarantees valid arrays, and the loop stops at the null pointer.
     unsafe {
         while *paths != 0 {
             match call(sys::EXECVE, [*paths, arguments, environment]) {
                 sys::EINTR => continue,
-                ENOENT | ENOTDIR => {}
+                sys::ENOENT | ENOTDIR => {}
                 EACCES => failure = EACCES,
                 other => return other,
             }
@@ -266,7 +268,7 @@ unsafe fn exec(mut paths: *const usize, arguments: usize, environment: usize) ->
 
 fn copy(from: usize, to: usize, is_directory: bool) -> isize {
     const CHUNK: usize = 128 << 10;
-    let buffer @ 0.. = sys::map_anonymous(CHUNK, 0) else { return -12 };
+    let buffer @ 0.. = sys::map_anonymous(CHUNK, 0) else { return sys::ENOMEM };
     let read = if is_directory { sys::GETDENTS64 } else { sys::READ };
     loop {
         // SAFETY: the mapping is writable for `CHUNK` bytes.

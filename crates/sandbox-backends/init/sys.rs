@@ -2,7 +2,11 @@
 
 use core::arch::{asm, global_asm};
 
+// These are negated, as a system call returns them.
+pub const ENOENT: isize = -2;
 pub const EINTR: isize = -4;
+pub const ENOMEM: isize = -12;
+
 pub const SIGKILL: usize = 9;
 pub const SIGTERM: usize = 15;
 pub const SIGCHLD: usize = 17;

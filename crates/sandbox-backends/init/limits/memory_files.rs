@@ -41,12 +41,12 @@ impl MemoryFiles {
 
     /// Counts a directory from now on, if it is in a tmpfs. Returns 0 or a negated errno.
     pub fn add(&mut self, fd: usize, is_whole: bool) -> isize {
-        const ENOMEM: isize = -12;
+        
         if let Some((initial, Status { device, .. })) = tmpfs_usage(fd).zip(stat(fd, b"\0"))
             && !self.places.iter().any(|place| place.device == device)
         {
             let place = Place { fd, device, is_whole, initial, walked: (initial, 0) };
-            return self.places.push(place).map_or(ENOMEM, |()| 0);
+            return self.places.push(place).map_or(sys::ENOMEM, |()| 0);
         }
         sys::close(fd);
         0
@@ -125,9 +125,9 @@ impl MemoryFiles {
 
 /// Returns `None` if part of the tree cannot be read. No symlink is followed.
 fn in_tree(parent: usize, name: &[u8], depth: usize) -> Option<u64> {
-    const ENOENT: isize = -2;
+    
     let directory = match File::open(parent, name, sys::O_DIRECTORY | sys::O_NOFOLLOW) {
-        Err(ENOENT) => return Some(0),
+        Err(sys::ENOENT) => return Some(0),
         opened => opened.ok().filter(|_| depth < MAX_DEPTH)?,
     };
     // This fails in a directory that can be listed but not searched.

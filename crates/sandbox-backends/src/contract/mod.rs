@@ -4,6 +4,7 @@ mod backend;
 mod capabilities;
 #[cfg(feature = "egress")]
 pub(crate) mod egress;
+mod image;
 #[cfg(windows)]
 mod job_object;
 mod launch;
@@ -22,6 +23,7 @@ pub(crate) mod transport;
 
 pub use backend::Backend;
 pub(crate) use capabilities::{Capabilities, Stages};
+pub(crate) use image::image_name;
 pub use launch::Launch;
 #[cfg(target_os = "linux")]
 pub(crate) use launch::OutputMeter;

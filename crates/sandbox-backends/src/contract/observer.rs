@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
-use sandbox_policy::printable;
+use sandbox_policy::{Effective, printable};
 
 use crate::model::Callback;
 use crate::sys::thread::lock;
@@ -178,6 +178,21 @@ impl Observer {
         }
     }
 
+    /// Calls `work`, and then passes on its findings, even if it has failed.
+    pub(crate) fn with_findings<T>(&self, work: impl FnOnce(&mut Vec<Finding>) -> T) -> T {
+        let mut findings = Vec::new();
+        let result = work(&mut findings);
+        findings.into_iter().for_each(|finding| self.report(finding));
+        result
+    }
+
+    /// Tells the user if the policy asked for an audit that the backend did not make.
+    pub(crate) fn check_audited(&self, policy: &Effective, backend: &str) {
+        if policy.audit() && !self.state().observed.contains(&DenialKind::Read) {
+            self.notice(format!("the {backend} backend did not observe file denials"));
+        }
+    }
+
     /// Shows a line to the user without adding it to the report.
     pub(crate) fn tell_user(&self, line: &str) {
         call(self.0.on_notice.as_ref(), line);
@@ -250,10 +265,6 @@ impl Observer {
 
     fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.0.state)
-    }
-
-    pub(crate) fn is_watching(&self, kind: DenialKind) -> bool {
-        self.state().observed.contains(&kind)
     }
 
     /// Takes over what the observer of another process has put in a report.

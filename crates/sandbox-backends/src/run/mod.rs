@@ -24,7 +24,7 @@ mod streams;
 mod supervise;
 mod tail;
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Instant;
 
 pub use child::{Child, Handle, Output};
@@ -64,13 +64,11 @@ impl Learning {
 fn spawn(request: &Request, learning: Learning) -> Result<Child, Error> {
     #[cfg(unix)]
     let _guard = FileSizeGuard::hold();
-    // The thread is created first, so that a command never runs without a supervisor.
-    let (sender, receiver) = mpsc::sync_channel(1);
-    thread::spawn("sandbox-run", move || receiver.recv().map(Run::supervise))
+    let supervisor = thread::spawn_waiting("sandbox-run", Run::supervise)
         .map_err(|error| Error::setup("start a thread to supervise the command", error))?;
     let (run, pipes) = start(request, learning)?;
     let child = Child::new(Handle(run.state.clone()), pipes, request.sensitive);
-    drop(sender.send(run));
+    drop(supervisor.send(run));
     Ok(child)
 }
 
@@ -134,10 +132,7 @@ fn start_with(
     job.warnings.iter().for_each(|warning| observer.warn(warning.clone()));
     job.notices.iter().for_each(|notice| observer.notice(notice.clone()));
     let label = || tracking::label(job.program(), if request.sensitive { &[] } else { job.args() });
-    let mut findings = Vec::new();
-    let recording = tracker.before_command(&job, label, &mut findings);
-    findings.into_iter().for_each(|finding| observer.report(finding));
-    let recording = recording?;
+    let recording = observer.with_findings(|it| tracker.before_command(&job, label, it))?;
 
     let mut limits = CommandLimits::of(&request.policy);
     if let Some(caller) = session.map(|it| it.observer.clone()) {

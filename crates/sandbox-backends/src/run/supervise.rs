@@ -12,7 +12,7 @@ use crate::contract::SHORT_RUN;
 use crate::sys::signals;
 use crate::workspace::tracking::{Recording, Tracker};
 use crate::workspace::{self, TemporaryDirectory};
-use crate::{DenialKind, Exit, Guarantees, Job, Process, Report, Termination};
+use crate::{Exit, Guarantees, Job, Process, Report, Termination};
 
 /// How long a command that has timed out has between `SIGTERM` and `SIGKILL`.
 pub(super) const KILL_GRACE: Duration = Duration::from_secs(1);
@@ -75,22 +75,16 @@ impl Run {
         let is_interrupted = || false;
         let Drained { captured, output_truncated, .. } =
             self.pumps.finish(deadline, is_interrupted);
-        let audited = self.state.observer.is_watching(DenialKind::Read);
-        if self.job.policy().audit() && !audited {
-            let backend = &self.backend;
-            self.state
-                .observer
-                .notice(format!("the {backend} backend did not observe file denials"));
-        }
+        self.state.observer.check_audited(self.job.policy(), &self.backend);
         drop((self.resources, self.scratch));
 
         let mut report = Report::of_exit(&exit, waited_for);
         report.backend = Some(self.backend);
         report.output_truncated = output_truncated;
         report.guarantees = self.guarantees;
-        let mut findings = Vec::new();
-        self.tracker.after_command(self.recording, &mut report, &mut findings);
-        findings.into_iter().for_each(|finding| self.state.observer.report(finding));
+        self.state
+            .observer
+            .with_findings(|it| self.tracker.after_command(self.recording, &mut report, it));
         drop((self.job, self.tracker));
         // The caller may start another foreground run as soon as it has the report.
         #[cfg(unix)]

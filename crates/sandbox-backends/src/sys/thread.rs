@@ -1,6 +1,7 @@
 //! Thread and mutex helpers that do not interfere with the host program.
 
 use std::io;
+use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{Builder, JoinHandle};
 
@@ -13,6 +14,16 @@ pub(crate) fn spawn<T: Send + 'static>(
     #[cfg(unix)]
     let _blocked = crate::sys::signals::Blocked::all();
     Builder::new().name(name.into()).spawn(work)
+}
+
+/// Starts a thread that calls `work` with the first value that it is sent. Start it before a command,
+/// which may use up the limit on threads, and must never run unsupervised.
+pub(crate) fn spawn_waiting<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce(T) + Send + 'static,
+) -> io::Result<SyncSender<T>> {
+    let (sender, receiver) = mpsc::sync_channel(1);
+    spawn(name, move || receiver.recv().map(work)).map(|_| sender)
 }
 
 /// Applies `work`, which should take a few system calls, to each item. Many items are shared among a

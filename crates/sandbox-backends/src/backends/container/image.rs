@@ -9,9 +9,10 @@ use bollard::models::CreateImageInfo;
 use bollard::query_parameters::CreateImageOptions;
 use futures_util::StreamExt;
 use sandbox_env::Reason;
-use sandbox_policy::{Env, Pull, printable};
+use sandbox_policy::{Env, Pull};
 
 use super::engine::{Engine, cause, has_status};
+use crate::contract::image_name;
 use crate::sys::signals;
 use crate::{Error, ErrorKind, Job, Launch, Observer};
 
@@ -50,28 +51,9 @@ impl Image {
     }
 }
 
-/// Returns the policy's image name. It becomes part of a URL path, so characters that would change
-/// the path are rejected.
-pub(super) fn name(job: &Job) -> Result<&str, Error> {
-    let name = job.policy().image().ok_or_else(|| {
-        Error::policy("no image is named; give one with --image, or as container.image in a policy")
-    })?;
-    let is_part = |part: &str| {
-        part.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '[')
-            && part.chars().all(|it| it.is_ascii_alphanumeric() || "._-:@[]".contains(it))
-    };
-    if !name.split('/').all(is_part) {
-        return Err(Error::policy(format!(
-            "`{}` is not the name of an image; write [REGISTRY/]NAME[:TAG|@DIGEST]",
-            printable(name)
-        )));
-    }
-    Ok(name)
-}
-
 /// Returns `None` if the image is absent and the policy allows pulling it.
 pub(super) fn find_local(engine: &Engine, job: &Job) -> Result<Option<Image>, Error> {
-    let name = name(job)?;
+    let name = image_name(job.policy())?;
     let owned = name.to_owned();
     match engine.call(|api| async move { api.inspect_image(&owned).await }) {
         Ok(found) => Ok(Some(Image {
@@ -93,7 +75,7 @@ pub(super) fn find_or_pull(engine: &Engine, launch: &Launch<'_>) -> Result<Image
     if let Some(image) = find_local(engine, job)? {
         return Ok(image);
     }
-    let name = name(job)?;
+    let name = image_name(job.policy())?;
     let failed = |why: String| {
         let kind = engine.kind.name();
         let message = format!(

@@ -20,7 +20,7 @@ use std::sync::OnceLock;
 use sandbox_policy::{Effective, Guarantee, printable};
 
 use super::Driver;
-use crate::contract::{Capabilities, Stages};
+use crate::contract::{Capabilities, Stages, image_name};
 use crate::model::RootFs;
 use crate::{Backend, Error, ErrorKind, Guarantees, Job, Launch, Process};
 use endpoint::EngineKind;
@@ -91,7 +91,7 @@ impl Backend for Containers {
     }
 
     fn steps(&self, job: &Job) -> Result<Vec<String>, Error> {
-        let (engine, image) = (self.engine()?, image::name(job)?);
+        let (engine, image) = (self.engine()?, image_name(job.policy())?);
         let with = self.runtime.as_ref().map_or(String::new(), |name| format!(" with {name}"));
         let mut steps = vec![format!("create a container of {image}{with} on {}", engine.endpoint)];
         match engine.location {

@@ -10,8 +10,9 @@ use sandbox_policy::{Effective, Limit, Pull};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::Error;
+use crate::contract::image_name;
 use crate::resolve::pool::POOL_VARIABLE;
-use crate::{Error, ErrorKind};
 
 pub(super) const CONTAINER: &str = "sandbox";
 /// The volume that holds the runner's home and its state directory.
@@ -149,14 +150,7 @@ fn pod(policy: &Effective) -> Result<Value, Error> {
 }
 
 fn container(policy: &Effective) -> Result<Value, Error> {
-    let message = "no image is named; give one with --image, or as container.image in a policy";
-    let image = policy.image().ok_or_else(|| Error::new(ErrorKind::InvalidPolicy, message))?;
-    if !image.bytes().all(|it| it.is_ascii_alphanumeric() || b"._-:@/[]".contains(&it)) {
-        return Err(Error::policy(format!(
-            "`{}` is not the name of an image; write [REGISTRY/]NAME[:TAG|@DIGEST]",
-            sandbox_policy::printable(image)
-        )));
-    }
+    let image = image_name(policy)?;
     let table = policy.kubernetes();
     let idle = match table.pool_name() {
         Some(_) => table.idle_timeout.map_or(Some(DEFAULT_IDLE_TIMEOUT), Limit::get),

@@ -6,7 +6,7 @@ use sandbox_policy::Guarantee;
 
 use crate::linux::landlock;
 use crate::sys::enclosure::{self, Enclosure};
-use crate::sys::seccomp;
+use crate::sys::{process_tree, seccomp};
 use crate::{Error, ErrorKind, Guarantees, Job, Level};
 
 pub(super) fn check_host() -> Result<(), Error> {
@@ -25,7 +25,7 @@ pub(super) fn check_host() -> Result<(), Error> {
         "the kernel has no Landlock: it needs Linux 5.15, with `landlock` in its `lsm=` list"
     } else if !Path::new("/proc/self").read_link().is_ok_and(|it| it == Path::new(&own_pid)) {
         "/proc is absent, or belongs to another pid namespace; mount one for this"
-    } else if !Path::new("/proc/thread-self/children").exists() {
+    } else if !process_tree::is_possible() {
         "/proc does not list child processes, so the process tree cannot be killed; it needs \
          CONFIG_PROC_CHILDREN"
     } else if ptrace_scope.is_ok_and(|scope| !matches!(scope.trim(), "0" | "1")) {

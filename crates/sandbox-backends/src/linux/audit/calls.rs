@@ -7,6 +7,7 @@ use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, c_long};
 
 use crate::linux::seccomp::{Action, Call, Filter, Test};
 use crate::sys::sockaddr::Address;
+use crate::sys::syscall_numbers::{FCHMODAT2, RENAMEAT};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Intent {
@@ -70,8 +71,6 @@ enum PathUse {
     Socket(Intent),
 }
 
-const FCHMODAT2: c_long = 452;
-
 /// A call with two paths has two rows.
 #[rustfmt::skip]
 const CALLS: &[(c_long, PathArg, PathUse)] = {
@@ -111,8 +110,6 @@ const CALLS: &[(c_long, PathArg, PathUse)] = {
         (libc::SYS_sendto, Plain(4), Socket(Connect)),
     ]
 };
-
-const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 
 /// The legacy system calls, which newer architectures lack.
 #[cfg(target_arch = "x86_64")]

@@ -14,13 +14,13 @@ mod routine;
 mod sockets;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::init::Monitors;
-use super::seccomp::{Call, Filter, Handler, Reply};
+use super::seccomp::{Call, Filter, Handler, Mailbox, Reply};
 use crate::contract::{Followed, Follower, Renewal};
-use crate::linux::seccomp::Mailbox;
+use crate::sys::proc_status::absolute_for;
 use crate::{DenialKind, Error, Job, Launch, Observer};
 use calls::{Attempt, Intent};
 use root_view::RootView;
@@ -111,7 +111,12 @@ impl Auditor {
         for attempt in calls::attempts(call)? {
             match attempt {
                 Attempt::Path { directory, path, intent, follow } => {
-                    self.observe_path(call, &absolute(call, directory, path)?, intent, follow);
+                    self.observe_path(
+                        call,
+                        &absolute_for(call.thread, directory, path)?,
+                        intent,
+                        follow,
+                    );
                 }
                 Attempt::Address { address, binds } => {
                     if let Some(denial) = self.sockets.check_address(call, address, binds) {
@@ -132,7 +137,8 @@ impl Auditor {
         }
         // The kernel opens a script's interpreter itself, so no system call shows that access.
         let interpreter = self.view.interpreter(path);
-        if let Some(Ok(path)) = interpreter.map(|it| absolute(call, libc::AT_FDCWD, it)) {
+        if let Some(Ok(path)) = interpreter.map(|it| absolute_for(call.thread, libc::AT_FDCWD, it))
+        {
             self.check_path(call, &path, intent, true);
         }
     }
@@ -185,18 +191,4 @@ impl Drop for Auditor {
             ));
         }
     }
-}
-
-/// Makes `path` absolute in the calling thread's root directory. A relative path is resolved from
-/// the file descriptor `directory`.
-fn absolute(call: &Call, directory: i32, path: PathBuf) -> io::Result<PathBuf> {
-    if path.has_root() {
-        return Ok(path);
-    }
-    let start = std::fs::read_link(match directory {
-        libc::AT_FDCWD => format!("/proc/{}/cwd", call.thread),
-        _ => format!("/proc/{}/fd/{directory}", call.thread),
-    })?;
-    // The link of a pipe or a socket is not a path.
-    start.has_root().then(|| start.join(path)).ok_or_else(|| io::ErrorKind::NotADirectory.into())
 }

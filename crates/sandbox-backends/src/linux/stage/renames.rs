@@ -18,11 +18,10 @@ use sandbox_fs::{Dir, FileType, Metadata, random_name};
 use crate::linux::init::Monitors;
 use crate::linux::seccomp::{Action, Call, Filter, Handler, Reply};
 use crate::sys::mountinfo;
-use crate::sys::proc_status::{descriptor_link, path_to};
+use crate::sys::proc_status::{absolute_for, path_to};
+use crate::sys::syscall_numbers::RENAMEAT;
 use crate::{Job, Launch};
 
-/// The `libc` crate lacks this constant for some targets.
-const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 #[cfg(target_arch = "x86_64")]
 const CALLS: &[c_long] = &[libc::SYS_renameat2, RENAMEAT, libc::SYS_rename];
 #[cfg(not(target_arch = "x86_64"))]
@@ -45,20 +44,19 @@ struct Renames(Arc<Job>);
 
 impl Handler for Renames {
     fn handle(&mut self, call: &Call) -> Option<Reply> {
-        let a = call.args;
+        let [first, second, third, fourth, flags, _] = call.args;
         let (source, other) = match call.number {
             libc::SYS_renameat2 => {
-                ((a[0], a[1]), (a[4] as u32 & RENAME_EXCHANGE != 0).then_some((a[2], a[3])))
+                ((first, second), (flags as u32 & RENAME_EXCHANGE != 0).then_some((third, fourth)))
             }
-            RENAMEAT => ((a[0], a[1]), None),
-            number if CALLS.contains(&number) => ((AT_FDCWD as u64, a[0]), None),
+            RENAMEAT => ((first, second), None),
+            number if CALLS.contains(&number) => ((AT_FDCWD as u64, first), None),
             _ => return None,
         };
         // If this fails, so does the call, as it would have.
-        [source]
-            .into_iter()
-            .chain(other)
-            .for_each(|(directory, path)| drop(self.prepare(call, directory as i32, path)));
+        for (directory, path) in [source].into_iter().chain(other) {
+            drop(self.prepare(call, directory as i32, path));
+        }
         None
     }
 }
@@ -66,15 +64,7 @@ impl Handler for Renames {
 impl Renames {
     fn prepare(&self, call: &Call, directory: i32, address: u64) -> io::Result<()> {
         let (job, process) = (&self.0, PathBuf::from(format!("/proc/{}", call.thread)));
-        let mut path = PathBuf::from(call.read_c_string(address)?);
-        if path.is_relative() {
-            let link = if directory == AT_FDCWD {
-                process.join("cwd")
-            } else {
-                descriptor_link(call.thread, directory).into()
-            };
-            path = link.read_link()?.join(path);
-        }
+        let path = absolute_for(call.thread, directory, call.read_c_string(address)?.into())?;
         let Some((parent, name)) = path.parent().zip(path.file_name()) else { return Ok(()) };
         // Through the command's own mounts, what is read-only or covered for it is so here too.
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
 use super::SessionRequest;
 use super::log::LogBuffer;
@@ -23,10 +23,9 @@ pub(super) fn start(
 ) -> Result<u64, Error> {
     let failed = |cause| Error::setup("start a log", cause);
     let log = Arc::<LogBuffer>::default();
-    let (writer, (sender, receiver)) = (log.writer(), mpsc::sync_channel::<Child>(1));
-    let keep_report = move || receiver.recv().map(|mut child| writer.finish(child.wait()));
-    thread::spawn("sandbox-detached", keep_report).map_err(failed)?;
-
+    let writer = log.writer();
+    let keep_report = move |mut child: Child| writer.finish(child.wait());
+    let sender = thread::spawn_waiting("sandbox-detached", keep_report).map_err(failed)?;
     let mut request = SessionRequest::of_spec(spec.clone());
     for stream in 0..2 {
         let (reader, writer) = io::pipe().map_err(failed)?;

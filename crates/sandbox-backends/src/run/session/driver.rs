@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -26,8 +26,11 @@ use crate::{Child, Error, Observer, Process, Report, Signal};
 
 /// The side of a session that starts commands.
 pub(super) trait Starter {
-    /// Returns the master of a PTY that was opened inside, so that it has a name there.
-    fn open_terminal(&self) -> Result<File, Error>;
+    /// Returns the master of a new PTY. A sandbox that has its own `/dev/pts` opens it inside, so that
+    /// it has a name there.
+    fn open_terminal(&self) -> Result<File, Error> {
+        open_host_pty().map(|pty| pty.master)
+    }
 
     fn start(&self, start: Start<'_>) -> Result<Arc<dyn Running>, Error>;
 }
@@ -79,12 +82,8 @@ pub(super) fn spawn(
     relays: bool,
     waits: bool,
 ) -> Result<Child, Error> {
-    // The thread is created first, so that a command never runs without a supervisor.
-    let supervisor = (!waits).then(|| {
-        let (sender, receiver) = mpsc::sync_channel(1);
-        thread::spawn("sandbox-run", move || receiver.recv().map(Driver::supervise)).map(|_| sender)
-    });
-    let supervisor = supervisor
+    let supervisor = (!waits)
+        .then(|| thread::spawn_waiting("sandbox-run", Driver::supervise))
         .transpose()
         .map_err(|it| Error::setup("start a thread to supervise the command", it))?;
     let plan = StreamPlan { streams: request.streams.each_ref(), limits, relays };
@@ -213,10 +212,14 @@ impl Driver {
     }
 }
 
+fn open_host_pty() -> Result<Pty, Error> {
+    crate::run::foreground::open_pty().map_err(|error| Error::setup("open a terminal", error))
+}
+
 /// Every sandbox shares the host's PTYs.
 #[cfg(not(target_os = "linux"))]
 fn open_pty(_: &dyn Starter) -> Result<Pty, Error> {
-    crate::run::foreground::open_pty().map_err(|error| Error::setup("open a terminal", error))
+    open_host_pty()
 }
 
 #[cfg(target_os = "linux")]

@@ -8,11 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::SessionInfo;
 use crate::model::hints::shell_quote;
-use crate::{Error, ErrorKind, Job};
+use crate::{Error, ErrorKind, Job, Request};
 
-/// Hosts, ports and paths to allow in a live session, and secrets to renew. Its serialized form holds
-/// the values of those.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// Hosts, ports and paths to allow in a live session, and secrets to renew.
+#[derive(Clone, Debug, Default)]
 pub struct Grant {
     pub(super) items: Vec<Item>,
 }
@@ -109,10 +108,47 @@ mod wire_value {
 }
 
 /// The name of the layers that grants add, in messages.
-pub(super) const LAYER: &str = "the session's grant";
-
+const LAYER: &str = "the session's grant";
 /// Each grant adds a layer to the policy, and each report lists them all.
-pub(super) const MAX_GRANTS: usize = 1000;
+const MAX_GRANTS: usize = 1000;
+
+/// What a session has been allowed since it started, each as its flag.
+#[derive(Default)]
+pub(super) struct Allowed(Vec<String>);
+
+impl Allowed {
+    pub fn flags(&self) -> Vec<String> {
+        self.0.clone()
+    }
+
+    /// Returns the request with the wider policy that `item` calls for. Returns `None` if the item is
+    /// already allowed, or is a secret, which this renews in the session's `first` job.
+    pub fn widen(
+        &self,
+        item: &Item,
+        request: &Request,
+        first: &Job,
+    ) -> Result<Option<Request>, Error> {
+        if let Item::Secret(name, value) = item {
+            return first.renew_secret(name, value.clone()).map(|()| None);
+        } else if self.0.contains(&item.flag()) {
+            return Ok(None);
+        } else if self.0.len() >= MAX_GRANTS {
+            return Err(item.refusal(format!("a session takes up to {MAX_GRANTS} grants")));
+        }
+        let is_first_host = !self.0.iter().any(|it| it.starts_with("--allow-host"));
+        let policy = item.widen(&request.policy, is_first_host)?;
+        Ok(Some(Request { policy, ..request.clone() }))
+    }
+
+    /// Call this once the item is in force.
+    pub fn add(&mut self, item: &Item) {
+        let flag = item.flag();
+        if !self.0.contains(&flag) {
+            self.0.push(flag);
+        }
+    }
+}
 
 impl Item {
     pub fn flag(&self) -> String {

@@ -1,8 +1,13 @@
 //! What a session says of itself.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
+use sandbox_policy::printable;
 use serde::{Deserialize, Serialize};
+
+use super::grant::Allowed;
+use crate::Job;
 
 /// A description of a live session. Its text is escaped for a terminal.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +31,31 @@ pub struct SessionInfo {
     pub secrets: BTreeMap<String, String>,
     /// The commands that still have a process.
     pub commands: Vec<CommandInfo>,
+}
+
+impl SessionInfo {
+    /// Describes a session that this process holds, and that began with the job `first`.
+    pub(super) fn new(
+        first: &Job,
+        backend: &str,
+        started: Instant,
+        allowed: &Allowed,
+        commands: Vec<CommandInfo>,
+    ) -> Self {
+        let secrets = first.policy().secrets().iter();
+        Self {
+            name: None,
+            pid: std::process::id(),
+            backend: backend.into(),
+            workspace: first.workspace().map(printable),
+            age_ms: started.elapsed().as_millis() as u64,
+            allowed: allowed.flags(),
+            secrets: secrets
+                .map(|it| (it.name().into(), printable(it.source().to_string())))
+                .collect(),
+            commands,
+        }
+    }
 }
 
 /// A command of a session that still has a process.

@@ -42,7 +42,7 @@ pub use request::{Ending, SessionRequest};
 
 use crate::model::{Callback, CommandLimits};
 use crate::workspace::Whereabouts;
-use crate::{Child, Denial, Error, Output, Request};
+use crate::{Child, Denial, Error, Output, Request, Stdio};
 
 /// The way to a session's sandbox.
 trait Link: Send + Sync {
@@ -84,6 +84,16 @@ fn hold(request: &Request, _on_end: Option<fn()>) -> Result<Arc<dyn Held>, Error
         return Ok(local::Local::start(request, _on_end)?);
     }
     Ok(launches::Launches::start(request)?)
+}
+
+/// Returns the request from which each of a session's jobs is resolved. It fixes the environment, so
+/// that the policy means the same each time.
+fn base_request(request: &Request) -> Request {
+    let mut request = request.clone();
+    (request.program, request.args) = ("sh".into(), Vec::new());
+    [request.stdin, request.stdout, request.stderr] = [Stdio::null(), Stdio::null(), Stdio::null()];
+    request.environment.get_or_insert_with(|| std::env::vars_os().collect());
+    request
 }
 
 fn stopped() -> Error {

@@ -146,6 +146,13 @@ impl Spec {
         spec
     }
 
+    /// Returns this command's variables, less those that the operator's policy has taken out of `own`,
+    /// which is the result of [`policy`](Self::policy).
+    pub(super) fn allowed_env(&self, own: &Effective) -> Vec<(OsString, OsString)> {
+        let allowed = self.env.iter().filter_map(|(name, _)| own.env().set.get_key_value(name));
+        allowed.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
     /// Returns the limits that this command has in a session with that policy.
     pub(super) fn limits(&self, session: &Effective) -> Result<CommandLimits, Error> {
         if self.is_file_call() {

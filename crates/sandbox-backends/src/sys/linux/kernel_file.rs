@@ -43,8 +43,7 @@ pub(crate) fn field(text: &str, key: &str) -> Option<u64> {
 }
 
 /// Creates a directory, such as a cgroup, that its owner can use whatever the umask is.
-pub(crate) fn create_directory(path: &std::path::Path) -> std::io::Result<()> {
-    let (parent, name) =
-        path.parent().zip(path.file_name()).ok_or(std::io::ErrorKind::InvalidInput)?;
+pub(crate) fn create_directory(path: &Path) -> io::Result<()> {
+    let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
     sandbox_fs::Dir::open_trusted(parent)?.create_dir(name, 0o755).map(drop)
 }

@@ -17,6 +17,7 @@ pub(crate) mod process_tree;
 pub(crate) mod seccomp;
 pub(crate) mod sockaddr;
 pub(crate) mod socket;
+pub(crate) mod syscall_numbers;
 pub(crate) mod sysv_ipc;
 pub(crate) mod unix_diag;
 pub(crate) mod vfork;

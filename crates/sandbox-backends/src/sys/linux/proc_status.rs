@@ -1,8 +1,8 @@
 //! `/proc/PID/status` and files of the same form, and the paths of file descriptors in `/proc`.
 
-use std::fs;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::PathBuf;
+use std::{fs, io};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
@@ -63,6 +63,20 @@ impl Status {
 /// Returns the path of the `/proc` symlink for a thread's file descriptor.
 pub(crate) fn descriptor_link(thread: i32, number: i32) -> String {
     format!("/proc/{thread}/fd/{number}")
+}
+
+/// Makes a thread's `path` absolute in its own root directory. A relative path starts at its file
+/// descriptor `directory`, which may be `AT_FDCWD`.
+pub(crate) fn absolute_for(thread: i32, directory: i32, path: PathBuf) -> io::Result<PathBuf> {
+    if path.has_root() {
+        return Ok(path);
+    }
+    let start = fs::read_link(match directory {
+        libc::AT_FDCWD => format!("/proc/{thread}/cwd"),
+        _ => descriptor_link(thread, directory),
+    })?;
+    // The link of a pipe or a socket is not a path.
+    start.has_root().then(|| start.join(path)).ok_or_else(|| io::ErrorKind::NotADirectory.into())
 }
 
 /// Returns a `/proc` path that resolves to exactly the file that one of this process's file

@@ -80,7 +80,7 @@ impl Parent {
         // cgroup.
         let guard = Some(BorrowGuard(home.into()));
         let lock = Some(lock_subtree(home, LOCK_ATTEMPTS)?);
-        drop(crate::sys::kernel_file::create_directory(&home.join(CALLERS)));
+        drop(kernel_file::create_directory(&home.join(CALLERS)));
         move_all(home, &home.join(CALLERS)).ok()?;
         enable_controllers(home, &controllers).ok()?;
         Some(Self { path: home.into(), controllers, lock, _guard: guard, scope: None })

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use sandbox_fs::Permissions;
@@ -44,10 +44,9 @@ impl Command {
         observer: &Observer,
     ) -> Result<Self, Error> {
         let failed = |cause| Error::setup("start a thread to wait for the command", cause);
-        let ((ended, running), (sender, receiver)) =
-            (io::pipe().map_err(failed)?, mpsc::sync_channel::<Handle>(1));
-        let wait = move || drop((receiver.recv().map(|run| run.wait()), running));
-        thread::spawn("sandbox-command", wait).map_err(failed)?;
+        let (ended, running) = io::pipe().map_err(failed)?;
+        let wait = move |run: Handle| drop((run.wait(), running));
+        let sender = thread::spawn_waiting("sandbox-command", wait).map_err(failed)?;
         let child = request.spawn()?;
         drop(sender.send(child.handle()));
 

@@ -11,10 +11,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use sandbox_policy::{Effective, Policy, printable};
+use sandbox_policy::{Effective, Policy};
 
 use super::detached::{self, Logs};
-use super::grant::{Item, MAX_GRANTS};
+use super::grant::Allowed;
 use super::request::Spec;
 use super::shell::SessionShell;
 use super::{CommandInfo, Ending, Grant, Held, Link, Log, SessionInfo, SessionRequest};
@@ -48,7 +48,7 @@ struct State {
     request: Request,
     /// That policy, as it was last resolved.
     job: Arc<Job>,
-    allowed: Vec<String>,
+    allowed: Allowed,
     /// It is `None` once the session has been stopped.
     directories: Option<Arc<Directories>>,
     last_id: u64,
@@ -72,10 +72,7 @@ impl Launches {
             return Err(Error::new(crate::ErrorKind::Unavailable, message));
         }
         let _guard = FileSizeGuard::hold();
-        let mut request = request.clone();
-        (request.program, request.args) = ("sh".into(), Vec::new());
-        // The policy is resolved for each command, and must mean the same each time.
-        request.environment.get_or_insert_with(|| std::env::vars_os().collect());
+        let mut request = super::base_request(request);
         let shell = SessionShell::new(request.shell.as_deref())?;
 
         let temporary = TemporaryDirectory::create(&new_short_run_directory())?;
@@ -93,7 +90,7 @@ impl Launches {
         let state = Mutex::new(State {
             request,
             job: first.clone(),
-            allowed: Vec::new(),
+            allowed: Allowed::default(),
             directories: Some(Arc::new(Directories { temporary, _scratch })),
             last_id: 0,
             last_ended: started,
@@ -108,6 +105,11 @@ impl Shared {
     /// Locks the state of a session that has not been stopped.
     fn state(&self) -> Result<MutexGuard<'_, State>, Error> {
         Some(lock(&self.state)).filter(|it| it.directories.is_some()).ok_or_else(stopped)
+    }
+
+    fn resolve(&self, request: &Request) -> Result<Job, Error> {
+        let lifetime = Lifetime::Command(&self.first);
+        resolve_and_prepare(request, Options { lifetime, ..Options::of_run(self.first.root_fs) })
     }
 
     fn policy(&self) -> &Effective {
@@ -162,38 +164,23 @@ impl Link for Launches {
 
     fn allow(&self, grant: &Grant) -> Result<(), Error> {
         let (first, state) = (&self.0.first, &mut *self.0.state()?);
-        for (item, flag) in grant.items.iter().map(|item| (item, item.flag())) {
-            if let Item::Secret(name, value) = item {
-                first.renew_secret(name, value.clone())?;
-                state.allowed.extend((!state.allowed.contains(&flag)).then_some(flag));
-                continue;
-            } else if state.allowed.contains(&flag) {
-                continue;
-            } else if state.allowed.len() >= MAX_GRANTS {
-                return Err(item.refusal(format!("a session takes up to {MAX_GRANTS} grants")));
+        for item in &grant.items {
+            if let Some(request) = state.allowed.widen(item, &state.request, first)? {
+                let job = self.0.resolve(&request)?;
+                item.check_path(&job)?;
+                // A grant that the backend refuses would otherwise fail every later command.
+                Selection::new(&request)?.choose(&job, |it| it.backend.probe(&job))?;
+                (state.request, state.job) = (request, Arc::new(job));
             }
-            let mut request = state.request.clone();
-            let is_first_host = !state.allowed.iter().any(|it| it.starts_with("--allow-host"));
-            request.policy = item.widen(&request.policy, is_first_host)?;
-            let lifetime = Lifetime::Command(first);
-            let options = Options { lifetime, ..Options::of_run(first.root_fs) };
-            let job = resolve_and_prepare(&request, options)?;
-            item.check_path(&job)?;
-            // A grant that the backend refuses would otherwise fail every later command.
-            Selection::new(&request)?.choose(&job, |it| it.backend.probe(&job))?;
-            (state.request, state.job) = (request, Arc::new(job));
-            state.allowed.push(flag);
+            state.allowed.add(item);
         }
         Ok(())
     }
 
     fn checkpoint(&self) -> Result<String, Error> {
         let (_guard, request) = (FileSizeGuard::hold(), self.0.state()?.request.clone());
-        let (first, mut findings) = (&self.0.first, Vec::new());
         // The host may have gained a path that the policy denies.
-        let lifetime = Lifetime::Command(first);
-        let options = Options { lifetime, ..Options::of_run(first.root_fs) };
-        let job = resolve_and_prepare(&request, options)?;
+        let (job, mut findings) = (self.0.resolve(&request)?, Vec::new());
         let taken = Tracker::new(None).checkpoint(&job, &mut findings);
         for finding in findings {
             if let Finding::Notice(line) = finding {
@@ -214,18 +201,9 @@ impl Link for Launches {
             program: program.clone(),
             has_ended: false,
         };
-        Ok(SessionInfo {
-            pid: std::process::id(),
-            backend: self.0.backend.clone(),
-            workspace: self.0.first.workspace().map(printable),
-            age_ms: self.0.started.elapsed().as_millis() as u64,
-            allowed: state.allowed.clone(),
-            commands: state.live.iter().map(describe).collect(),
-            secrets: (self.0.policy().secrets().iter())
-                .map(|it| (it.name().into(), printable(it.source().to_string())))
-                .collect(),
-            name: None,
-        })
+        let commands = state.live.iter().map(describe).collect();
+        let Shared { first, backend, started, .. } = &*self.0;
+        Ok(SessionInfo::new(first, backend, *started, &state.allowed, commands))
     }
 
     fn stop(&self) -> Result<Vec<String>, Error> {

@@ -1,7 +1,6 @@
 //! Turns a command of a session into a request for a run, and starts it.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,7 +12,7 @@ use super::command::{Command, Rest, StateFile};
 use super::{Directories, Launches, file_calls};
 use crate::contract::Terminal;
 use crate::resolve::check_strings;
-use crate::run::foreground::open_pty;
+
 use crate::run::in_session::InSession;
 use crate::run::session::driver::{Running, Start, Starter};
 use crate::run::session::request::{Spec, Work};
@@ -22,10 +21,6 @@ use crate::run::session::stopped;
 use crate::{Error, ErrorKind, Job, Request};
 
 impl Starter for Launches {
-    fn open_terminal(&self) -> Result<File, Error> {
-        open_pty().map(|pty| pty.master).map_err(|it| Error::setup("open a terminal", it))
-    }
-
     fn start(&self, start: Start<'_>) -> Result<Arc<dyn Running>, Error> {
         loop {
             let (request, rest) = self.prepare(start)?;
@@ -49,14 +44,12 @@ impl Launches {
         let state = self.0.state()?;
         let (mut request, job) = (state.request.clone(), state.job.clone());
         let (directories, allowed) =
-            (state.directories.clone().ok_or_else(stopped)?, state.allowed.clone());
+            (state.directories.clone().ok_or_else(stopped)?, state.allowed.flags());
         drop(state);
 
         // The variables are added to the finished job, as they are in a session with a fork server.
         let own = spec.policy(&request.policy)?;
-        let set = &own.as_ref().unwrap_or(&request.policy).env().set;
-        let env = spec.env.iter().filter_map(|(name, _)| set.get_key_value(name));
-        let env: Vec<_> = env.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let env = spec.allowed_env(own.as_ref().unwrap_or(&request.policy));
         check_strings("sh".as_ref(), &[], &env.iter().cloned().collect())?;
         let timeout = if spec.is_file_call() { Some(Duration::ZERO) } else { spec.timeout };
         let limits = Spec { timeout, env: Vec::new(), ..spec.clone() };

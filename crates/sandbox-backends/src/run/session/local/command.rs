@@ -336,10 +336,7 @@ impl Running for Command {
             .iter()
             .chain(&*ticket.warnings)
             .for_each(|it| observer.warn(it.clone()));
-        if ticket.job.policy().audit() && !observer.is_watching(DenialKind::Read) {
-            observer
-                .notice(format!("the {} backend did not observe file denials", sandbox.backend));
-        }
+        observer.check_audited(ticket.job.policy(), &sandbox.backend);
         // As with `&` in any shell, a detached call changes nothing.
         call.filter(|_| log.is_none())
             .and_then(|call| session.shell.finish(call))

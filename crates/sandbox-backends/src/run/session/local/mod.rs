@@ -10,8 +10,6 @@ mod workspace;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
-use sandbox_policy::printable;
-
 use super::request::Spec;
 use super::shell::SessionShell;
 use super::{
@@ -23,7 +21,7 @@ use crate::sys::file_size_limit::FileSizeGuard;
 use crate::sys::thread::lock;
 use crate::workspace::Finding;
 use crate::workspace::Whereabouts;
-use crate::{Child, Error, Observer, Request, Stdio};
+use crate::{Child, Error, Observer, Request};
 use command::KILL_TIMEOUT;
 use sandbox::{Fate, Owner, Sandbox};
 use state::{Context, State};
@@ -57,12 +55,7 @@ impl Local {
     /// A process that exists only for the session passes `on_end`, which is called when that has ended.
     pub fn start(request: &Request, on_end: Option<fn()>) -> Result<Arc<Self>, Error> {
         let _guard = FileSizeGuard::hold();
-        let mut request = request.clone();
-        (request.program, request.args) = ("sh".into(), Vec::new());
-        [request.stdin, request.stdout, request.stderr] =
-            [Stdio::null(), Stdio::null(), Stdio::null()];
-        // The policy is resolved again and again, and must mean the same each time.
-        request.environment.get_or_insert_with(|| std::env::vars_os().collect());
+        let request = super::base_request(request);
         let shell = SessionShell::new(request.shell.as_deref())?;
         let untold = Arc::<Mutex<Vec<Finding>>>::default();
         let kept = untold.clone();
@@ -199,18 +192,14 @@ impl Link for Local {
 
     fn info(&self) -> Result<SessionInfo, Error> {
         self.with_state(None, |state, _| {
-            Ok(SessionInfo {
-                name: None,
-                pid: std::process::id(),
-                backend: state.backend.clone(),
-                workspace: state.first.workspace().map(printable),
-                age_ms: self.started.elapsed().as_millis() as u64,
-                allowed: state.allowed.clone(),
-                secrets: (self.policy.secrets().iter())
-                    .map(|it| (it.name().into(), printable(it.source().to_string())))
-                    .collect(),
-                commands: self.trees.describe(),
-            })
+            let commands = self.trees.describe();
+            Ok(SessionInfo::new(
+                &state.first,
+                &state.backend,
+                self.started,
+                &state.allowed,
+                commands,
+            ))
         })
     }
 

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use sandbox_policy::internal::format_size;
@@ -70,10 +70,8 @@ impl Sandbox {
         owner: impl Owner,
     ) -> Result<Arc<Self>, Error> {
         let failed = |cause| Error::setup("start the session", cause);
-        // The thread is created first, so that a sandbox never lives without it.
-        let (sender, receiver) = mpsc::sync_channel::<Arc<Self>>(1);
-        thread::spawn("sandbox-session", move || receiver.recv().map(|it| it.watch(&owner)))
-            .map_err(failed)?;
+        let watch = move |sandbox: Arc<Self>| sandbox.watch(&owner);
+        let sender = thread::spawn_waiting("sandbox-session", watch).map_err(failed)?;
 
         // From the first command on, each line goes to the commands that it concerns.
         let is_launching = Arc::new(AtomicBool::new(true));

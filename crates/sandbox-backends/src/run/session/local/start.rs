@@ -75,7 +75,7 @@ impl Local {
     fn admit(&self, observer: Option<&Observer>) -> Result<Ticket, Error> {
         let session = self.this.upgrade().ok_or_else(super::stopped)?;
         self.with_state(observer, |state, findings| {
-            let allowed = state.allowed.clone();
+            let allowed = state.allowed.flags();
             let workspace = state.ready(findings)?;
             workspace.add_tree(findings);
             Ok(Ticket::new(session, workspace, allowed))
@@ -102,9 +102,7 @@ impl Local {
         let policy = own.as_ref().unwrap_or(&self.policy);
         let notes = policy.notes().iter().filter(|note| !self.policy.notes().contains(note));
         notes.for_each(|note| observer.notice(note.clone()));
-        // The operator's policy may have taken some out.
-        let env = spec.env.iter().filter_map(|(name, _)| policy.env().set.get_key_value(name));
-        let env: Vec<_> = env.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let env = spec.allowed_env(policy);
         let name = if let Work::Program(program) = &spec.work { program } else { OsStr::new("sh") };
         check_strings(name, &spec.args, &env.iter().cloned().collect())?;
         if spec.cwd.as_ref().is_some_and(|cwd| cwd.as_encoded_bytes().contains(&0)) {

@@ -10,7 +10,7 @@ use super::sandbox::{Fate, Sandbox};
 use super::trees::Trees;
 use super::workspace::{self, Workspace};
 use crate::resolve::{Lifetime, Options};
-use crate::run::session::grant::{Item, MAX_GRANTS};
+use crate::run::session::grant::{Allowed, Item};
 use crate::run::{Selection, resolve_and_prepare, stage};
 use crate::workspace::tracking::{self, Tracker};
 use crate::workspace::{BeforeRun, Finding, TemporaryDirectory, create_scratch};
@@ -29,7 +29,7 @@ pub(super) struct State {
     pub request: Request,
     /// It is `None` between the end of one sandbox and the next command.
     pub workspace: Option<Workspace>,
-    pub allowed: Vec<String>,
+    pub allowed: Allowed,
     pub backend: String,
     pub first: Arc<Job>,
     pub last_used: Instant,
@@ -52,7 +52,7 @@ impl State {
         })?;
         Ok(Self {
             request,
-            allowed: Vec::new(),
+            allowed: Allowed::default(),
             backend: workspace.sandbox.backend.clone(),
             first: workspace.job.clone(),
             workspace: Some(workspace),
@@ -127,19 +127,21 @@ impl State {
     }
 
     pub fn allow(&mut self, item: &Item, findings: &mut Vec<Finding>) -> Result<(), Error> {
-        let flag = item.flag();
-        if let Item::Secret(name, value) = item {
-            self.first.renew_secret(name, value.clone())?;
-            self.allowed.extend((!self.allowed.contains(&flag)).then_some(flag));
-            return Ok(());
-        } else if self.allowed.contains(&flag) {
-            return Ok(());
-        } else if self.allowed.len() >= MAX_GRANTS {
-            return Err(item.refusal(format!("a session takes up to {MAX_GRANTS} grants")));
+        if let Some(request) = self.allowed.widen(item, &self.request, &self.first)? {
+            self.switch_to(request, item, findings)?;
         }
-        let (mut request, first) = (self.request.clone(), self.first.clone());
-        let is_first_host = !self.allowed.iter().any(|it| it.starts_with("--allow-host"));
-        request.policy = item.widen(&request.policy, is_first_host)?;
+        self.allowed.add(item);
+        Ok(())
+    }
+
+    /// Has the sandbox follow `request`, whose policy has been widened by `item`.
+    fn switch_to(
+        &mut self,
+        request: Request,
+        item: &Item,
+        findings: &mut Vec<Finding>,
+    ) -> Result<(), Error> {
+        let (first, flag) = (self.first.clone(), item.flag());
         let mut granted = Vec::new();
         if item.path().is_some() {
             granted.extend(item.check_path(&request.resolve(workspace::options(&first))?)?);
@@ -152,7 +154,7 @@ impl State {
             return Err(Error::new(ErrorKind::Unenforceable, message));
         }
         self.request = request;
-        self.allowed.push(flag);
+
         Ok(())
     }
 }

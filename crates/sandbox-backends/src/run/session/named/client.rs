@@ -85,7 +85,7 @@ impl Client {
             .ok_or_else(|| Error::setup("read the session's reply", io::ErrorKind::InvalidData))
     }
 
-    fn order(&self, call: &Call) -> Result<(), Error> {
+    fn call_for_nothing(&self, call: &Call) -> Result<(), Error> {
         self.call(call, |_, _| Some(()))
     }
 }
@@ -171,6 +171,13 @@ impl Drop for Connection {
     }
 }
 
+/// Makes a call, and returns the value in its reply, which must be of this variant.
+macro_rules! call_for {
+    ($client:expr, $call:expr, $variant:path) => {
+        $client.call(&$call, |reply, _| if let $variant(it) = reply { Some(it) } else { None })
+    };
+}
+
 impl Link for Client {
     fn spawn(&self, request: &SessionRequest, waits: bool) -> Result<Child, Error> {
         driver::spawn(self, request, self.limits(&request.spec)?, request.needs_relay(), waits)
@@ -180,44 +187,35 @@ impl Link for Client {
         if !spec.sets_limits() {
             return Ok(if spec.is_file_call() { CommandLimits::default() } else { self.limits });
         }
-        self.call(&Call::Limits(spec.clone()), |it, _| {
-            if let Reply::Limits(it) = it { Some(it) } else { None }
-        })
+        call_for!(self, Call::Limits(spec.clone()), Reply::Limits)
     }
 
     fn detach(&self, spec: &Spec) -> Result<u64, Error> {
-        self.call(&Call::Detach(spec.clone()), |it, _| {
-            if let Reply::Started(id) = it { Some(id) } else { None }
-        })
+        call_for!(self, Call::Detach(spec.clone()), Reply::Started)
     }
 
     fn log(&self, id: u64, from: u64, wait: Duration) -> Result<Log, Error> {
-        self.call(&Call::Log { id, from, wait }, |it, _| {
-            if let Reply::Log(log) = it { Some(*log) } else { None }
-        })
+        call_for!(self, Call::Log { id, from, wait }, Reply::Log).map(|log| *log)
     }
 
     fn end(&self, id: u64, how: Ending) -> Result<(), Error> {
-        self.order(&Call::End(id, how))
+        self.call_for_nothing(&Call::End(id, how))
     }
 
     fn allow(&self, grant: &Grant) -> Result<(), Error> {
-        self.order(&Call::Allow(grant.clone()))
+        self.call_for_nothing(&Call::Allow { items: grant.items.clone() })
     }
 
     fn checkpoint(&self) -> Result<String, Error> {
-        self.call(
-            &Call::Checkpoint,
-            |it, _| if let Reply::Checkpoint(id) = it { Some(id) } else { None },
-        )
+        call_for!(self, Call::Checkpoint, Reply::Checkpoint)
     }
 
     fn changes(&self) -> Result<Whereabouts, Error> {
-        self.call(&Call::Changes, |it, _| if let Reply::Changes(it) = it { Some(it) } else { None })
+        call_for!(self, Call::Changes, Reply::Changes)
     }
 
     fn info(&self) -> Result<SessionInfo, Error> {
-        self.call(&Call::Info, |it, _| if let Reply::Info(info) = it { Some(info) } else { None })
+        call_for!(self, Call::Info, Reply::Info)
     }
 
     fn stop(&self) -> Result<Vec<String>, Error> {

@@ -15,7 +15,7 @@ use crate::contract::Terminal;
 use crate::run::pump::StillOpen;
 use crate::run::session::driver::{Finish, Running, Start};
 use crate::run::session::request::Spec;
-use crate::run::session::{Ending, SessionInfo, SessionRequest};
+use crate::run::session::{Ending, Grant, SessionInfo, SessionRequest};
 use crate::sys::thread::lock;
 use crate::{Error, Observer, Termination};
 
@@ -55,7 +55,7 @@ pub(super) fn client(holder: &Holder, socket: UnixStream) -> io::Result<()> {
                 session.log(id, from, wait.min(MAX_LOG_WAIT)).map(|it| Reply::Log(it.into()))
             }
             Call::End(id, how) => session.end(id, how).map(|()| Reply::Done),
-            Call::Allow(grant) => session.allow(&grant).map(|()| Reply::Done),
+            Call::Allow { items } => session.allow(&Grant { items }).map(|()| Reply::Done),
             Call::Checkpoint => session.checkpoint().map(Reply::Checkpoint),
             Call::Changes => session.changes().map(Reply::Changes),
             Call::Info => session

@@ -14,8 +14,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::model::CommandLimits;
+use crate::run::session::grant::Item;
 use crate::run::session::request::Spec;
-use crate::run::session::{Ending, Grant, Log, SessionInfo};
+use crate::run::session::{Ending, Log, SessionInfo};
 use crate::workspace::Whereabouts;
 use crate::{Denial, Error, Report, Signal};
 
@@ -47,7 +48,9 @@ pub(super) enum Call {
         wait: Duration,
     },
     End(u64, Ending),
-    Allow(Grant),
+    Allow {
+        items: Vec<Item>,
+    },
     Checkpoint,
     Changes,
     Info,

@@ -130,10 +130,7 @@ impl Link for Remote {
             ));
         };
         self.0.exchange_changes()?;
-        let mut findings = Vec::new();
-        let taken = lock(workspace).exchange.checkpoint(&mut findings);
-        findings.into_iter().for_each(|it| self.0.observer.report(it));
-        taken
+        self.0.observer.with_findings(|it| lock(workspace).exchange.checkpoint(it))
     }
 
     fn changes(&self) -> Result<Whereabouts, Error> {

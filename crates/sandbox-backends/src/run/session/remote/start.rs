@@ -12,7 +12,7 @@ use super::input::{Input, Keyboard};
 use super::{Remote, SESSION, Shared, file_calls};
 use crate::Error;
 use crate::model::{CommandLimits, Stream};
-use crate::run::foreground::open_pty;
+
 use crate::run::session::driver::{Running, Start, Starter};
 use crate::run::session::request::{Spec, Work};
 use crate::run::session::{SessionRequest, stopped};
@@ -20,10 +20,6 @@ use crate::run::streams::same_file;
 use crate::sys::thread::lock;
 
 impl Starter for Remote {
-    fn open_terminal(&self) -> Result<File, Error> {
-        open_pty().map(|pty| pty.master).map_err(|it| Error::setup("open a terminal", it))
-    }
-
     fn start(&self, start: Start<'_>) -> Result<Arc<dyn Running>, Error> {
         let (remote, Start { spec, streams, terminal, observer }) = (&self.0, start);
         if lock(&remote.state).is_stopped {

@@ -61,7 +61,7 @@ impl WorkspaceSync {
     }
 
     fn send(&mut self, connection: &Connection, observer: &Observer) -> Result<(), Error> {
-        let (mut pending, mut failure, mut findings) = (VecDeque::new(), None, Vec::new());
+        let (mut pending, mut failure) = (VecDeque::new(), None);
         let mut write = |batch: Vec<u8>| {
             pending.push_back(connection.send(&MirrorWrite::new(batch))?);
             let due = (pending.len() > WINDOW).then(|| pending.pop_front()).flatten();
@@ -69,8 +69,7 @@ impl WorkspaceSync {
         };
         let mut sink =
             |batch| write(batch).map_err(|it| io::Error::other(failure.insert(it).clone()));
-        let sent = self.exchange.send(&mut sink, &mut findings);
-        findings.into_iter().for_each(|it| observer.report(it));
+        let sent = observer.with_findings(|it| self.exchange.send(&mut sink, it));
         let sent = failure.map_or(sent, Err);
         sent.and_then(|()| pending.into_iter().try_for_each(|it| connection.wait(it).map(drop)))
             .inspect_err(|error| self.failure = Some(error.clone()))
@@ -104,9 +103,7 @@ impl WorkspaceSync {
         while !incoming.add(&batch).map_err(&mut refusal)? {
             batch = connection.call(&MirrorRead::new())?.data;
         }
-        let mut findings = Vec::new();
-        let unpacked = self.exchange.unpack(incoming, &mut findings);
-        findings.into_iter().for_each(|it| observer.report(it));
+        let unpacked = observer.with_findings(|it| self.exchange.unpack(incoming, it));
         unpacked.inspect_err(|_| self.exchange.discard_partial())
     }
 }
@@ -138,9 +135,6 @@ impl Shared {
                 format!("the changes did not come back: {error}"),
             ));
         }
-        let mut findings = Vec::new();
-        let applied = sync.exchange.apply(report, &mut findings);
-        findings.into_iter().for_each(|it| observer.report(it));
-        applied
+        observer.with_findings(|it| sync.exchange.apply(report, it))
     }
 }
