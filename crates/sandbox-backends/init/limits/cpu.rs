@@ -2,7 +2,7 @@
 //! supervisor spends on the tree's system calls is part of that share.
 
 use super::Verdict;
-use super::census::Census;
+use super::descendants::Descendants;
 use super::pause::Pause;
 use crate::sys;
 use crate::wire::reason;
@@ -53,13 +53,13 @@ impl Throttle {
         }
     }
 
-    pub fn check(&mut self, census: &mut Census, now: u64) -> Verdict {
+    pub fn check(&mut self, descendants: &mut Descendants, now: u64) -> Verdict {
         let supervised = sys::take_count(self.supervisor);
         if self.has_cgroup && supervised == 0 && self.stopped.is_empty() {
             return Ok(PERIOD);
         }
         let before = sys::cpu_time();
-        let is_busy = self.update_balance(census, now).ok_or(reason::UNMEASURABLE)?;
+        let is_busy = self.update_balance(descendants, now).ok_or(reason::UNMEASURABLE)?;
         let cost = sys::cpu_time() - before;
         if !self.is_paused || now - self.window.0 >= EVASION_WINDOW {
             let has_grown = self.is_paused && self.balance < self.window.1;
@@ -75,14 +75,14 @@ impl Throttle {
         let burst = if self.has_cgroup { self.share(2 * PERIOD) } else { 0 };
         if self.balance < -((DEBT_TOLERANCE + burst) as i64) {
             self.is_paused = true;
-            census.walk(&mut |member| self.is_paused &= self.stopped.stop(member));
+            descendants.walk(&mut |member| self.is_paused &= self.stopped.stop(member));
             return Ok(
                 (self.balance.unsigned_abs() * 1000 / self.millicpus.max(1)).min(MAX_INTERVAL)
             );
         }
         self.is_paused = false;
         if !self.stopped.is_empty() {
-            self.stopped.resume(census);
+            self.stopped.resume(descendants);
         } else if !is_busy {
             return Ok((cost * 400).clamp(PERIOD, MAX_INTERVAL));
         }
@@ -95,9 +95,9 @@ impl Throttle {
 
     /// Updates the balance, and returns whether any process is running or has run since the last
     /// update.
-    fn update_balance(&mut self, census: &mut Census, now: u64) -> Option<bool> {
+    fn update_balance(&mut self, descendants: &mut Descendants, now: u64) -> Option<bool> {
         let (mut total, mut threads, mut is_running) = (sys::usage_of_children().0, 0, false);
-        census.walk(&mut |member| {
+        descendants.walk(&mut |member| {
             total += member.cpu_time;
             threads += member.threads;
             // A process that has just started has not been charged a tick yet.

@@ -6,7 +6,7 @@
 //! have filled the room that was left.
 
 use super::Verdict;
-use super::census::{Census, Member};
+use super::descendants::{Descendants, Member};
 use super::memory_files::MemoryFiles;
 use super::pause::Pause;
 use crate::file::File;
@@ -124,19 +124,19 @@ impl Sampler {
         File::open(sys::CWD, b"/proc/thread-self/children\0", 0).err().unwrap_or(0)
     }
 
-    pub fn check(&mut self, census: &mut Census, now: u64) -> Verdict {
+    pub fn check(&mut self, descendants: &mut Descendants, now: u64) -> Verdict {
         let totals = self.read_kernel_totals();
         let mut allocated = totals.map(|[total, _]| total.wrapping_sub(self.last.1));
         if now >= self.next_sample || allocated.is_none_or(|bytes| bytes >= self.room() / 2) {
             let before = sys::cpu_time();
             let is_late = allocated.is_some_and(|bytes| bytes > self.room());
-            let used = self.measure(census, totals.map(|[_, shared]| shared), is_late, now)?;
+            let used = self.measure(descendants, totals.map(|[_, shared]| shared), is_late, now)?;
             if used > self.limit {
                 // Killing the tree one level at a time would let the deeper ones grow meanwhile.
-                census.members.iter().for_each(|it| _ = sys::kill(it.pid as isize, sys::SIGKILL));
+                descendants.members.iter().for_each(|it| _ = sys::kill(it.pid as isize, sys::SIGKILL));
                 return Err(reason::MEMORY);
             }
-            self.pause.resume(census);
+            self.pause.resume(descendants);
             self.last = (used, totals.map_or(0, |[total, _]| total));
             self.cost = sys::cpu_time() - before;
             let longest = MAX_INTERVAL.max(now - self.steady.1);
@@ -185,13 +185,13 @@ impl Sampler {
     /// when the sample `is_late`.
     fn measure(
         &mut self,
-        census: &mut Census,
+        descendants: &mut Descendants,
         host_shared: Option<u64>,
         is_late: bool,
         now: u64,
     ) -> Verdict {
         let (mut resident, mut largest, mut threads) = (Usage::default(), 0, 0);
-        let walked = census.walk(&mut |member| {
+        let walked = descendants.walk(&mut |member| {
             if is_late {
                 self.pause.stop(member);
             }
@@ -204,7 +204,7 @@ impl Sampler {
             return Err(reason::UNMEASURABLE);
         }
         self.peak_threads = self.peak_threads.max(threads);
-        let in_files = self.files.measure(census, host_shared, resident.private, self.limit);
+        let in_files = self.files.measure(descendants, host_shared, resident.private, self.limit);
         let rss_total = resident.total(in_files);
         if rss_total.abs_diff(self.steady.0) > rss_total / 64 {
             self.steady = (rss_total, now);
@@ -216,17 +216,17 @@ impl Sampler {
         let new_high = !is_growing
             && rss_total > self.peak
             && rss_total.abs_diff(self.checked) > rss_total / 8;
-        let used = if census.members.len() <= 1 {
+        let used = if descendants.members.len() <= 1 {
             rss_total
         } else if largest > self.limit {
             largest
         } else if rss_total > self.limit || new_high {
             // A fork raises the RSS too, but allocates next to nothing.
             if rss_total > self.limit && !is_late && is_growing && self.may_be_full() {
-                census.members.iter().for_each(|member| _ = self.pause.stop(member));
+                descendants.members.iter().for_each(|member| _ = self.pause.stop(member));
             }
             let mut shares = Usage::default();
-            for member in census.members.iter().filter(|it| !it.shares_parent_memory()) {
+            for member in descendants.members.iter().filter(|it| !it.shares_parent_memory()) {
                 if shares.total(in_files) <= self.limit {
                     shares.add(Usage::proportional(member));
                 }

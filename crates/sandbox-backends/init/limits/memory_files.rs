@@ -1,7 +1,7 @@
 //! Measures the memory that files hold, which no process need map: the private directories,
 //! memfds, and System V segments.
 
-use super::census::Census;
+use super::descendants::Descendants;
 use crate::file::{File, number, starts_with};
 use crate::list::List;
 use crate::sys::{self, address, call};
@@ -57,7 +57,7 @@ impl MemoryFiles {
     /// the run.
     pub fn measure(
         &mut self,
-        census: &Census,
+        descendants: &Descendants,
         host_shared: Option<u64>,
         private: u64,
         limit: u64,
@@ -72,7 +72,7 @@ impl MemoryFiles {
             };
             let searched = match self.searched.filter(is_recent) {
                 Some(searched) => searched,
-                None => (host_shared.unwrap_or(0), self.in_memfds(census)),
+                None => (host_shared.unwrap_or(0), self.in_memfds(descendants)),
             };
             self.searched = Some(searched);
             total =
@@ -102,10 +102,10 @@ impl MemoryFiles {
         total
     }
 
-    fn in_memfds(&mut self, census: &Census) -> u64 {
+    fn in_memfds(&mut self, descendants: &Descendants) -> u64 {
         self.memfds.clear();
         let mut total = 0;
-        for table in census.members.iter().filter_map(|it| File::of_process(it.pid, b"fd\0")) {
+        for table in descendants.members.iter().filter_map(|it| File::of_process(it.pid, b"fd\0")) {
             table.for_each_entry(&mut |name| {
                 // A standard stream is the caller's file. The link is read first, because `stat`
                 // would block on a file of a dead mount.

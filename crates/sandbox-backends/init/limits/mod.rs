@@ -3,7 +3,7 @@
 //! The init enforces them because the caller can be stopped, by Ctrl-Z or a debugger, while the
 //! command runs on. Times are in microseconds.
 
-mod census;
+mod descendants;
 mod cpu;
 mod memory;
 mod memory_files;
@@ -15,7 +15,7 @@ use core::ops::ControlFlow;
 
 use crate::wire::{limit, reason};
 use crate::{process_tree, sys};
-use census::Census;
+use descendants::Descendants;
 use cpu::Throttle;
 use memory::Sampler;
 use oom::OomWatch;
@@ -47,7 +47,7 @@ pub struct Limits {
     pub terminating: bool,
     /// The first [`reason`] for ending the run.
     reason: Option<u64>,
-    census: Census,
+    descendants: Descendants,
     sampler: Sampler,
     throttle: Option<Throttle>,
     oom: Option<OomWatch>,
@@ -61,7 +61,7 @@ impl Limits {
             due: [NEVER; 5],
             terminating: false,
             reason: None,
-            census: Census::new(),
+            descendants: Descendants::new(),
             sampler: Sampler::new(),
             throttle: None,
             oom: None,
@@ -136,8 +136,8 @@ impl Limits {
                 continue;
             }
             let verdict = match check {
-                MEMORY => Some(self.sampler.check(&mut self.census, now)),
-                CPU => self.throttle.as_mut().map(|it| it.check(&mut self.census, now)),
+                MEMORY => Some(self.sampler.check(&mut self.descendants, now)),
+                CPU => self.throttle.as_mut().map(|it| it.check(&mut self.descendants, now)),
                 OOM => self.oom.as_mut().map(OomWatch::check),
                 _ => self.output.as_mut().map(OutputWatch::check),
             };

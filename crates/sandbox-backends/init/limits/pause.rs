@@ -1,6 +1,6 @@
 //! Stops processes with `SIGSTOP`, and later continues exactly those.
 
-use super::census::{Census, Member};
+use super::descendants::{Descendants, Member};
 use crate::list::List;
 use crate::sys;
 
@@ -25,9 +25,9 @@ impl Pause {
     }
 
     /// If a process was killed in the meantime, an unrelated process may have reused its id. So
-    /// only those that `census` has just found are resumed.
-    pub fn resume(&mut self, census: &Census) {
-        for pid in self.0.iter().rev().filter(|pid| census.contains(**pid)) {
+    /// only those that `descendants` has just found are resumed.
+    pub fn resume(&mut self, descendants: &Descendants) {
+        for pid in self.0.iter().rev().filter(|pid| descendants.contains(**pid)) {
             sys::kill(*pid as isize, sys::SIGCONT);
         }
         self.0.clear();

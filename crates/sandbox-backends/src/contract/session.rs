@@ -28,6 +28,7 @@ pub(crate) struct Renewal<'a> {
 }
 
 pub(crate) enum Followed {
+    /// The sandbox now enforces the new job.
     Wholly,
     /// These files of git's stay writable, and must be checked instead.
     Except(Vec<PathBuf>),
@@ -37,7 +38,7 @@ pub(crate) enum Followed {
 
 /// A part of a live sandbox that keeps up with its session.
 pub(crate) trait Follower: Send + Sync {
-    /// Fails if it cannot add what was granted.
+    /// Brings this part in line with the new job. Fails if it cannot add what was granted.
     fn follow(&self, _renewal: &Renewal<'_>) -> Result<Followed, Error> {
         Ok(Followed::Wholly)
     }

@@ -126,7 +126,7 @@ pub(crate) fn command(job: &Job, program: &Path) -> Command {
     command.env("PATH", path.unwrap_or_else(|| SYSTEM_PATH.into()));
     // The operator's policy travels in the protocol. Its path means nothing over there.
     command.env_remove("SANDBOX_POLICY");
-    crate::sys::session::lead_new_session(&mut command);
+    crate::sys::session_leader::lead_new_session(&mut command);
     command
 }
 

@@ -26,7 +26,7 @@ use fixture::Fixture;
 #[derive(Clone, Default)]
 pub struct Doctor {
     names: Vec<String>,
-    own: Vec<Arc<dyn Backend>>,
+    custom: Vec<Arc<dyn Backend>>,
     image: Option<String>,
     runtime: Option<String>,
     verify: bool,
@@ -46,7 +46,7 @@ impl Doctor {
 
     /// Like [`backend`](Self::backend), but for a custom backend.
     pub fn custom_backend(&mut self, backend: Arc<dyn Backend>) -> &mut Self {
-        self.own.push(backend);
+        self.custom.push(backend);
         self
     }
 
@@ -76,12 +76,12 @@ impl Doctor {
     pub fn examine(&self) -> Result<Diagnosis, Error> {
         let named = self.names.iter().map(|name| Ok(registry::find(name)?.map(|it| it.name)));
         let named = named.collect::<Result<Vec<_>, Error>>()?;
-        let all = named.contains(&None) || (named.is_empty() && self.own.is_empty());
+        let all = named.contains(&None) || (named.is_empty() && self.custom.is_empty());
         let built_in = registry::BACKENDS.iter().filter(|it| all || named.contains(&Some(it.name)));
-        let own = self.own.iter().map(|backend| {
+        let custom = self.custom.iter().map(|backend| {
             self.examine_one(Finding::new(backend.name()), "auto", None, Some(backend.clone()))
         });
-        let findings = built_in.map(|it| self.examine_built_in(it)).chain(own);
+        let findings = built_in.map(|it| self.examine_built_in(it)).chain(custom);
         let mut backends = findings.collect::<Result<Vec<_>, _>>()?;
         remedies::fill_in(&mut backends);
         let automatic = Fixture::new("auto", None, None, None)?.automatic_choice();
@@ -109,15 +109,15 @@ impl Doctor {
         }
     }
 
-    /// `name` is the policy's `backend`, and `own` is a custom backend that replaces it.
+    /// `name` is the policy's `backend`, and `custom` is a custom backend that replaces it.
     fn examine_one(
         &self,
         mut finding: Finding,
         name: &str,
         runtime: Option<&str>,
-        own: Option<Arc<dyn Backend>>,
+        custom: Option<Arc<dyn Backend>>,
     ) -> Result<Finding, Error> {
-        let mut fixture = Fixture::new(name, own, self.image.as_deref(), runtime)?;
+        let mut fixture = Fixture::new(name, custom, self.image.as_deref(), runtime)?;
         match fixture.try_backend() {
             Ok(guarantees) => (finding.available, finding.guarantees) = (true, guarantees),
             Err(error) => finding.error = Some(error),

@@ -15,6 +15,6 @@ pub(crate) struct InSession {
     /// The environment variables of `first`, as the session has changed them for this command.
     pub variables: BTreeMap<OsString, OsString>,
     pub terminal: Option<Terminal>,
-    /// It is told when the command stops.
+    /// The caller's observer, which is told when the command stops.
     pub observer: Observer,
 }

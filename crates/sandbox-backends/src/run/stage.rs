@@ -22,12 +22,13 @@ pub(super) fn with_fallback<T>(start: impl Fn(Kind) -> Result<T, Error>) -> Resu
     }
 }
 
-/// Only a person who is watching is told how far a long checkpoint or copy has come.
+/// Returns the callback for the progress of a long checkpoint or copy, if the run makes either.
 pub(super) fn on_progress(request: &Request) -> Option<Callback<str>> {
     let is_tracked = request.policy.checkpoint() || request.policy.stage().is_some();
     is_tracked.then(|| if_watched(request))?
 }
 
+/// Returns the callback for notices, if a person is watching at a terminal.
 pub(super) fn if_watched(request: &Request) -> Option<Callback<str>> {
     request.on_notice.clone().filter(|_| request.foreground && std::io::stderr().is_terminal())
 }
@@ -36,7 +37,7 @@ pub(super) fn if_watched(request: &Request) -> Option<Callback<str>> {
 #[cfg(feature = "remote")]
 pub(super) fn enter_copy(request: &Request, tracker: &mut Tracker) -> Result<StageView, Error> {
     let Some(name) = request.policy.stage() else { return Ok(StageView::default()) };
-    platform::enter(request, RootFs::Filtered, tracker, (name, false))
+    platform::enter(request, RootFs::Filtered, tracker, name, false)
 }
 
 /// Claims the policy's stage, if it names one, and returns the view to resolve the job with.
@@ -49,7 +50,7 @@ pub(super) fn enter(
     let Some(name) = request.policy.stage() else { return Ok(StageView::default()) };
     let may_overlay =
         selection.stages()? == crate::contract::Stages::CopiesAndOverlays && kind == Kind::Any;
-    platform::enter(request, selection.root_fs, tracker, (name, may_overlay))
+    platform::enter(request, selection.root_fs, tracker, name, may_overlay)
 }
 
 #[cfg(all(unix, feature = "changes"))]
@@ -67,7 +68,8 @@ mod platform {
         request: &Request,
         root_fs: RootFs,
         tracker: &mut Tracker,
-        (name, may_overlay): (&str, bool),
+        name: &str,
+        may_overlay: bool,
     ) -> Result<StageView, Error> {
         let options = Options::of_run(root_fs);
         let (workspace, mut state) = resolve::locate(request.invocation())?;
@@ -124,7 +126,8 @@ mod platform {
         _: &Request,
         _: RootFs,
         _: &mut Tracker,
-        _: (&str, bool),
+        _: &str,
+        _: bool,
     ) -> Result<StageView, Error> {
         Err(crate::workspace::tracking::unavailable())
     }

@@ -44,7 +44,7 @@ impl Run {
         let waited = self.wait();
         let waited_for = self.started.elapsed();
         let deadline = self.deadline();
-        // After a short run the mounts have only just answered, so it is spared the thread.
+        // A mount is unlikely to die during a short run, so only a longer one starts the relay thread.
         #[cfg(unix)]
         if let Some(relay) = self.foreground.as_mut().filter(|_| waited_for > SHORT_RUN) {
             relay.guard_clean_up();

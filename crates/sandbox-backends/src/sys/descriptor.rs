@@ -1,4 +1,4 @@
-//! File descriptors that this process has inherited.
+//! Calls on file descriptors that this process has inherited or been given.
 
 use std::fs::File;
 use std::io::{self, Write};

@@ -18,7 +18,7 @@ mod linux;
 #[cfg(all(feature = "session", any(target_os = "linux", target_os = "macos")))]
 pub(crate) mod peer;
 #[cfg(unix)]
-pub(crate) mod session;
+pub(crate) mod session_leader;
 pub(crate) mod shebang;
 #[cfg(unix)]
 pub(crate) mod signals;

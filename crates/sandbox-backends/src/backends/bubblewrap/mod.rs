@@ -61,14 +61,14 @@ impl NamespaceMaker for Bubblewrap {
         let bwrap = Bwrap::find(job)?;
         if let Some((early, late)) = LateMounts::split(job, plan) {
             let began = SystemTime::now();
-            match start(&bwrap, job, (&early, &late), identity) {
+            match start(&bwrap, job, &early, &late, identity) {
                 Err(error) if plan.host_changed_under(&error, began) => return Err(error),
                 // An AppArmor profile can leave the init no capability, and bwrap then mounts all.
                 Err(error) if error.kind() == ErrorKind::Unavailable => {}
                 started => return started,
             }
         }
-        start(&bwrap, job, (plan, &LateMounts::default()), identity)
+        start(&bwrap, job, plan, &LateMounts::default(), identity)
     }
 
     fn before_fork(
@@ -95,7 +95,8 @@ impl NamespaceMaker for Bubblewrap {
 fn start(
     bwrap: &Bwrap,
     job: &Job,
-    (plan, late): (&MountPlan, &LateMounts),
+    plan: &MountPlan,
+    late: &LateMounts,
     identity: &Identity,
 ) -> Result<Init, Error> {
     let (mut init, pipes) = spawn(bwrap, job, &arguments(bwrap, job, plan)?)?;

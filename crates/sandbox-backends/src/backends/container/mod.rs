@@ -14,6 +14,7 @@ mod mounts;
 mod remote;
 mod runtime;
 mod settings;
+mod stale;
 
 use std::sync::OnceLock;
 

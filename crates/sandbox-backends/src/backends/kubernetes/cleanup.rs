@@ -6,7 +6,7 @@
 use std::io::Write;
 use std::process::{Child, Stdio};
 
-use super::kubectl::{Kubectl, SHORT_PATIENCE};
+use super::kubectl::{Kubectl, SHORT_CALL_TIMEOUT};
 use crate::Error;
 use crate::sys::thread;
 
@@ -57,7 +57,7 @@ impl Drop for Cleanup {
 }
 
 pub(super) fn delete(kubectl: &Kubectl, selector: &str) -> Result<(), Error> {
-    kubectl.run(&deletion(selector), SHORT_PATIENCE).map(drop)
+    kubectl.run(&deletion(selector), SHORT_CALL_TIMEOUT).map(drop)
 }
 
 fn deletion(selector: &str) -> [&str; 5] {

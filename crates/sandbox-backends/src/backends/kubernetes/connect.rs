@@ -8,7 +8,7 @@ use std::sync::mpsc;
 use sandbox_policy::printable;
 
 use super::guarantees::Inside;
-use super::kubectl::{self, Kubectl, Process, SHORT_PATIENCE};
+use super::kubectl::{self, Kubectl, Process, SHORT_CALL_TIMEOUT};
 use super::manifest::{CONNECT_TIMEOUT, CONTAINER, PRIVATE, compact};
 use super::runner::{self, Runner};
 use crate::contract::transport;
@@ -74,7 +74,7 @@ impl Connector<'_> {
                 return Ok((child, greeting));
             }
             Ok(Ok(Err(error))) => error.downcast::<Error>().ok(),
-            Ok(Err(_)) => Some(kubectl::silent(CONNECT_TIMEOUT)),
+            Ok(Err(_)) => Some(kubectl::no_answer(CONNECT_TIMEOUT)),
             Err(error) => Some(kubectl::no_thread(error)),
         };
         let mut process = Process(child);
@@ -82,7 +82,8 @@ impl Connector<'_> {
             return Err(Failure::Other(error));
         }
         let stderr = kubectl::collect(process.0.stderr.take()).map_err(Failure::Other)?;
-        let error = self.kubectl.failure(&stderr.recv_timeout(SHORT_PATIENCE).unwrap_or_default());
+        let error =
+            self.kubectl.failure(&stderr.recv_timeout(SHORT_CALL_TIMEOUT).unwrap_or_default());
         Err(match error.kind() {
             ErrorKind::Setup if error.to_string().contains("exit code 127") => {
                 Failure::Other(Error::new(
@@ -173,7 +174,7 @@ fn unexpected(line: &str) -> io::Error {
 pub(super) fn oom_kills(kubectl: &Kubectl, pod: &str) -> Option<u64> {
     let words =
         ["exec", &format!("--container={CONTAINER}"), pod, "--", "sh", "-c", COUNT_OOM_KILLS];
-    last_number(&String::from_utf8_lossy(&kubectl.run(&words, SHORT_PATIENCE).ok()?))
+    last_number(&String::from_utf8_lossy(&kubectl.run(&words, SHORT_CALL_TIMEOUT).ok()?))
 }
 
 fn last_number(text: &str) -> Option<u64> {

@@ -17,9 +17,9 @@ use crate::sys::thread;
 use crate::{Error, ErrorKind, Job};
 
 /// How long a call may take while a run starts. A login plugin may be waiting for a browser.
-pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long one may take once the run is over.
-pub(super) const SHORT_PATIENCE: Duration = Duration::from_secs(8);
+pub(super) const SHORT_CALL_TIMEOUT: Duration = Duration::from_secs(8);
 pub(super) const MAX_OUTPUT: u64 = 16 << 20;
 const LONGEST_MESSAGE: usize = 600;
 
@@ -84,13 +84,13 @@ impl Kubectl {
         let in_cluster = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
             && kubectl.context.is_none()
             && !restricts_remote(policy);
-        let config = match kubectl.json(&["config", "view", "--minify", "--output=json"], PATIENCE)
-        {
-            Ok(config) => config,
-            // With no context, `kubectl` in a pod uses that pod's service account.
-            Err(_) if in_cluster => return Ok(kubectl),
-            Err(error) => return Err(error),
-        };
+        let config =
+            match kubectl.json(&["config", "view", "--minify", "--output=json"], CALL_TIMEOUT) {
+                Ok(config) => config,
+                // With no context, `kubectl` in a pod uses that pod's service account.
+                Err(_) if in_cluster => return Ok(kubectl),
+                Err(error) => return Err(error),
+            };
         let context = &config["contexts"][0];
         let name = context["name"].as_str().unwrap_or_default();
         policy.check_context(name)?;
@@ -109,7 +109,7 @@ impl Kubectl {
                 None => command.env_remove(name),
             };
         }
-        crate::sys::session::lead_new_session(command.current_dir("/"));
+        crate::sys::session_leader::lead_new_session(command.current_dir("/"));
         command
     }
 
@@ -130,12 +130,12 @@ impl Kubectl {
         Ok(Call { kubectl: self, process, outputs })
     }
 
-    pub fn run(&self, words: &[&str], patience: Duration) -> Result<Vec<u8>, Error> {
-        self.begin(words, Vec::new())?.finish(patience)
+    pub fn run(&self, words: &[&str], timeout: Duration) -> Result<Vec<u8>, Error> {
+        self.begin(words, Vec::new())?.finish(timeout)
     }
 
-    pub fn json(&self, words: &[&str], patience: Duration) -> Result<Value, Error> {
-        serde_json::from_slice(&self.run(words, patience)?).map_err(|error| {
+    pub fn json(&self, words: &[&str], timeout: Duration) -> Result<Value, Error> {
+        serde_json::from_slice(&self.run(words, timeout)?).map_err(|error| {
             Error::new(ErrorKind::Setup, format!("cannot read what kubectl printed: {error}"))
         })
     }
@@ -144,7 +144,7 @@ impl Kubectl {
     pub fn create(&self, object: &Value, flags: &[&str]) -> Result<(), Error> {
         // Validating here would download the cluster's whole schema.
         let words = [&["create", "--validate=false", "--filename=-"], flags].concat();
-        self.begin(&words, object.to_string().into_bytes())?.finish(PATIENCE).map(drop)
+        self.begin(&words, object.to_string().into_bytes())?.finish(CALL_TIMEOUT).map(drop)
     }
 
     /// Sets how long after its start the cluster ends a Job. With `None` it never does.
@@ -210,18 +210,18 @@ impl Kubectl {
 
 impl Call<'_> {
     /// Returns the standard output of a call that has succeeded.
-    pub fn finish(mut self, patience: Duration) -> Result<Vec<u8>, Error> {
+    pub fn finish(mut self, timeout: Duration) -> Result<Vec<u8>, Error> {
         let [stdout, stderr] = &self.outputs;
-        let stdout = stdout.recv_timeout(patience).map_err(|_| silent(patience))?;
+        let stdout = stdout.recv_timeout(timeout).map_err(|_| no_answer(timeout))?;
         if self.process.0.wait().is_ok_and(|status| status.success()) {
             return Ok(stdout);
         }
-        Err(self.kubectl.failure(&stderr.recv_timeout(SHORT_PATIENCE).unwrap_or_default()))
+        Err(self.kubectl.failure(&stderr.recv_timeout(SHORT_CALL_TIMEOUT).unwrap_or_default()))
     }
 }
 
-pub(super) fn silent(patience: Duration) -> Error {
-    let seconds = patience.as_secs();
+pub(super) fn no_answer(timeout: Duration) -> Error {
+    let seconds = timeout.as_secs();
     let message = format!(
         "the cluster has not answered for {seconds} s; check that `kubectl get pods` works"
     );

@@ -6,7 +6,7 @@
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use super::kubectl::{self, Kubectl, PATIENCE};
+use super::kubectl::{self, CALL_TIMEOUT, Kubectl};
 use crate::Error;
 use crate::contract::transport;
 use crate::sys::thread;
@@ -33,7 +33,7 @@ impl Lease {
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 let deadline = began.elapsed() + interval * RENEWALS_AHEAD;
                 let call = kubectl.set_deadline(&job, Some(deadline));
-                let is_renewed = call.and_then(|it| it.finish(PATIENCE)).is_ok();
+                let is_renewed = call.and_then(|it| it.finish(CALL_TIMEOUT)).is_ok();
                 pause = if is_renewed { interval } else { interval / RENEWAL_FACTOR };
             }
         };

@@ -22,7 +22,7 @@ use crate::contract::{Capabilities, Stages};
 use crate::model::RootFs;
 use crate::{Backend, Error, ErrorKind, Guarantees, Job, Launch, Process};
 use guarantees::{ImageRules, Inside};
-use kubectl::{Kubectl, PATIENCE};
+use kubectl::{CALL_TIMEOUT, Kubectl};
 use manifest::Manifest;
 
 const NAME: &str = "kubernetes";
@@ -87,7 +87,7 @@ impl Backend for Kubernetes {
         for (question, permission) in questions.into_iter().zip(kubectl::PERMISSIONS) {
             // It fails if the answer is no.
             question?
-                .finish(PATIENCE)
+                .finish(CALL_TIMEOUT)
                 .map_err(|_| kubectl.forbidden(&format!("cannot {permission}")))?;
         }
         Ok(())

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::cleanup::{self, Cleanup};
 use super::connect::{Connector, Failure, Greeting};
 use super::guarantees::Inside;
-use super::kubectl::PATIENCE;
+use super::kubectl::CALL_TIMEOUT;
 use super::manifest::{self, Manifest, VOLUME};
 use super::start;
 use crate::resolve::pool::refusal;
@@ -86,7 +86,7 @@ pub(super) fn connect(
                 connect_to(index)
             }
             Err(Failure::NoPod(_) | Failure::NoNode(_)) => {
-                revive(manifest, [index, size], connector, observer)
+                revive(manifest, index, size, connector, observer)
                     .and_then(|it| connector.connect(&it))
             }
             _ => break,
@@ -98,7 +98,8 @@ pub(super) fn connect(
 /// Returns the name of the running pod at `index`.
 fn revive(
     manifest: &Manifest,
-    [index, size]: [u32; 2],
+    index: u32,
+    size: u32,
     Connector { kubectl, .. }: &Connector<'_>,
     observer: &Observer,
 ) -> Result<String, Failure> {
@@ -108,7 +109,7 @@ fn revive(
     let instance = match kubectl.create(&manifest.job(index), &[]) {
         Ok(()) => manifest.instance.clone(),
         Err(error) if error.kind() == ErrorKind::Conflict => {
-            let found = kubectl.json(&["get", "job", &name, "--output=json"], PATIENCE);
+            let found = kubectl.json(&["get", "job", &name, "--output=json"], CALL_TIMEOUT);
             let found = found.map_err(Failure::NoPod)?;
             let instance = found["metadata"]["labels"][manifest::label("instance")].as_str();
             let instance = instance.unwrap_or_default().to_owned();
@@ -126,7 +127,7 @@ fn revive(
         Err(error) => return Err(Failure::Other(error)),
     };
     let pod =
-        start::wait_for_pod(kubectl, manifest, [&name, &instance], observer).map_err(|error| {
+        start::wait_for_pod(kubectl, manifest, &name, &instance, observer).map_err(|error| {
             use ErrorKind::{Disconnected, Evicted, ImagePull, Setup};
             // Another caller's pod that cannot start would fail each later turn, so it is replaced.
             if instance == manifest.instance
@@ -147,7 +148,7 @@ fn revive(
             json!({ "apiVersion": "v1", "kind": "List", "items": others.collect::<Vec<_>>() });
         drop(kubectl.create(&list, &[]));
     }
-    lifting.finish(PATIENCE).map_err(Failure::Other)?;
+    lifting.finish(CALL_TIMEOUT).map_err(Failure::Other)?;
     own.cancel();
     Ok(pod)
 }

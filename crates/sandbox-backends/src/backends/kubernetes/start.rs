@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::kubectl::{self, Kubectl, MAX_OUTPUT, PATIENCE, Process, SHORT_PATIENCE};
+use super::kubectl::{self, CALL_TIMEOUT, Kubectl, MAX_OUTPUT, Process, SHORT_CALL_TIMEOUT};
 use super::manifest::{self, Manifest, START_TIMEOUT};
 use super::status::{self, Progress};
 use crate::contract::transport;
@@ -46,7 +46,7 @@ impl Watch {
         match self.pods.recv_timeout(timeout) {
             Ok(pod) => Ok(Some(pod)),
             Err(RecvTimeoutError::Timeout) => Ok(None),
-            Err(_) => Err(self.stderr.recv_timeout(SHORT_PATIENCE).unwrap_or_default()),
+            Err(_) => Err(self.stderr.recv_timeout(SHORT_CALL_TIMEOUT).unwrap_or_default()),
         }
     }
 }
@@ -55,7 +55,8 @@ impl Watch {
 pub(super) fn wait_for_pod(
     kubectl: &Kubectl,
     manifest: &Manifest,
-    [job, instance]: [&str; 2],
+    job: &str,
+    instance: &str,
     observer: &Observer,
 ) -> Result<String, Error> {
     let selector = manifest::selector(job, instance);
@@ -88,7 +89,7 @@ pub(super) fn wait_for_pod(
             Progress::Running => return Ok(pod.unwrap_or_default()),
             Progress::Failed(error) => return Err(error.clone()),
             Progress::Unscheduled(why)
-                if is_late(if why.is_some() { Duration::ZERO } else { PATIENCE }) =>
+                if is_late(if why.is_some() { Duration::ZERO } else { CALL_TIMEOUT }) =>
             {
                 return Err(status::unschedulable(why.as_deref()));
             }
@@ -106,7 +107,7 @@ pub(super) fn wait_for_pod(
 fn obstacle(kubectl: &Kubectl, object: &str) -> Option<Progress> {
     let selector = format!("--field-selector=type=Warning,involvedObject.name={object}");
     status::obstacle(
-        &kubectl.json(&["get", "events", &selector, "--output=json"], SHORT_PATIENCE).ok()?,
+        &kubectl.json(&["get", "events", &selector, "--output=json"], SHORT_CALL_TIMEOUT).ok()?,
     )
 }
 

@@ -10,7 +10,7 @@ use sandbox_policy::{Effective, Guarantee, HostRule, Limit, Policy};
 use super::cleanup::Cleanup;
 use super::connect::{self, Connector, Greeting};
 use super::guarantees::{self, ImageRules, Inside};
-use super::kubectl::{Kubectl, SHORT_PATIENCE};
+use super::kubectl::{Kubectl, SHORT_CALL_TIMEOUT};
 use super::lease::Lease;
 use super::manifest::{self, Manifest};
 use super::runner::Runner;
@@ -99,7 +99,7 @@ fn connect_to_new_pod(
         }
         return Err(error);
     }
-    let pod = start::wait_for_pod(kubectl, manifest, [&name, &manifest.instance], observer)?;
+    let pod = start::wait_for_pod(kubectl, manifest, &name, &manifest.instance, observer)?;
     let lease = Lease::keep(kubectl, name, began)?;
     Ok((connector.connect(&pod)?, (lease, cleanup)))
 }
@@ -209,7 +209,7 @@ impl FarSide for HeldPod {
             (self.pod.name(), format!("--field-selector=metadata.name={}", greeting.pod));
         let watch = Watch::new(kubectl, &selector).ok()?;
         let listed =
-            kubectl.json(&["get", "pods", &selector, "--output=json"], SHORT_PATIENCE).ok()?;
+            kubectl.json(&["get", "pods", &selector, "--output=json"], SHORT_CALL_TIMEOUT).ok()?;
         let Some(mut pod) = listed["items"].get(0).cloned() else {
             return Some(status::deleted(&name));
         };

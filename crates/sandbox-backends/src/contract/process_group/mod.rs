@@ -17,7 +17,7 @@ use rustix::io::retry_on_intr;
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use sandbox_policy::Guarantee;
 
-use crate::sys::session;
+use crate::sys::session_leader;
 use crate::sys::thread::{self, lock};
 use crate::{Error, Exit, Guarantees, Launch, Observer, Process, Signal, Termination};
 use limits::UsageSampler;
@@ -51,7 +51,7 @@ pub(super) fn start(mut command: Command, launch: &Launch<'_>) -> Result<Group, 
     let watchdog =
         Watchdog::start().map_err(|it| Error::setup("start /bin/sh as a watchdog", it))?;
     let terminal = launch.terminal.map(|terminal| terminal.device.as_fd());
-    let child = session::spawn_leader(&mut command, terminal, watchdog.input())
+    let child = session_leader::spawn_leader(&mut command, terminal, watchdog.input())
         .map_err(|it| super::spawn::error(launch.job, &command, &it))?;
 
     let leader = Pid::from_child(&child);
@@ -122,7 +122,7 @@ impl Group {
         self.kill();
         let is_late = lock(&self.watchdog).stop();
         let leader = lock(&self.leader).take().ok_or(io::ErrorKind::NotFound)?;
-        let (status, usage) = session::reap(leader)?;
+        let (status, usage) = session_leader::reap(leader)?;
         if is_late && status.signal() == Some(libc::SIGKILL) {
             self.observer.set_termination(Termination::TimedOut);
         }

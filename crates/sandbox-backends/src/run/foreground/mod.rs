@@ -2,7 +2,7 @@
 //! private PTY.
 
 mod pty;
-mod ultimatum;
+mod stall_timer;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ use crate::sys::thread;
 use crate::{Error, Signal};
 use pty::PtyRelay;
 pub(super) use pty::{Pty, open_pty};
-use ultimatum::{CHECK_INTERVAL, Ultimatum};
+use stall_timer::{CHECK_INTERVAL, StallTimer};
 
 const FORWARDED: [Signal; 8] = [
     Signal::Hangup,
@@ -51,8 +51,8 @@ pub(super) struct Foreground {
     pty: Option<PtyRelay>,
     terminal: Option<Terminal>,
     asked_to_stop: bool,
-    /// It is set once the command has ended.
-    clean_up: Option<Ultimatum>,
+    /// Times the checks after the run. It is set once the command has ended.
+    clean_up: Option<StallTimer>,
     deadline: Option<Instant>,
 }
 
@@ -128,7 +128,7 @@ impl Foreground {
             if self.handle_signals(command, limiter).is_break() {
                 return self.pty.iter_mut().for_each(|it| it.drain(limiter, self.deadline));
             }
-            if let Some(fatal) = self.clean_up.as_mut().and_then(Ultimatum::expired_signal) {
+            if let Some(fatal) = self.clean_up.as_mut().and_then(StallTimer::expired_signal) {
                 return self.die(fatal);
             }
         }
@@ -146,7 +146,7 @@ impl Foreground {
         while let Some(byte) = self.caught.next() {
             match byte {
                 RUN_ENDED => return ControlFlow::Break(()),
-                COMMAND_ENDED => self.clean_up = Some(Ultimatum::new(CLEAN_UP_GRACE)),
+                COMMAND_ENDED => self.clean_up = Some(StallTimer::new(CLEAN_UP_GRACE)),
                 STOPPED_BY_SIGTSTP => {
                     // In raw mode only the private PTY saw Ctrl-Z, but it must stop the rest of the
                     // pipeline too.
@@ -175,11 +175,11 @@ impl Foreground {
     /// Waits for the command to start, and returns the signals that were queued meanwhile. If it
     /// never starts, the error holds the signal, if any, that this process must raise on itself.
     fn await_launch(&self, grace: Duration) -> Result<Vec<u8>, Option<i32>> {
-        let (mut early, mut ultimatum) = (Vec::new(), Ultimatum::new(grace));
+        let (mut early, mut stall_timer) = (Vec::new(), StallTimer::new(grace));
         loop {
             let mut fds = [PollFd::new(self.caught.queue(), PollFlags::IN)];
             if poll(&mut fds, Some(&CHECK_INTERVAL)) == Ok(0)
-                && let Some(fatal) = ultimatum.expired_signal()
+                && let Some(fatal) = stall_timer.expired_signal()
             {
                 return Err(Some(fatal));
             }

@@ -11,6 +11,7 @@ mod detached;
 mod driver;
 #[cfg(any(target_os = "linux", target_os = "macos"))]
 mod file_hint;
+mod file_records;
 mod files;
 mod grant;
 mod info;

@@ -15,7 +15,7 @@ impl Status {
         Self::read(&format!("/proc/{thread}/status"))
     }
 
-    /// Reads only the first 512 bytes, which hold every field that its callers need.
+    /// Reads only the first 512 bytes, which hold the ids and the umask, but not the signal sets.
     pub fn read(path: &str) -> Result<Self, Errno> {
         let file = rustix::fs::open(path, OFlags::CLOEXEC, Mode::empty())?;
         let mut bytes = vec![0; 512];

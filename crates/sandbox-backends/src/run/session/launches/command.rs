@@ -22,7 +22,7 @@ pub(super) struct Command {
     id: u64,
     session: Arc<Shared>,
     child: Child,
-    /// It reaches its end when the run has.
+    /// A pipe that gives end of file when the run has ended.
     ended: PipeReader,
     observer: Observer,
     rest: Mutex<Option<Rest>>,

@@ -33,11 +33,11 @@ use crate::{Child, Error, Job, Observer, Request, Termination};
 pub(super) struct Launches(Arc<Shared>);
 
 struct Shared {
-    /// It fixes the workspace and the directory in which commands start.
+    /// The session's first job, which fixes the workspace and the directory in which commands start.
     first: Arc<Job>,
     backend: String,
     shell: SessionShell,
-    /// It has the callbacks that the session was started with.
+    /// Holds the callbacks that the session was started with.
     observer: Observer,
     started: Instant,
     state: Mutex<State>,

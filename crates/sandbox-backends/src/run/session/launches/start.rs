@@ -62,8 +62,13 @@ impl Launches {
                 let (file, output) = StateFile::create(&directories)?;
                 let (script, own) = (script.as_deref(), spec.cwd.as_deref());
                 let input = shell::Input { script, args: &spec.args, cwd: own, env: &env };
-                let saved_in = (Some(file.path()), output);
-                let made = self.0.shell.call_with(input, &Arc::new(variables), saved_in)?;
+
+                let made = self.0.shell.call_with(
+                    input,
+                    &Arc::new(variables),
+                    Some(file.path()),
+                    output,
+                )?;
                 (request.program, request.args) = (made.program.clone(), made.args.clone());
                 variables = made.variables.clone();
                 if made.has_directory() {

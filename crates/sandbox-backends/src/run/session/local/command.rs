@@ -6,25 +6,19 @@ use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::Local;
-use super::sandbox::{Fate, Sandbox};
+use super::sandbox::EndReason;
+use super::tree_guard::TreeGuard;
 use super::trees::Tree;
-use super::workspace::Workspace;
-use crate::linux::init::{Ended, Reaper, StartError};
-use crate::resolve::Program;
+use crate::linux::init::{Ended, Reaper};
 use crate::run::pump::StillOpen;
 use crate::run::session::driver::{Finish, Running, Start};
-use crate::run::session::file_hint;
 use crate::run::session::log::LogBuffer;
 use crate::run::session::request::Work;
-use crate::run::session::shell::{self, Variables};
+use crate::run::session::{file_hint, shell};
 use crate::run::supervise::KILL_GRACE;
 use crate::sys::thread::{self, lock};
-use crate::workspace::tracking::Recording;
-use crate::workspace::{Finished, RunTime};
-use crate::{
-    DenialKind, Error, ErrorKind, Exit, Job, Observer, Process, Report, Signal, Termination,
-};
+use crate::workspace::Finished;
+use crate::{Exit, Observer, Process, Report, Signal, Termination};
 
 /// A reaper that has not killed its tree after this long is given up, with its sandbox.
 pub(super) const KILL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -32,104 +26,6 @@ pub(super) const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 const RESUME_INTERVAL: Duration = Duration::from_secs(1);
 /// How long the sandbox gets to notice that the kernel has killed a process for its memory.
 const OUT_OF_MEMORY_DELAY: Duration = Duration::from_millis(200);
-
-/// Counts one process tree as live in a sandbox. Dropping it says that the tree is gone.
-pub(super) struct Ticket {
-    session: Arc<Local>,
-    pub sandbox: Arc<Sandbox>,
-    pub job: Arc<Job>,
-    pub variables: Arc<Variables>,
-    warnings: Arc<[String]>,
-    allowed: Vec<String>,
-    time: RunTime,
-    pub recording: Option<Recording>,
-    is_returned: bool,
-}
-
-impl Ticket {
-    pub fn new(session: Arc<Local>, workspace: &Workspace, allowed: Vec<String>) -> Self {
-        Self {
-            session,
-            sandbox: workspace.sandbox.clone(),
-            job: workspace.job.clone(),
-            variables: workspace.variables.clone(),
-            warnings: workspace.warnings.clone(),
-            allowed,
-            time: RunTime::starting_now(),
-            recording: None,
-            is_returned: false,
-        }
-    }
-
-    pub fn explain(&self, error: StartError, program: Option<Program<'_>>) -> Error {
-        match (error, program) {
-            (StartError::Step(error), _) => error,
-            (StartError::Exec(cause), Some(program)) => {
-                let mut error = self.job.exec_error_of(program, &cause);
-                error.backend = Some(self.sandbox.backend.clone());
-                error
-            }
-            _ => match self.sandbox.end(None) {
-                Fate::Final(error) => error.clone(),
-                Fate::Replaced(_, why) => Error::new(
-                    ErrorKind::Cancelled,
-                    format!(
-                        "the session's sandbox ended while the command started, because {why}; try again"
-                    ),
-                ),
-            },
-        }
-    }
-
-    /// Takes the checkpoint before a command, if the policy asks for one.
-    pub fn begin_recording(
-        &mut self,
-        label: impl FnOnce() -> String,
-        observer: &Observer,
-    ) -> Result<(), Error> {
-        if self.job.policy().checkpoint() || self.job.policy().stage().is_some() {
-            self.recording = self.session.with_state(Some(observer), |state, findings| {
-                state.tracker.before_command(&self.job, label, findings)
-            })?;
-        }
-        Ok(())
-    }
-
-    fn finish_recording(&mut self, report: &mut Report, observer: &Observer) {
-        if let recording @ Some(_) = self.recording.take() {
-            drop(self.session.with_state(Some(observer), |state, findings| {
-                state.tracker.after_command(recording, report, findings);
-                Ok(())
-            }));
-        }
-    }
-
-    /// Has the workspace checked, and tells `observer` what is found.
-    fn check(
-        &mut self,
-        command: Option<&Finished<'_>>,
-        is_tree_gone: bool,
-        observer: Option<&Observer>,
-    ) {
-        self.is_returned = is_tree_gone;
-        drop(self.session.with_state(observer, |state, findings| {
-            state.last_used = Instant::now();
-            // A sandbox that has ended has had its last check.
-            let workspace =
-                state.workspace.as_mut().filter(|it| Arc::ptr_eq(&it.sandbox, &self.sandbox));
-            workspace.into_iter().for_each(|it| it.after(command, is_tree_gone, findings));
-            Ok(())
-        }));
-    }
-}
-
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        if !self.is_returned {
-            self.check(None, true, None);
-        }
-    }
-}
 
 pub(super) struct Started {
     pub tree: Arc<Tree>,
@@ -153,7 +49,7 @@ pub(super) struct Command {
 
 /// What only [`Running::finish`] needs.
 struct Rest {
-    ticket: Ticket,
+    guard: TreeGuard,
     work: Work,
     args: Vec<OsString>,
     call: Option<shell::Call>,
@@ -176,7 +72,7 @@ enum Step {
 }
 
 impl Command {
-    pub fn new(ticket: Ticket, started: Started, start: Start<'_>) -> Self {
+    pub fn new(guard: TreeGuard, started: Started, start: Start<'_>) -> Self {
         let (Started { tree, reaper, timeout, call, log }, began) = (started, Instant::now());
         let next = timeout.and_then(|it| began.checked_add(it)).map(|at| (at, Step::Terminate));
         let (work, args) = (start.spec.work.clone(), start.spec.args.clone());
@@ -187,7 +83,7 @@ impl Command {
             began,
             terminal: start.terminal.map(|terminal| terminal.on_demand),
             clock: Mutex::new(Clock { next, resume_at: began + RESUME_INTERVAL }),
-            rest: Mutex::new(Some(Rest { ticket, work, args, call, log, ended: None })),
+            rest: Mutex::new(Some(Rest { guard, work, args, call, log, ended: None })),
         }
     }
 
@@ -206,7 +102,7 @@ impl Command {
         match step {
             Some(Step::Terminate) => {
                 self.observer.set_termination(Termination::TimedOut);
-                self.tree.order(Reaper::terminate);
+                self.tree.with_reaper(Reaper::terminate);
             }
             Some(Step::Kill) => self.kill(),
             _ => {}
@@ -215,38 +111,38 @@ impl Command {
     }
 
     /// Returns why the sandbox has ended, if that is why the command has.
-    fn fate(&self, ticket: &Ticket, ended: Option<&Ended>) -> Option<Fate> {
-        let sandbox = &ticket.sandbox;
+    fn end_reason(&self, guard: &TreeGuard, ended: Option<&Ended>) -> Option<EndReason> {
+        let sandbox = &guard.sandbox;
         let was_killed =
             |it: &Ended| it.exit.signal == Some(libc::SIGKILL) || it.exit.code == Some(137);
         if ended.is_some_and(was_killed)
-            && ticket.job.policy().memory().is_some()
+            && guard.job.policy().memory().is_some()
             && !self.observer.is_ending()
         {
             let until = Instant::now() + OUT_OF_MEMORY_DELAY;
-            while sandbox.fate().is_none() && Instant::now() < until {
+            while sandbox.end_reason().is_none() && Instant::now() < until {
                 std::thread::sleep(Duration::from_millis(2));
             }
         }
         let is_ending = ended.is_none()
             || sandbox.observer.is_ending()
-            || ended.is_some_and(was_killed) && sandbox.fate().is_some();
+            || ended.is_some_and(was_killed) && sandbox.end_reason().is_some();
         is_ending.then(|| sandbox.end(None).clone())
     }
 
     /// Watches what the command has left, on a new thread, and returns what takes its streams.
     fn leave_in_background(
         &self,
-        ticket: Ticket,
+        guard: TreeGuard,
         log: Option<Arc<LogBuffer>>,
     ) -> Box<dyn FnOnce(StillOpen) + Send> {
         let (tree, reaper, session) =
-            (self.tree.clone(), self.reaper.clone(), ticket.session.clone());
+            (self.tree.clone(), self.reaper.clone(), guard.session.clone());
         let log = log.unwrap_or_default();
         let (writer, until_handed_over) = (log.writer(), log.writer());
         session.trees.add_log(tree.id, &log);
         tree.outlive_command(log.observer(&session.observer));
-        let leftovers = Leftovers { ticket, tree, reaper };
+        let leftovers = Leftovers { guard, tree, reaper };
         if let Err(error) =
             thread::spawn("sandbox-background", move || drop((leftovers.wait(), writer)))
         {
@@ -268,7 +164,7 @@ impl Process for Command {
         };
         for signal in stops {
             if self.terminal == Some(true) && matches!(signal, libc::SIGTTIN | libc::SIGTTOU) {
-                self.tree.order(Reaper::give_terminal);
+                self.tree.with_reaper(Reaper::give_terminal);
             }
             self.observer.stopped(signal);
         }
@@ -281,12 +177,12 @@ impl Process for Command {
     }
 
     fn signal(&self, signal: Signal) -> io::Result<()> {
-        self.tree.order(|reaper| reaper.signal(signal));
+        self.tree.with_reaper(|reaper| reaper.signal(signal));
         Ok(())
     }
 
     fn kill(&self) {
-        self.tree.order(Reaper::kill);
+        self.tree.with_reaper(Reaper::kill);
         let next = &mut lock(&self.clock).next;
         if next.is_none_or(|(_, step)| step != Step::GiveUp) {
             *next = Some((Instant::now() + KILL_TIMEOUT, Step::GiveUp));
@@ -306,22 +202,21 @@ impl Running for Command {
     }
 
     fn finish(&self) -> Finish {
-        let Some(Rest { mut ticket, work, args, call, log, ended }) = lock(&self.rest).take()
-        else {
+        let Some(Rest { mut guard, work, args, call, log, ended }) = lock(&self.rest).take() else {
             return Finish { report: Report::new(Termination::Cancelled), keep_output: None };
         };
         let (observer, session, sandbox) =
-            (&self.observer, ticket.session.clone(), ticket.sandbox.clone());
-        let fate = self.fate(&ticket, ended.as_ref());
+            (&self.observer, guard.session.clone(), guard.sandbox.clone());
+        let end_reason = self.end_reason(&guard, ended.as_ref());
         let killed = Exit { signal: Some(libc::SIGKILL), ..Exit::default() };
         let exit = ended.as_ref().map_or(&killed, |ended| &ended.exit);
         let mut report = Report::of_exit(exit, self.began.elapsed());
         if ended.as_ref().is_some_and(|ended| ended.has_timed_out) {
             observer.set_termination(Termination::TimedOut);
         }
-        match &fate {
-            Some(Fate::Replaced(termination, _)) => observer.set_termination(*termination),
-            Some(Fate::Final(error)) => {
+        match &end_reason {
+            Some(EndReason::Replaced(termination, _)) => observer.set_termination(*termination),
+            Some(EndReason::Final(error)) => {
                 observer.set_termination(Termination::Cancelled);
                 report.error = Some(error.clone());
             }
@@ -330,13 +225,8 @@ impl Running for Command {
 
         lock(&sandbox.followers).iter().for_each(|follower| follower.command_ended());
         sandbox.observer.observed().into_iter().for_each(|kind| observer.watching(kind));
-        ticket
-            .job
-            .warnings
-            .iter()
-            .chain(&*ticket.warnings)
-            .for_each(|it| observer.warn(it.clone()));
-        observer.check_audited(ticket.job.policy(), &sandbox.backend);
+        guard.job.warnings.iter().chain(&*guard.warnings).for_each(|it| observer.warn(it.clone()));
+        observer.check_audited(guard.job.policy(), &sandbox.backend);
         // As with `&` in any shell, a detached call changes nothing.
         call.filter(|_| log.is_none())
             .and_then(|call| session.shell.finish(call))
@@ -346,15 +236,16 @@ impl Running for Command {
             Work::Program(words) | Work::Shell(Some(words)) => words.as_os_str(),
             _ => "".as_ref(),
         };
-        let has_leftovers = fate.is_none() && ended.as_ref().is_some_and(|it| it.has_leftovers);
+        let has_leftovers =
+            end_reason.is_none() && ended.as_ref().is_some_and(|it| it.has_leftovers);
         let success = Exit { code: Some(0), ..Exit::default() };
         let exit_to_explain = if matches!(work, Work::File(_)) { &success } else { exit };
-        let finished = Finished { program, args: &args, exit: exit_to_explain, time: ticket.time };
+        let finished = Finished { program, args: &args, exit: exit_to_explain, time: guard.time };
         // A `.env` file that appears while a detached command runs is more likely the user's.
-        ticket.check(log.is_none().then_some(&finished), !has_leftovers, Some(observer));
-        ticket.finish_recording(&mut report, observer);
+        guard.check(log.is_none().then_some(&finished), !has_leftovers, Some(observer));
+        guard.finish_recording(&mut report, observer);
         if let Work::File(call) = &work {
-            file_hint::explain(&ticket.job, call, exit)
+            file_hint::explain(&guard.job, call, exit)
                 .iter()
                 .for_each(|hint| observer.tell_user(hint));
         }
@@ -362,10 +253,10 @@ impl Running for Command {
         report.backend = Some(sandbox.backend.clone());
         report.guarantees = sandbox.guarantees.clone();
         (report.command_id, report.allowed) =
-            (Some(self.tree.id), std::mem::take(&mut ticket.allowed));
+            (Some(self.tree.id), std::mem::take(&mut guard.allowed));
         session.trees.note_end_of_command();
         if has_leftovers {
-            return Finish { report, keep_output: Some(self.leave_in_background(ticket, log)) };
+            return Finish { report, keep_output: Some(self.leave_in_background(guard, log)) };
         }
         // A reaper keeps its terminal, and exits after a timeout.
         let is_reusable = self.terminal.is_none() && !observer.is_ending();
@@ -381,7 +272,7 @@ impl Running for Command {
 
 /// The processes that have outlived a command. Dropping this kills them.
 struct Leftovers {
-    ticket: Ticket,
+    guard: TreeGuard,
     tree: Arc<Tree>,
     reaper: Arc<Reaper>,
 }
@@ -399,21 +290,21 @@ impl Leftovers {
                 Ok(_) if deadline.is_none_or(|it| Instant::now() < it) => {}
                 // The processes have another parent now, which nothing would kill.
                 _ => {
-                    self.ticket.sandbox.end(None);
+                    self.guard.sandbox.end(None);
                     break;
                 }
             }
         }
-        self.ticket.check(None, true, None);
+        self.guard.check(None, true, None);
     }
 }
 
 impl Drop for Leftovers {
     fn drop(&mut self) {
-        if !self.ticket.is_returned {
+        if !self.guard.is_released {
             self.reaper.kill();
             self.wait_until_gone(Some(KILL_TIMEOUT));
         }
-        self.ticket.session.trees.remove(&self.tree);
+        self.guard.session.trees.remove(&self.tree);
     }
 }

@@ -1,11 +1,12 @@
 //! A session whose sandbox this process holds.
 
+mod checked_sandbox;
 mod command;
 mod sandbox;
 mod start;
 mod state;
+mod tree_guard;
 mod trees;
-mod workspace;
 
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
@@ -23,16 +24,17 @@ use crate::workspace::Finding;
 use crate::workspace::Whereabouts;
 use crate::{Child, Error, Observer, Request};
 use command::KILL_TIMEOUT;
-use sandbox::{Fate, Owner, Sandbox};
+use sandbox::{EndReason, Owner, Sandbox};
 use state::{Context, State};
 use trees::Trees;
 
-/// After this long without a process, the periodic checks stop. After the second, inotify is closed.
+/// After this long without a process, the periodic checks stop.
 const IDLE_AFTER: Duration = Duration::from_secs(1);
+/// After this long without a process, the inotify instance is closed.
 const WATCH_FOR: Duration = Duration::from_secs(30);
 
 /// A background process can cause any number of lines. Its log has the rest.
-const MAX_UNTOLD: usize = 100;
+const MAX_PENDING_FINDINGS: usize = 100;
 
 pub(super) struct Local {
     this: Weak<Self>,
@@ -41,8 +43,8 @@ pub(super) struct Local {
     trees: Arc<Trees>,
     shell: SessionShell,
     /// What was found while no command was there to be told.
-    untold: Arc<Mutex<Vec<Finding>>>,
-    /// It has the callbacks that the session was started with.
+    pending_findings: Arc<Mutex<Vec<Finding>>>,
+    /// Holds the callbacks that the session was started with.
     observer: Observer,
     /// The limits of a command that sets none, and the policy that gives the others.
     limits: CommandLimits,
@@ -57,11 +59,11 @@ impl Local {
         let _guard = FileSizeGuard::hold();
         let request = super::base_request(request);
         let shell = SessionShell::new(request.shell.as_deref())?;
-        let untold = Arc::<Mutex<Vec<Finding>>>::default();
-        let kept = untold.clone();
+        let pending_findings = Arc::<Mutex<Vec<Finding>>>::default();
+        let kept = pending_findings.clone();
         let keep = move |line: &str| {
             let mut kept = lock(&kept);
-            if kept.len() < MAX_UNTOLD {
+            if kept.len() < MAX_PENDING_FINDINGS {
                 kept.push(Finding::Notice(line.into()));
             }
         };
@@ -70,7 +72,7 @@ impl Local {
             state: Mutex::new(Err(stopped())),
             trees: Arc::new(Trees::new(Observer::new(None, Some(Arc::new(keep))))),
             shell,
-            untold,
+            pending_findings,
             observer: Observer::new(request.on_denial.clone(), request.on_notice.clone()),
             limits: CommandLimits::of(&request.policy),
             policy: request.policy.clone(),
@@ -88,17 +90,17 @@ impl Local {
         *slot = Ok(state);
         drop(slot);
         notices.iter().for_each(|notice| session.observer.tell_user(notice));
-        lock(&session.untold).extend(notices.into_iter().map(Finding::Warning));
+        lock(&session.pending_findings).extend(notices.into_iter().map(Finding::Warning));
         Ok(session)
     }
 
-    /// Also clears away a sandbox that has ended.
+    /// Locks the state, after clearing away a sandbox that has ended.
     fn lock_state(&self) -> MutexGuard<'_, Result<State, Error>> {
         let mut state = lock(&self.state);
         if let Ok(live) = &mut *state {
             let mut findings = Vec::new();
             let cleared = live.clear_ended(&mut findings);
-            lock(&self.untold).append(&mut findings);
+            lock(&self.pending_findings).append(&mut findings);
             if let Err(error) = cleared {
                 *state = Err(error);
                 self.on_end.iter().for_each(|on_end| on_end());
@@ -118,11 +120,11 @@ impl Local {
         let (mut state, mut findings) = (self.lock_state(), Vec::new());
         let result =
             state.as_mut().map_err(|error| error.clone()).and_then(|it| work(it, &mut findings));
-        let mut untold = lock(&self.untold);
-        untold.append(&mut findings);
+        let mut pending_findings = lock(&self.pending_findings);
+        pending_findings.append(&mut findings);
         if let Some(observer) = observer {
-            let findings = std::mem::take(&mut *untold);
-            drop((untold, state));
+            let findings = std::mem::take(&mut *pending_findings);
+            drop((pending_findings, state));
             findings.into_iter().for_each(|finding| observer.report(finding));
         }
         result
@@ -156,20 +158,20 @@ impl Link for Local {
         self.with_state(None, |_, _| Ok(()))?;
         let Some(tree) = self.trees.find(id)? else { return Ok(()) };
         if let Ending::Signal(signal) = how {
-            tree.order(|reaper| reaper.signal_tree(signal));
+            tree.with_reaper(|reaper| reaper.signal_tree(signal));
             return Ok(());
         }
         tree.observer().set_termination(crate::Termination::Cancelled);
         if let Ending::Terminate = how {
-            tree.order(|reaper| reaper.terminate());
+            tree.with_reaper(|reaper| reaper.terminate());
             tree.wait(KILL_GRACE);
         }
-        tree.order(|reaper| reaper.kill());
+        tree.with_reaper(|reaper| reaper.kill());
         if !tree.wait(KILL_TIMEOUT) {
             let sandbox = self.with_state(None, |state, _| {
-                Ok(state.workspace.as_ref().map(|it| it.sandbox.clone()))
+                Ok(state.checked.as_ref().map(|it| it.sandbox.clone()))
             })?;
-            if let Some(Fate::Final(error)) = sandbox.as_ref().map(|it| it.end(None)) {
+            if let Some(EndReason::Final(error)) = sandbox.as_ref().map(|it| it.end(None)) {
                 return Err(error.clone());
             }
         }
@@ -207,13 +209,14 @@ impl Link for Local {
         let (_guard, mut state, mut findings) =
             (FileSizeGuard::hold(), self.lock_state(), Vec::new());
         if let Ok(live) = &mut *state {
-            if let Some(workspace) = live.workspace.take() {
-                workspace.sandbox.end(Some(Fate::Final(stopped())));
-                workspace.close(&mut findings);
+            if let Some(checked) = live.checked.take() {
+                checked.sandbox.end(Some(EndReason::Final(stopped())));
+                checked.close(&mut findings);
             }
             *state = Err(stopped());
         }
-        let findings = std::mem::take(&mut *lock(&self.untold)).into_iter().chain(findings);
+        let findings =
+            std::mem::take(&mut *lock(&self.pending_findings)).into_iter().chain(findings);
         Ok(findings
             .filter_map(|it| if let Finding::Notice(line) = it { Some(line) } else { None })
             .collect())
@@ -239,16 +242,16 @@ impl Owner for Weak<Local> {
         let session = self.upgrade()?;
         // Whoever holds the lock may be waiting for this thread.
         let Ok(mut state) = session.state.try_lock() else { return Some(IDLE_AFTER) };
-        let State { workspace: Some(workspace), last_used, .. } = state.as_mut().ok()? else {
+        let State { checked: Some(checked), last_used, .. } = state.as_mut().ok()? else {
             return None;
         };
         let unused = last_used.elapsed();
-        if workspace.has_processes() || unused < IDLE_AFTER {
+        if checked.has_processes() || unused < IDLE_AFTER {
             return Some(IDLE_AFTER);
         }
         sandbox.observer.set_idle(true);
         WATCH_FOR.checked_sub(unused).or_else(|| {
-            workspace.stop_watching();
+            checked.stop_watching();
             None
         })
     }

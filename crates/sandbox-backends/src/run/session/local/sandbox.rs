@@ -27,7 +27,7 @@ const MAX_IDLE_REAPERS: usize = 4;
 
 /// Why a sandbox has ended.
 #[derive(Clone)]
-pub(super) enum Fate {
+pub(super) enum EndReason {
     /// Its commands end like this, and the next gets a new sandbox. The text completes "because".
     Replaced(Termination, String),
     /// The session has ended with it.
@@ -53,9 +53,9 @@ pub(super) struct Sandbox {
     variables: Variables,
     wake: Counter,
     /// The reason for which this process has ended it.
-    ordered: OnceLock<Fate>,
-    /// It is set once every process has exited.
-    fate: OnceLock<Fate>,
+    requested_reason: OnceLock<EndReason>,
+    /// The actual reason, which is set once every process has exited.
+    end_reason: OnceLock<EndReason>,
     /// What the checks after the last command may still need.
     remains: Mutex<Option<(Arc<dyn Process>, RunResources)>>,
 }
@@ -65,8 +65,10 @@ impl Sandbox {
     pub fn launch(
         request: &Request,
         selection: Selection<'_>,
-        (job, before): (&Arc<Job>, &BeforeRun),
-        (trees, is_holder): (&Arc<Trees>, bool),
+        job: &Arc<Job>,
+        before: &BeforeRun,
+        trees: &Arc<Trees>,
+        is_holder: bool,
         owner: impl Owner,
     ) -> Result<Arc<Self>, Error> {
         let failed = |cause| Error::setup("start the session", cause);
@@ -131,8 +133,8 @@ impl Sandbox {
             job: job.clone(),
             variables,
             wake,
-            ordered: OnceLock::new(),
-            fate: OnceLock::new(),
+            requested_reason: OnceLock::new(),
+            end_reason: OnceLock::new(),
             remains: Mutex::new(Some((process, chosen.resources))),
         });
         drop(sender.send(sandbox.clone()));
@@ -172,15 +174,15 @@ impl Sandbox {
         }
     }
 
-    pub fn fate(&self) -> Option<&Fate> {
-        self.fate.get()
+    pub fn end_reason(&self) -> Option<&EndReason> {
+        self.end_reason.get()
     }
 
     /// Kills every process, and waits for that. A sandbox that was already ending keeps its reason.
-    pub fn end(&self, fate: Option<Fate>) -> &Fate {
-        fate.into_iter().for_each(|fate| drop(self.ordered.set(fate)));
+    pub fn end(&self, end_reason: Option<EndReason>) -> &EndReason {
+        end_reason.into_iter().for_each(|end_reason| drop(self.requested_reason.set(end_reason)));
         self.observer.process().iter().for_each(|process| process.kill());
-        self.fate.wait()
+        self.end_reason.wait()
     }
 
     /// Frees the mounts, the cgroups or the container of a sandbox that has ended.
@@ -205,25 +207,27 @@ impl Sandbox {
         }
         process.kill();
         drop(process);
-        self.fate.get_or_init(|| self.find_fate());
+        self.end_reason.get_or_init(|| self.find_end_reason());
         owner.sandbox_ended();
     }
 
-    fn find_fate(&self) -> Fate {
+    fn find_end_reason(&self) -> EndReason {
         let policy = self.job.policy();
-        match (self.ordered.get(), self.observer.reason(), self.observer.replaced_path()) {
-            (Some(fate), ..) => fate.clone(),
+        match (self.requested_reason.get(), self.observer.reason(), self.observer.replaced_path()) {
+            (Some(end_reason), ..) => end_reason.clone(),
             (_, Some(reason @ Termination::OutOfMemory), _) => {
                 let limit = policy.memory().map_or("its limit".into(), format_size);
-                Fate::Replaced(reason, format!("its processes used over {limit} of memory"))
+                EndReason::Replaced(reason, format!("its processes used over {limit} of memory"))
             }
-            (_, Some(reason @ Termination::NetworkDenied), _) => {
-                Fate::Replaced(reason, "a connection was refused under --on-denial kill".into())
-            }
-            (_, _, Some(path)) => {
-                Fate::Replaced(Termination::Cancelled, format!("{path} was replaced from outside"))
-            }
-            _ => Fate::Final(Error::new(
+            (_, Some(reason @ Termination::NetworkDenied), _) => EndReason::Replaced(
+                reason,
+                "a connection was refused under --on-denial kill".into(),
+            ),
+            (_, _, Some(path)) => EndReason::Replaced(
+                Termination::Cancelled,
+                format!("{path} was replaced from outside"),
+            ),
+            _ => EndReason::Final(Error::new(
                 ErrorKind::SessionEnded,
                 "the session has ended: a process that starts and supervises its commands was killed, or \
                  has stopped answering; start a new session",

@@ -11,7 +11,8 @@ use std::time::Duration;
 use sandbox_policy::printable;
 
 use super::Local;
-use super::command::{Command, Ticket};
+use super::command::{Command, Started};
+use super::tree_guard::TreeGuard;
 use crate::linux::init::StartError;
 use crate::linux::task::{self, Action, Task};
 use crate::resolve::{Program, check_strings};
@@ -41,7 +42,7 @@ impl Starter for Local {
         let (socket, theirs) = UnixStream::pair().map_err(failed)?;
         let (null, output) =
             (crate::sys::open_null().map_err(failed)?, OwnedFd::from(theirs).into());
-        let ticket = self.admit(None)?;
+        let guard = self.admit(None)?;
         let task = Task {
             action: Action::OpenTerminal,
             cwd: Path::new("/"),
@@ -51,14 +52,14 @@ impl Starter for Local {
             timeout: Some(OPENING_TIMEOUT),
         };
         let (script, fds) = task.script();
-        let reaper = ticket.sandbox.server.reaper();
+        let reaper = guard.sandbox.server.reaper();
         let reaper = reaper.and_then(|reaper| reaper.start(&script, &fds).map(|()| reaper));
-        let reaper = reaper.map_err(|error| ticket.explain(error, None))?;
+        let reaper = reaper.map_err(|error| guard.explain(error, None))?;
         match reaper.wait(Some(2 * OPENING_TIMEOUT)) {
             Ok((_, Some(ended))) if ended.exit.code.is_some() => {
-                ticket.sandbox.server.release(reaper)
+                guard.sandbox.server.release(reaper)
             }
-            _ => return Err(ticket.explain(StartError::Lost, None)),
+            _ => return Err(guard.explain(StartError::Lost, None)),
         }
         task::receive_terminal(&socket).map_err(failed)
     }
@@ -72,13 +73,13 @@ const OPENING_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Local {
     /// Makes the sandbox fit for one more process tree.
-    fn admit(&self, observer: Option<&Observer>) -> Result<Ticket, Error> {
+    fn admit(&self, observer: Option<&Observer>) -> Result<TreeGuard, Error> {
         let session = self.this.upgrade().ok_or_else(super::stopped)?;
         self.with_state(observer, |state, findings| {
             let allowed = state.allowed.flags();
-            let workspace = state.ready(findings)?;
-            workspace.add_tree(findings);
-            Ok(Ticket::new(session, workspace, allowed))
+            let checked = state.ready(findings)?;
+            checked.add_tree(findings);
+            Ok(TreeGuard::new(session, checked, allowed))
         })
     }
 
@@ -112,23 +113,22 @@ impl Local {
             ));
         }
 
-        let mut ticket = self.admit(Some(observer))?;
+        let mut guard = self.admit(Some(observer))?;
         if spec.may_change_files() {
-            ticket.begin_recording(|| spec.label(), observer)?;
+            guard.begin_recording(|| spec.label(), observer)?;
         }
         let timeout = policy.timeout().filter(|_| !spec.is_file_call());
         let is_shell = matches!(spec.work, Work::Shell(_));
-        let cwd =
-            spec.cwd.iter().filter(|_| !is_shell).map(|cwd| ticket.job.cwd().join(cwd)).next();
-        let variables = with_changes(&ticket.variables, &env, cwd.as_deref());
-        let job = ticket.job.clone();
+        let cwd = spec.cwd.iter().filter(|_| !is_shell).map(|cwd| guard.job.cwd().join(cwd)).next();
+        let variables = with_changes(&guard.variables, &env, cwd.as_deref());
+        let job = guard.job.clone();
         let cwd = cwd.as_deref().unwrap_or(job.cwd());
         loop {
             let call = match &spec.work {
                 Work::Shell(script) => {
                     let (script, cwd) = (script.as_deref(), spec.cwd.as_deref());
                     let input = shell::Input { script, args: &spec.args, cwd, env: &env };
-                    Some(self.shell.call(input, &ticket.variables)?)
+                    Some(self.shell.call(input, &guard.variables)?)
                 }
                 _ => None,
             };
@@ -151,18 +151,17 @@ impl Local {
             let (script, fds) = task.script();
 
             let reaper =
-                ticket.sandbox.server.reaper().map_err(|error| ticket.explain(error, None))?;
+                guard.sandbox.server.reaper().map_err(|error| guard.explain(error, None))?;
             let label = program.map_or("a file call".into(), |it| printable(it.name));
             let tree = self.trees.add(label, &reaper, observer);
             let Err(error) = reaper.start(&script, &fds) else {
-                ticket.recording.iter().for_each(Recording::command_started);
+                guard.recording.iter().for_each(Recording::command_started);
                 log.into_iter().for_each(|log| self.trees.add_log(tree.id, log));
-                let started =
-                    super::command::Started { tree, reaper, timeout, call, log: log.cloned() };
-                return Ok(Arc::new(Command::new(ticket, started, start)));
+                let started = Started { tree, reaper, timeout, call, log: log.cloned() };
+                return Ok(Arc::new(Command::new(guard, started, start)));
             };
             self.trees.remove(&tree);
-            let error = ticket.explain(error, program);
+            let error = guard.explain(error, program);
             if !(error.kind() == ErrorKind::NotFound
                 && call.as_ref().is_some_and(|it| self.shell.fall_back(it)))
             {

@@ -6,9 +6,9 @@ use std::time::Instant;
 use sandbox_policy::printable;
 
 use super::Local;
-use super::sandbox::{Fate, Sandbox};
+use super::checked_sandbox::{self, CheckedSandbox};
+use super::sandbox::{EndReason, Sandbox};
 use super::trees::Trees;
-use super::workspace::{self, Workspace};
 use crate::resolve::{Lifetime, Options};
 use crate::run::session::grant::{Allowed, Item};
 use crate::run::{Selection, resolve_and_prepare, stage};
@@ -28,7 +28,7 @@ pub(super) struct State {
     /// Its policy includes what has been allowed.
     pub request: Request,
     /// It is `None` between the end of one sandbox and the next command.
-    pub workspace: Option<Workspace>,
+    pub checked: Option<CheckedSandbox>,
     pub allowed: Allowed,
     pub backend: String,
     pub first: Arc<Job>,
@@ -41,21 +41,21 @@ pub(super) struct State {
 
 impl State {
     pub fn start(request: Request, context: Context) -> Result<Self, Error> {
-        let (workspace, scratch, tracker) = stage::with_fallback(|kind| {
+        let (checked, scratch, tracker) = stage::with_fallback(|kind| {
             let (selection, mut tracker) = (Selection::new(&request)?, Tracker::for_session());
             let view = stage::enter(&request, &selection, &mut tracker, kind)?;
             let (lifetime, stage) = (Lifetime::NewSession, Some(&view));
             let options = Options { lifetime, stage, ..Options::of_run(selection.root_fs) };
-            let (workspace, scratch) = launch(&request, selection, options, &context)?;
+            let (checked, scratch) = launch(&request, selection, options, &context)?;
             tracker.command_started(None);
-            Ok((workspace, scratch, tracker))
+            Ok((checked, scratch, tracker))
         })?;
         Ok(Self {
             request,
             allowed: Allowed::default(),
-            backend: workspace.sandbox.backend.clone(),
-            first: workspace.job.clone(),
-            workspace: Some(workspace),
+            backend: checked.sandbox.backend.clone(),
+            first: checked.job.clone(),
+            checked: Some(checked),
             last_used: Instant::now(),
             context,
             _scratch: scratch,
@@ -65,14 +65,14 @@ impl State {
 
     /// Clears away a sandbox that has ended. Fails if the session has ended with it.
     pub fn clear_ended(&mut self, findings: &mut Vec<Finding>) -> Result<(), Error> {
-        let Some(workspace) = self.workspace.take_if(|it| it.sandbox.fate().is_some()) else {
+        let Some(checked) = self.checked.take_if(|it| it.sandbox.end_reason().is_some()) else {
             return Ok(());
         };
-        let fate = workspace.sandbox.end(None).clone();
-        workspace.close(findings);
-        match fate {
-            Fate::Final(error) => return Err(error),
-            Fate::Replaced(_, why) => findings.push(Finding::Notice(format!(
+        let end_reason = checked.sandbox.end(None).clone();
+        checked.close(findings);
+        match end_reason {
+            EndReason::Final(error) => return Err(error),
+            EndReason::Replaced(_, why) => findings.push(Finding::Notice(format!(
                 "the session goes on in a new sandbox, because {why}; its processes and its /tmp are gone"
             ))),
         }
@@ -80,44 +80,45 @@ impl State {
     }
 
     /// Returns a sandbox that is fit for a command to start in.
-    pub fn ready(&mut self, findings: &mut Vec<Finding>) -> Result<&mut Workspace, Error> {
+    pub fn ready(&mut self, findings: &mut Vec<Finding>) -> Result<&mut CheckedSandbox, Error> {
         self.last_used = Instant::now();
-        if let Some(workspace) = &mut self.workspace {
-            let fate = match workspace.refresh(&self.request, &self.first, findings) {
+        if let Some(checked) = &mut self.checked {
+            let end_reason = match checked.refresh(&self.request, &self.first, findings) {
                 Ok(None) => None,
                 Ok(Some(path)) => {
                     let why = format!(
                         "{} has changed outside, and this backend cannot follow that",
                         printable(path)
                     );
-                    Some(workspace.sandbox.end(Some(Fate::Replaced(Termination::Cancelled, why))))
+                    Some(
+                        checked.sandbox.end(Some(EndReason::Replaced(Termination::Cancelled, why))),
+                    )
                 }
                 Err(error) if error.kind() == ErrorKind::SessionEnded => {
-                    Some(workspace.sandbox.end(None))
+                    Some(checked.sandbox.end(None))
                 }
                 Err(error) => return Err(error),
             };
-            match fate {
+            match end_reason {
                 // The sandbox is left for `lock_state`, which ends the session with it.
-                Some(Fate::Final(error)) => return Err(error.clone()),
-                Some(Fate::Replaced(..)) => self.clear_ended(findings)?,
+                Some(EndReason::Final(error)) => return Err(error.clone()),
+                Some(EndReason::Replaced(..)) => self.clear_ended(findings)?,
                 None => {}
             }
         }
-        let workspace = match self.workspace.take() {
-            Some(workspace) => workspace,
+        let checked = match self.checked.take() {
+            Some(checked) => checked,
             None => {
                 let (selection, options) =
-                    (Selection::new(&self.request)?, workspace::options(&self.first));
-                let (workspace, _) = launch(&self.request, selection, options, &self.context)?;
-                let news =
-                    workspace.job.notices.iter().filter(|it| !self.first.notices.contains(it));
+                    (Selection::new(&self.request)?, checked_sandbox::options(&self.first));
+                let (checked, _) = launch(&self.request, selection, options, &self.context)?;
+                let news = checked.job.notices.iter().filter(|it| !self.first.notices.contains(it));
                 findings.extend(news.cloned().map(Finding::Notice));
-                self.backend.clone_from(&workspace.sandbox.backend);
-                workspace
+                self.backend.clone_from(&checked.sandbox.backend);
+                checked
             }
         };
-        Ok(self.workspace.insert(workspace))
+        Ok(self.checked.insert(checked))
     }
 
     /// Takes a checkpoint of the workspace, once what the session's processes have left is checked.
@@ -144,7 +145,7 @@ impl State {
         let (first, flag) = (self.first.clone(), item.flag());
         let mut granted = Vec::new();
         if item.path().is_some() {
-            granted.extend(item.check_path(&request.resolve(workspace::options(&first))?)?);
+            granted.extend(item.check_path(&request.resolve(checked_sandbox::options(&first))?)?);
         }
         if let Some(path) = self.ready(findings)?.renew(&request, &first, &granted, findings)? {
             let message = format!(
@@ -159,13 +160,14 @@ impl State {
     }
 }
 
-/// Also returns the scratch directory, if this is the session's first sandbox.
+/// Resolves the job and starts its sandbox. The session's first sandbox also gets the scratch
+/// directories, which are returned with it.
 fn launch(
     request: &Request,
     selection: Selection<'_>,
     options: Options<'_>,
     context: &Context,
-) -> Result<(Workspace, Vec<TemporaryDirectory>), Error> {
+) -> Result<(CheckedSandbox, Vec<TemporaryDirectory>), Error> {
     let resolve = || resolve_and_prepare(request, options);
     let mut job = resolve()?;
     tracking::check_possible(&job)?;
@@ -175,6 +177,6 @@ fn launch(
     let scratch = if is_first { create_scratch(&job)? } else { Vec::new() };
     let Context { session, trees, is_holder } = context;
     let sandbox =
-        Sandbox::launch(request, selection, (&job, &before), (trees, *is_holder), session.clone())?;
-    Ok((Workspace::new(sandbox, job, before), scratch))
+        Sandbox::launch(request, selection, &job, &before, trees, *is_holder, session.clone())?;
+    Ok((CheckedSandbox::new(sandbox, job, before), scratch))
 }

@@ -15,7 +15,8 @@ use crate::sys::process_tree::{self, Member};
 use crate::sys::thread::lock;
 use crate::{Error, Observer};
 
-/// The observer gets what happens while no caller is attached to a command, for the next one.
+/// The live trees, and the observer that keeps events for the next command while every live one is
+/// detached or in the background.
 pub(super) struct Trees(Mutex<Table>, Observer);
 
 #[derive(Default)]
@@ -32,10 +33,10 @@ pub(super) struct Tree {
     program: String,
     root: i32,
     observer: Mutex<Observer>,
-    /// It is taken when the tree is gone, since it may then get another command.
+    /// This is `None` once the tree is gone, since the reaper may then run another command.
     reaper: Mutex<Option<Arc<Reaper>>>,
     gone: Condvar,
-    was_ordered: AtomicBool,
+    was_signalled: AtomicBool,
     has_ended: AtomicBool,
 }
 
@@ -54,19 +55,19 @@ impl Trees {
             observer: Mutex::new(observer.clone()),
             reaper: Mutex::new(Some(reaper.clone())),
             gone: Condvar::new(),
-            was_ordered: false.into(),
+            was_signalled: false.into(),
             has_ended: false.into(),
         });
         table.live.insert(tree.id, tree.clone());
         tree
     }
 
-    /// Returns the tree's reaper, unless that may still act on an order.
+    /// Returns the tree's reaper, unless that may still act on a request to signal the tree.
     pub fn remove(&self, tree: &Tree) -> Option<Arc<Reaper>> {
         lock(&self.0).live.remove(&tree.id);
         let reaper = lock(&tree.reaper).take();
         tree.gone.notify_all();
-        reaper.filter(|_| !tree.was_ordered.load(Ordering::Relaxed))
+        reaper.filter(|_| !tree.was_signalled.load(Ordering::Relaxed))
     }
 
     /// Returns `None` for a command whose tree is gone.
@@ -125,11 +126,11 @@ impl Trees {
 }
 
 impl Tree {
-    /// Gives the reaper an order, unless the tree is gone.
-    pub fn order(&self, order: impl FnOnce(&Reaper)) {
+    /// Has `send` make a request of the reaper, unless the tree is gone.
+    pub fn with_reaper(&self, send: impl FnOnce(&Reaper)) {
         if let Some(reaper) = &*lock(&self.reaper) {
-            self.was_ordered.store(true, Ordering::Relaxed);
-            order(reaper);
+            self.was_signalled.store(true, Ordering::Relaxed);
+            send(reaper);
         }
     }
 

@@ -16,7 +16,7 @@ use crate::sys::thread::{self, lock};
 use crate::{Error, ErrorKind, Request};
 
 /// How long the calls in progress get to tell their callers that the session has ended.
-const FAREWELL: Duration = Duration::from_secs(2);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 /// With this many threads waiting for a client, one that comes need not wait for a new thread.
 const SPARE_THREADS: usize = 2;
 
@@ -62,7 +62,9 @@ pub(super) fn run(
         holder.wait(&caught, idle_timeout);
     }
     drop(holder.stop());
-    drop(holder.quiet.wait_timeout_while(lock(&holder.activity), FAREWELL, |it| it.calls > 0));
+    drop(
+        holder.quiet.wait_timeout_while(lock(&holder.activity), SHUTDOWN_GRACE, |it| it.calls > 0),
+    );
 }
 
 impl Holder {
@@ -106,7 +108,7 @@ impl Holder {
         lines
     }
 
-    /// Only a call that `counts` restarts the idle time.
+    /// Counts a call as in progress. Its end restarts the idle time only if it `counts`.
     pub fn in_use(&self, counts: bool) -> InUse<'_> {
         lock(&self.activity).calls += 1;
         InUse(self, counts)

@@ -27,7 +27,7 @@ const MAX_MESSAGE: usize = 16 << 20;
 const MAX_FDS: usize = 4;
 #[cfg(target_os = "linux")]
 const FLAGS: (SendFlags, RecvFlags) = (SendFlags::NOSIGNAL, RecvFlags::CMSG_CLOEXEC);
-/// There the standard library sets `SO_NOSIGPIPE` on its sockets.
+/// On macOS the standard library sets `SO_NOSIGPIPE` on its sockets.
 #[cfg(not(target_os = "linux"))]
 const FLAGS: (SendFlags, RecvFlags) = (SendFlags::empty(), RecvFlags::empty());
 
@@ -61,7 +61,7 @@ pub(super) enum Call {
 pub(super) enum Reply {
     /// The holder's first message. Its form stays the same in every version.
     Hello(u32, serde_json::Value),
-    /// It has the backend that could not execute the program, if that is the error.
+    /// The error and, if the program could not be executed, the name of the backend that tried.
     Failed(Error, Option<String>),
     Done,
     Limits(CommandLimits),

@@ -135,7 +135,7 @@ impl Connection {
         self.channel.writer.close();
     }
 
-    /// The same, for a far side that has sent what no runner would.
+    /// Cuts the connection to a far side that has sent what no runner would.
     pub fn broken(&self, fault: impl std::fmt::Display) -> Error {
         self.cut(format!("it broke the protocol: {fault}"));
         self.channel.lost("").error

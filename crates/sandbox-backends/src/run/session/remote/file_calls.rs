@@ -15,7 +15,7 @@ use super::input::{Input, Keyboard};
 use super::{SESSION, Shared};
 use crate::model::FileCall;
 use crate::run::session::driver::{Running, Start};
-use crate::run::session::files::{encode_dirent, encode_statx};
+use crate::run::session::file_records::{encode_dirent, encode_statx};
 use crate::sys::descriptor::write_all;
 use crate::sys::thread::{self, lock};
 use crate::{Error, Report, Termination};

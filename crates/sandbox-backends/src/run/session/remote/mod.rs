@@ -53,7 +53,7 @@ struct Shared {
     transport: Box<dyn Transport>,
     sandbox: Sandbox,
     paths: Paths,
-    /// It is `None` if nothing is copied.
+    /// The exchange with the copy of the workspace, or `None` if nothing is copied.
     workspace: Option<Mutex<WorkspaceSync>>,
     /// Whether it ends with its first command.
     is_run: bool,

@@ -19,7 +19,7 @@ use crate::workspace::{BeforeRun, Changes, Finding, Finished, Processes};
 use crate::{Error, Job, Request};
 
 /// One sandbox, and what is known of the host for it.
-pub(super) struct Workspace {
+pub(super) struct CheckedSandbox {
     pub sandbox: Arc<Sandbox>,
     pub job: Arc<Job>,
     pub variables: Arc<Variables>,
@@ -40,7 +40,7 @@ pub(super) struct Workspace {
     has_run_command: bool,
 }
 
-impl Workspace {
+impl CheckedSandbox {
     pub fn new(sandbox: Arc<Sandbox>, job: Arc<Job>, mut before: BeforeRun) -> Self {
         before.pause();
         Self {
@@ -75,7 +75,7 @@ impl Workspace {
         first: &Job,
         findings: &mut Vec<Finding>,
     ) -> Result<Option<PathBuf>, Error> {
-        self.look();
+        self.poll_changes();
         if !self.needs_renewal {
             return Ok(None);
         }
@@ -150,7 +150,7 @@ impl Workspace {
         is_tree_gone: bool,
         findings: &mut Vec<Finding>,
     ) {
-        self.look();
+        self.poll_changes();
         if self.needs_check {
             self.check(command, findings);
         } else if self.before.check_unwatched(&self.job, self.unchecked_time(), findings) {
@@ -174,7 +174,7 @@ impl Workspace {
         self.sandbox.release();
     }
 
-    fn look(&mut self) {
+    fn poll_changes(&mut self) {
         let has_changed = self.changes.as_mut().is_none_or(Changes::take);
         self.needs_renewal |= has_changed;
         self.needs_check |= has_changed;

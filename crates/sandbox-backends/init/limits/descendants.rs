@@ -57,7 +57,7 @@ impl Member {
     }
 }
 
-pub struct Census {
+pub struct Descendants {
     /// The processes that the last walk found, with parents before their children.
     pub members: List<Member>,
     /// One bit for each process id in `members`. A process that is reparented during a walk can be
@@ -65,7 +65,7 @@ pub struct Census {
     listed: List<u64>,
 }
 
-impl Census {
+impl Descendants {
     pub const fn new() -> Self {
         Self { members: List::new(), listed: List::new() }
     }

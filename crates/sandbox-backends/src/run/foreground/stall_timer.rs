@@ -10,7 +10,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::sys::signals;
 
-/// How often the relay thread must call [`Ultimatum::expired_signal`].
+/// How often the relay thread must call [`StallTimer::expired_signal`].
 pub(super) const CHECK_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
 /// The other threads are working, and not stuck, if they use this much CPU time.
@@ -18,13 +18,13 @@ const PROGRESS: Duration = Duration::from_millis(20);
 
 /// The time for which a phase of a run may make no progress after a terminating signal. A phase that
 /// is only slow is left to finish, since it may be undoing what the command planted.
-pub(super) struct Ultimatum {
+pub(super) struct StallTimer {
     grace: Duration,
     /// When progress was last seen, and the other threads' CPU time then.
     since: Option<(Instant, Duration)>,
 }
 
-impl Ultimatum {
+impl StallTimer {
     pub fn new(grace: Duration) -> Self {
         Self { grace, since: None }
     }
