@@ -20,11 +20,13 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 
 Attempt = Callable[[], object]
 libc = ctypes.CDLL(None, use_errno=True)
 ROUNDS = 100
+TCP_SYN_SENT = 2
 
 
 def works(attempt: Attempt) -> bool:
@@ -213,27 +215,54 @@ def busy_server(family: int, address: str | tuple[str, int]) -> tuple[socket.soc
 
 
 def interrupted_connections() -> None:
-    def interrupt(*_: object) -> None:
-        raise KeyboardInterrupt
-
-    for family, address in ((socket.AF_INET, ("127.0.0.1", 0)), (socket.AF_UNIX, f"{os.getpid()}")):
-        server, _first = busy_server(family, address)
-        signal.signal(signal.SIGALRM, interrupt)
-        try:
-            signal.setitimer(signal.ITIMER_REAL, 0.1)
-            socket.socket(family).connect(server.getsockname())
-        except KeyboardInterrupt:
-            pass
-        else:
-            raise AssertionError("it did not wait")
-
     # After a handler that returns, the connection is still made, and closing it is noticed.
     (server, _first), client = busy_server(socket.AF_INET, ("127.0.0.1", 0)), socket.socket()
     signal.signal(signal.SIGALRM, lambda *_: server.accept())
-    signal.setitimer(signal.ITIMER_REAL, 0.1)
+    # A timer could fire before the supervisor has received the call. Then nothing is connecting,
+    # but Python takes the EINTR to mean that something is.
+    if (child := os.fork()) == 0:
+        while client.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] != TCP_SYN_SENT:
+            time.sleep(0.01)
+        os.kill(os.getppid(), signal.SIGALRM)
+        os._exit(0)
     client.connect(server.getsockname())
+    os.waitpid(child, 0)
     client.close()
     assert server.accept()[0].recv(1) == b""
+
+    interrupt_each_wait("alone")
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+    interrupt_each_wait("threaded")
+
+
+def interrupt_each_wait(name: str) -> None:
+    name = f"{name}-{os.getpid()}"
+    tcp, _first = busy_server(socket.AF_INET, ("127.0.0.1", 0))
+    unix, _second = busy_server(socket.AF_UNIX, name)
+    os.mkfifo(fifo := f"fifo-{name}")
+    address = tcp.getsockname()
+    tcp_client, unix_client = socket.socket(), socket.socket(unix.family)
+    expect_interruption(lambda: tcp_client.connect(address))
+    expect_interruption(lambda: unix_client.connect(name))
+    expect_interruption(lambda: os.open(fifo, os.O_WRONLY))
+
+
+def expect_interruption(wait: Attempt) -> None:
+    errors = [KeyboardInterrupt()]
+
+    def interrupt_once(*_: object) -> None:
+        if errors:
+            raise errors.pop()
+
+    signal.signal(signal.SIGALRM, interrupt_once)
+    try:
+        # The timer repeats, since Python blocks despite a signal that comes just before the call.
+        signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
+        wait()
+    except KeyboardInterrupt:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    else:
+        raise AssertionError("it did not wait")
 
 
 def repeated_connections() -> None:

@@ -28,11 +28,15 @@ impl Status {
         fs::read(format!("/proc/{thread}/status")).map(Self).map_err(super::errno)
     }
 
-    /// Returns whether an unblocked signal is pending that this particular thread is certain to
-    /// receive.
+    /// Returns whether a thread that waits for a seccomp reply will handle a signal on its return.
+    ///
+    /// A signal for the whole process interrupts only the thread that the kernel has chosen. That one
+    /// has left its interruptible sleep for a killable one, which shows as the state `D`.
     pub fn is_signalled(&self) -> bool {
         let set = |name| self.signal_set(name);
-        let shared = if self.number("Threads:") == Ok(1) { set("ShdPnd:") } else { 0 };
+        let is_chosen = self.number("Threads:") == Ok(1)
+            || self.field("State:").is_some_and(|it| it.starts_with('D'));
+        let shared = if is_chosen { set("ShdPnd:") } else { 0 };
         (set("SigPnd:") | shared) & !set("SigBlk:") != 0
     }
 
