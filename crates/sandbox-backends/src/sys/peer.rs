@@ -4,7 +4,7 @@ use std::os::unix::net::UnixStream;
 
 #[cfg(target_os = "linux")]
 pub(crate) fn pid(socket: &UnixStream) -> Option<i32> {
-    rustix::net::sockopt::socket_peercred(socket).ok().map(|it| it.pid.as_raw_nonzero().get())
+    super::socket::peer_credentials(socket).ok().map(|it| it.pid()).filter(|pid| *pid != 0)
 }
 
 #[cfg(target_os = "macos")]

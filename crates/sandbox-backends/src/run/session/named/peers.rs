@@ -1,13 +1,11 @@
 //! Decides who may control a named session, on Linux.
 
-use std::io::IoSliceMut;
-use std::mem::MaybeUninit;
 use std::os::unix::net::UnixStream;
 
 use rustix::net::sockopt::set_socket_passcred;
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, UCred, recvmsg};
 
 use crate::sys::proc_status::Status;
+use crate::sys::socket::peek_sender;
 use crate::{Error, ErrorKind};
 
 /// Tells the callers that may control a session from the commands of any sandbox. It matters where the
@@ -24,8 +22,9 @@ impl PeerCheck {
     /// Every confined command has one more seccomp filter than its runner. This waits for the client's
     /// first call and goes by who wrote that, since a supervisor may have connected for a command.
     pub fn admit(&self, client: &UnixStream) -> Result<(), Error> {
-        let peer = sender(client).filter(|peer| peer.uid == rustix::process::geteuid());
-        let filters = peer.and_then(|peer| seccomp_filters(peer.pid.as_raw_nonzero().get()));
+        let peer = peek_sender(client).filter(|_| set_socket_passcred(client, false).is_ok());
+        let peer = peer.filter(|peer| peer.uid() == rustix::process::geteuid().as_raw());
+        let filters = peer.and_then(|peer| seccomp_filters(peer.pid()));
         if filters.is_some() && filters <= self.own_filters {
             return Ok(());
         }
@@ -35,18 +34,7 @@ impl PeerCheck {
     }
 }
 
-fn sender(client: &UnixStream) -> Option<UCred> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let flags = RecvFlags::PEEK | RecvFlags::CMSG_CLOEXEC;
-    recvmsg(client, &mut [IoSliceMut::new(&mut [0])], &mut control, flags).ok()?;
-    set_socket_passcred(client, false).ok()?;
-    control.drain().find_map(|it| {
-        if let RecvAncillaryMessage::ScmCredentials(it) = it { Some(it) } else { None }
-    })
-}
-
-/// Before Linux 5.9 the kernel says only whether there is one.
+/// Returns `None` for the id 0. Before Linux 5.9 the kernel says only whether there is a filter.
 fn seccomp_filters(pid: i32) -> Option<i32> {
     let status = Status::whole(pid).ok()?;
     Some(status.number("Seccomp_filters:").or_else(|_| status.number("Seccomp:")).unwrap_or(0))
