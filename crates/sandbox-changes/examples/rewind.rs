@@ -12,7 +12,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut store = Store::open(std::fs::canonicalize(store)?, std::fs::canonicalize(directory)?)?;
     store.on_notice(|line| eprintln!("{line}"));
     let Some(id) = id.first() else {
-        println!("checkpoint {}", store.checkpoint("by hand", b"")?);
+        println!("checkpoint {}", store.checkpoint("by hand")?);
         return Ok(());
     };
     let restored = store.undo(Some(id), &Restore::default())?;

@@ -94,14 +94,13 @@ fn lock_name(id: u64) -> String {
 }
 
 impl Store {
-    /// Records the workspace, and returns the checkpoint's id. `note` is kept for
-    /// [`notes_since`](Self::notes_since).
+    /// Records the workspace, and returns the checkpoint's id.
     ///
     /// # Errors
     /// The workspace is too large, or the store cannot be written.
-    pub fn checkpoint(&mut self, label: &str, note: &[u8]) -> Result<String> {
+    pub fn checkpoint(&mut self, label: &str) -> Result<String> {
         self.history(|history| {
-            let mut record = history.open_record(CheckpointKind::Manual, label, note)?;
+            let mut record = history.open_record(CheckpointKind::Manual, label)?;
             record.after = record.before;
             let id = record.id.to_string();
             history.log.append(record).map(|()| id)
@@ -112,9 +111,9 @@ impl Store {
     ///
     /// # Errors
     /// As for `checkpoint`.
-    pub fn begin(&mut self, label: &str, note: &[u8]) -> Result<Running> {
+    pub fn begin(&mut self, label: &str) -> Result<Running> {
         self.history(|history| {
-            let mut record = history.open_record(CheckpointKind::Run, label, note)?;
+            let mut record = history.open_record(CheckpointKind::Run, label)?;
             let (id, directory) = (record.id, &history.directory);
             let lock = open_or_create(directory, &lock_name(id)).and_then(Lock::try_take);
             let lock = lock.and_then(|it| it.ok_or(std::io::ErrorKind::WouldBlock.into()));
@@ -171,23 +170,20 @@ impl Store {
             Ok(history.log.records.values().map(describe).collect())
         })
     }
+}
 
-    /// Returns the distinct notes of the checkpoint `id` and all later ones or, without an id, the note
-    /// of the one that `undo` would take back. From these a caller can make the filter that it had then.
-    ///
-    /// # Errors
-    /// There is no such checkpoint, or the store is damaged.
-    pub fn notes_since(&mut self, id: Option<&str>) -> Result<Vec<Vec<u8>>> {
-        self.history(|history| {
-            let ids = match id {
-                Some(id) => history.record(id)?.id..=u64::MAX,
-                None => history.next_to_undo().map(|it| it.id..=it.id)?,
-            };
-            let notes = history.log.records.range(ids).filter_map(|(_, it)| it.note);
-            let notes: std::collections::HashSet<_> = notes.collect();
-            notes.into_iter().map(|note| history.objects.read(note)).collect()
-        })
-    }
+/// Returns the distinct [notes](crate::internal::set_note) of the checkpoint `id` and of all later ones
+/// or, without an id, the note of the checkpoint that `undo` would take back.
+pub fn notes_since(store: &mut Store, id: Option<&str>) -> Result<Vec<Vec<u8>>> {
+    store.history(|history| {
+        let ids = match id {
+            Some(id) => history.record(id)?.id..=u64::MAX,
+            None => history.next_to_undo().map(|it| it.id..=it.id)?,
+        };
+        let notes = history.log.records.range(ids).filter_map(|(_, it)| it.note);
+        let notes: std::collections::HashSet<_> = notes.collect();
+        notes.into_iter().map(|note| history.objects.read(note)).collect()
+    })
 }
 
 impl History<'_> {
@@ -213,8 +209,8 @@ impl History<'_> {
     }
 
     /// Takes a snapshot, which also ends each run that was killed, and makes the next record.
-    fn open_record(&mut self, kind: CheckpointKind, label: &str, note: &[u8]) -> Result<Record> {
-        let (note, snapshot) = (self.objects.put(note)?, self.snapshot(false)?);
+    fn open_record(&mut self, kind: CheckpointKind, label: &str) -> Result<Record> {
+        let (note, snapshot) = (self.objects.put(&self.settings.note)?, self.snapshot(false)?);
         let killed =
             self.log.records.values().filter(|it| it.is_unfinished() && !self.is_running(it));
         for record in killed.cloned().collect::<Vec<_>>() {

@@ -34,11 +34,15 @@ pub use diff::{Change, ChangeKind, Counts, Diff, Review};
 pub use error::{Error, ErrorKind};
 pub use node::Omission;
 pub use plan::{Restore, Restored};
-pub use stage::{GitConfig, Layout, Stage, StageInfo};
+pub use stage::{Layout, Stage, StageInfo};
 pub use store::{Access, Store};
 
 /// For the other `sandbox-*` crates. Any release may change it.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::checkpoint::notes_since;
+    pub use crate::plan::written_repositories;
+    pub use crate::stage::{GitConfig, add_stage_note, apply_stage_merging, stage_notes};
+    pub use crate::store::{set_note, workspace_of};
     pub use crate::transfer::{Incoming, Mirror, Original, Sink};
 }

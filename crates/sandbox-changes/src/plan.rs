@@ -39,11 +39,16 @@ pub struct Restored {
     pub git: Counts,
     /// The changed files that may be run outside a sandbox.
     pub review: Vec<Review>,
-    /// The directories in which it wrote a `.git` or a `HEAD`, so that git may find a repository there.
     #[serde(skip)]
-    pub repositories: Vec<PathBuf>,
+    pub(crate) repositories: Vec<PathBuf>,
     /// A line about each kind of thing that it left alone.
     pub notes: Vec<String>,
+}
+
+/// Returns the directories in which a `.git` or a `HEAD` was written, so that git may find a repository
+/// there.
+pub fn written_repositories(restored: &Restored) -> &[PathBuf] {
+    &restored.repositories
 }
 
 /// Where the wanted contents are.

@@ -43,6 +43,7 @@ pub enum Access {
 
 pub(crate) struct Settings {
     pub filter: Box<Filter<'static>>,
+    pub note: Vec<u8>,
     pub max_size: Option<u64>,
     pub max_age: Duration,
     pub on_progress: Option<Listener>,
@@ -109,17 +110,13 @@ impl Store {
         }
         let settings = Settings {
             filter: Box::new(|_| Access::Write),
+            note: Vec::new(),
             max_size: Some(DEFAULT_MAX_SIZE),
             max_age: Duration::from_secs(30 * 24 * 3600),
             on_progress: None,
             on_notice: None,
         };
         Ok(Self { directory, workspace, settings, objects: None, watcher: None })
-    }
-
-    /// Returns the workspace with which the store in `directory` was made, if there is one.
-    pub fn workspace_of(directory: impl AsRef<Path>) -> Option<PathBuf> {
-        Dir::open(directory).ok()?.read_link(WORKSPACE).ok()
     }
 
     /// Says what may be done with each path. By default, anything.
@@ -233,6 +230,17 @@ impl Store {
         }
         result
     }
+}
+
+/// Returns the workspace with which the store in `directory` was made, if there is one.
+pub fn workspace_of(directory: &Path) -> Option<PathBuf> {
+    Dir::open(directory).ok()?.read_link(WORKSPACE).ok()
+}
+
+/// Sets the *note*: bytes that are kept with each later checkpoint, and from which the caller can make
+/// the filter that it had then.
+pub fn set_note(store: &mut Store, note: Vec<u8>) {
+    store.settings.note = note;
 }
 
 impl std::fmt::Debug for Store {

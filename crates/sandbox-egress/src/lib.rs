@@ -26,6 +26,7 @@
 //   listen        The accept and receive loops.
 //   session       `Session`, the API for one run.
 //   proxy         `Proxy`, the API that makes sessions.
+//   internal      What only the other `sandbox-*` crates use.
 
 mod authority;
 mod authorizer;
@@ -37,6 +38,8 @@ mod endpoint;
 mod http;
 #[cfg(feature = "intercept")]
 mod intercept;
+#[doc(hidden)]
+pub mod internal;
 mod listen;
 mod proxy;
 mod refusal;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use sandbox_policy::internal::AddressClass;
+use sandbox_policy::internal::{AddressClass, request_fix};
 use sandbox_policy::{Host, HostRule, HostVerdict, RequestVerdict};
 
 /// One refused connection, request or name lookup.
@@ -93,7 +93,7 @@ impl Refusal {
             }
             RefusalCause::Request(ref verdict) => {
                 let [method, path] = self.request.as_deref()?;
-                return verdict.fix(method, &self.host, self.port?, path);
+                return request_fix(verdict, method, &self.host, self.port?, path);
             }
             _ => return None,
         };

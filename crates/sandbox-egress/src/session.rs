@@ -1,6 +1,6 @@
 //! A session: the rules, callbacks and sockets of one run.
 
-use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::net::{IpAddr, TcpListener, TcpStream, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
@@ -23,7 +23,7 @@ use crate::{listen, relay, tunnel};
 ///
 /// No `serve` method blocks. Dropping the session closes every listener and connection before it
 /// returns. A peer sees a reset unless the program had finished sending to it.
-pub struct Session(Arc<Context>);
+pub struct Session(pub(crate) Arc<Context>);
 
 /// Sets the callbacks of a [`Session`].
 #[must_use]
@@ -103,7 +103,7 @@ impl SessionBuilder {
 
     /// Lets a client send a whole `https://` URL in place of `CONNECT`. Its host is verified against the
     /// certificates that `roots` returns as PEM, or against those of the session's interception.
-    pub fn roots(mut self, roots: impl Fn() -> Vec<u8> + Send + Sync + 'static) -> Self {
+    pub fn trusted_roots(mut self, roots: impl Fn() -> Vec<u8> + Send + Sync + 'static) -> Self {
         self.inspector.roots = Some(crate::intercept::Roots::new(roots));
         self
     }
@@ -179,13 +179,7 @@ impl Session {
         })
     }
 
-    /// Serves `stream` as a connection to the proxy. There is no credential, so it must come from
-    /// the confined program.
-    pub fn serve_proxy_stream(&self, stream: TcpStream) -> io::Result<()> {
-        self.serve_one(stream, |context, client| listen::proxy(context, client, None))
-    }
-
-    fn serve_one<F: Future<Output = io::Result<()>> + Send>(
+    pub(crate) fn serve_one<F: Future<Output = io::Result<()>> + Send>(
         &self,
         stream: TcpStream,
         serve: impl FnOnce(Arc<Context>, tokio::net::TcpStream) -> F + Send + 'static,
@@ -214,26 +208,9 @@ impl Session {
         })
     }
 
-    /// Returns the reply that [`serve_dns`](Self::serve_dns) would send, or `None` if the packet is
-    /// not a valid query.
-    #[doc(hidden)]
-    pub fn answer_dns(&self, query: &[u8]) -> Option<Vec<u8>> {
-        self.0.names.reply(&self.0.connector.authorizer, query)
-    }
-
     /// Returns the name that the DNS server assigned `address` to, or else the address itself.
     pub fn host_at(&self, address: IpAddr) -> Host {
         self.0.names.host_at(address)
-    }
-
-    /// Checks a connection against the rules and the earlier answers of `ask_host`, and reports a
-    /// refusal.
-    ///
-    /// This never blocks, so `Ok` is not final. Serving the connection may still call `ask_host`,
-    /// and checks the resolved address.
-    #[doc(hidden)]
-    pub fn screen(&self, host: &Host, port: u16) -> Result<(), Refusal> {
-        self.0.connector.authorizer.precheck(host, port).map(drop)
     }
 
     /// The rules of this session.
@@ -246,11 +223,6 @@ impl Session {
         self.0.connector.authorizer.set_rules(rules);
     }
 
-    /// Within a callback on the proxy's thread, returns the address of the client that it is about.
-    pub fn current_client() -> Option<SocketAddr> {
-        CLIENT.try_with(|client| *client).ok().flatten()
-    }
-
     /// Stops listening, and waits up to `grace` for the data that the program has sent to be
     /// delivered.
     ///
@@ -258,19 +230,6 @@ impl Session {
     /// be lost.
     pub fn drain(&self, grace: Duration) {
         self.0.tasks.drain(grace);
-    }
-
-    /// Like [`drain`](Self::drain), but waits for as long as `keep_waiting` returns true, and then
-    /// closes every connection. Its argument says whether a connected peer has yet to take data.
-    ///
-    /// Returns up to 16 peers, such as `example.com:443`, that did not get all that the program sent
-    /// them during the session. Each that was connected has seen a reset.
-    pub fn finish(&self, mut keep_waiting: impl FnMut(bool) -> bool) -> Vec<String> {
-        const CHECK_INTERVAL: Duration = Duration::from_millis(50);
-        let tasks = &self.0.tasks;
-        while !tasks.drain(CHECK_INTERVAL) && keep_waiting(tasks.deliveries.has_backlog()) {}
-        tasks.close();
-        tasks.deliveries.take_undelivered()
     }
 }
 

@@ -20,6 +20,10 @@ tokio::task_local! {
     pub(crate) static CLIENT: Option<std::net::SocketAddr>;
 }
 
+pub(crate) fn current_client() -> Option<std::net::SocketAddr> {
+    CLIENT.try_with(|client| *client).ok().flatten()
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
     Serving,

@@ -86,11 +86,11 @@ pub fn filter(
     let mut filtered = Filtered::default();
     for (name, value, reason) in all {
         let reason = if is_well_formed(&name, &value) { reason } else { Reason::Malformed };
-        let kept = reason.keeps();
-        if kept {
-            filtered.variables.insert(name.clone(), value);
+        let verdict = Verdict::new(name, reason);
+        if verdict.kept {
+            filtered.variables.insert(verdict.name.clone(), value);
         }
-        filtered.verdicts.push(Verdict { name, kept, reason });
+        filtered.verdicts.push(verdict);
     }
     filtered
 }

@@ -54,15 +54,24 @@ pub enum Reason {
 }
 
 impl Verdict {
-    /// Creates the verdict for a variable that is decided on after the filter.
-    pub fn new(name: impl Into<OsString>, kept: bool, reason: Reason) -> Self {
-        Self { name: name.into(), kept, reason }
+    /// Creates a verdict. The reason says whether the variable is kept.
+    pub fn new(name: impl Into<OsString>, reason: Reason) -> Self {
+        Self { name: name.into(), kept: reason.keeps(), reason }
     }
 }
 
 impl Reason {
-    pub(crate) fn keeps(&self) -> bool {
-        matches!(self, Self::Set | Self::Passed(_) | Self::Path | Self::Core | Self::Inherited)
+    fn keeps(&self) -> bool {
+        matches!(
+            self,
+            Self::Set
+                | Self::Passed(_)
+                | Self::Path
+                | Self::Core
+                | Self::Inherited
+                | Self::ToolSetting
+                | Self::Placeholder
+        )
     }
 }
 

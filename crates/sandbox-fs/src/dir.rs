@@ -67,8 +67,8 @@ impl Dir {
         &self.path
     }
 
-    /// Has what is created through this handle, and through its children, belong to this user and
-    /// group. That takes root.
+    /// Makes the files and directories that are created through this handle, or through its children,
+    /// belong to this user and group. Only root may do that.
     #[must_use]
     pub fn creating_as(self, uid: u32, gid: u32) -> Self {
         Self { owner: Some((uid, gid)), ..self }
@@ -92,23 +92,15 @@ impl Dir {
         Ok(Self { fd, path: self.path.join(name), owner: self.owner })
     }
 
-    /// Opens the directory at a relative path beneath this one.
+    /// Opens the directory at a relative path beneath this one. The path may be of any length.
     ///
     /// # Errors
-    /// As for [`child`](Self::child), at any step.
-    pub fn descend(&self, relative: impl AsRef<Path>) -> io::Result<Self> {
-        relative.as_ref().iter().try_fold(self.try_clone()?, |dir, name| dir.child(name))
-    }
-
-    /// As [`descend`](Self::descend), with one system call for each few thousand bytes of the path
-    /// where the kernel allows that. A symlink on the way may then give `ELOOP`.
-    ///
-    /// # Errors
-    /// As for [`descend`](Self::descend).
+    /// As for [`child`](Self::child), at any step. A symlink on the way gives `ELOOP` or `ENOTDIR`.
     pub fn open_beneath(&self, relative: impl AsRef<Path>) -> io::Result<Self> {
         let relative = relative.as_ref();
         #[cfg(target_os = "linux")]
         {
+            // One call takes a path of up to `PATH_MAX` bytes.
             const LONGEST: usize = 4000;
             relative.iter().try_for_each(|name| component(&name).map(drop))?;
             let (mut rest, mut reached) = (relative.as_os_str().as_bytes(), None::<OwnedFd>);
@@ -127,7 +119,7 @@ impl Dir {
                 return Ok(Self { fd, path: self.path.join(relative), owner: self.owner });
             }
         }
-        self.descend(relative)
+        relative.iter().try_fold(self.try_clone()?, |dir, name| dir.child(name))
     }
 
     /// As [`child`](Self::child), and [unlocks](Self::unlock) the subdirectory.

@@ -48,7 +48,7 @@ fn no_call_follows_a_symlink() {
     let through = fx.tree.path().join("dir");
     assert!(Dir::open_trusted(&through).is_ok() && Dir::open(&through).is_err());
     assert!(fx.tree.child("dir").is_err() && fx.tree.unlocked_child("dir").is_err());
-    assert!(fx.tree.descend("dir").is_err() && fx.tree.create_dirs("dir/new", 0o700).is_err());
+    assert!(fx.tree.open_beneath("dir").is_err() && fx.tree.create_dirs("dir/new", 0o700).is_err());
     assert!(fx.tree.remove_tree("dir").is_err() && fx.tree.read("file", 99).is_err());
     assert!(fx.tree.create_file("file", Permissions::Exact(0o777)).is_err());
     assert_eq!(fx.tree.metadata("file").unwrap().file_type, FileType::Symlink);
@@ -62,7 +62,9 @@ fn a_name_is_one_component() {
     for name in ["..", ".", "", "../outside", "/"] {
         assert_eq!(fx.tree.child(name).unwrap_err().kind(), ErrorKind::InvalidInput, "{name}");
     }
-    assert!(fx.tree.descend("../outside").is_err() && fx.tree.read("../outside/file", 9).is_err());
+    assert!(
+        fx.tree.open_beneath("../outside").is_err() && fx.tree.read("../outside/file", 9).is_err()
+    );
 }
 
 #[test]

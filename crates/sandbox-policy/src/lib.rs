@@ -52,10 +52,15 @@ pub mod internal {
     pub use crate::decode::decode_text;
     pub use crate::host::AddressClass;
     pub use crate::kubernetes::LABEL_PREFIX;
+    pub use crate::layers::by_layer::{
+        checkpoint_is_operators, layers, map_layers, operator_workspace, push_callers_operator,
+    };
     pub use crate::layers::remote::{
-        layers, map_layers, push_callers_operator, restricts_remote, split_words,
+        check_context, check_transport, restricts_remote, split_words,
     };
     pub use crate::limit::{format_duration, format_size};
     pub use crate::paths::{Glob, GlobMatch, GlobSet, deny_rules, is_too_wide, looks_secret};
     pub use crate::preset::{FoundRule, SYSTEM_PATHS, toolchain_variables};
+    pub use crate::request::request_fix;
+    pub use crate::secret::{goes_unencrypted_to, guards_header};
 }

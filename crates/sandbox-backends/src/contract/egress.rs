@@ -7,6 +7,7 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+use sandbox_egress::internal::{current_client, finish};
 use sandbox_egress::{Endpoint, HostRules, Proxy, Refusal, Session, Upstream};
 use sandbox_policy::{Host, NetworkMode, OnDenial};
 
@@ -171,7 +172,7 @@ impl Egress {
     fn intercept(&self, session: sandbox_egress::SessionBuilder) -> sandbox_egress::SessionBuilder {
         let Some(interception) = &self.interception else {
             let roots = self.roots.clone();
-            return session.roots(move || roots());
+            return session.trusted_roots(move || roots());
         };
         let (uses, warnings) = (self.observer.clone(), self.observer.clone());
         session
@@ -211,7 +212,7 @@ impl Egress {
     pub fn finish(&self, exit: &Exit) {
         let Some(session) = self.session.get() else { return };
         let began = Instant::now();
-        let undelivered = session.finish(|has_backlog| {
+        let undelivered = finish(session, |has_backlog| {
             let is_patient = has_backlog && !self.is_asked_to_end();
             exit.code.is_some()
                 && began.elapsed() < if is_patient { DELIVERY_GRACE } else { DRAIN_GRACE }
@@ -269,7 +270,7 @@ fn upstream(launch: &Launch<'_>) -> Result<Upstream, Error> {
 
 /// In a session, what `report` tells an observer goes to the command that made the connection.
 fn for_current_client(report: impl FnOnce()) {
-    match Session::current_client() {
+    match current_client() {
         Some(client) => Origin::Port(client.port()).during(report),
         None => report(),
     }

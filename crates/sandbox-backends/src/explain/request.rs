@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 
+use sandbox_policy::internal::request_fix;
 use sandbox_policy::{Guarantee, Host, RequestVerdict, printable};
 use serde::Serialize;
 
@@ -34,7 +35,7 @@ impl Plan {
             _ if !of_host.allowed => (false, of_host.rule, of_host.fix),
             RequestVerdict::Unrestricted => (true, of_host.rule, None),
             _ if self.lacks(Guarantee::Requests) => (true, "requests is not enforced".into(), None),
-            it => (it.is_allowed(), it.to_string(), it.fix(method, host, port, path)),
+            it => (it.is_allowed(), it.to_string(), request_fix(&it, method, host, port, path)),
         };
         let carries = allowed && !self.lacks(Guarantee::Secrets);
         let secrets = policy.secrets().iter().filter(|it| carries && it.goes_to(host, port));

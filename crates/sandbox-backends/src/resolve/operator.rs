@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use sandbox_policy::internal::operator_workspace;
 use sandbox_policy::{
     Access, Effective, Guarantee, PathRule, PathRules, Places, RuleKind, printable,
 };
@@ -83,10 +84,10 @@ fn default_places(
     let home = std::env::home_dir().filter(|it| it.is_absolute() && it.parent().is_some());
     places.home = home.map(|home| resolver.find(&home).path).or(places.home);
     places.base.clone_from(&found.current);
-    if let Some(workspace) = policy.operator_workspace() {
+    if let Some(workspace) = operator_workspace(policy) {
         places.base = resolver.find(&places.absolute(workspace)?).path;
     }
-    let has_workspace = policy.operator_workspace().is_some()
+    let has_workspace = operator_workspace(policy).is_some()
         || too_wide(&places.base, places.home.as_deref()).is_none();
     Ok((places, has_workspace))
 }

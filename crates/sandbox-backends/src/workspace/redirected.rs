@@ -133,7 +133,7 @@ fn make(parent: &Dir, name: &OsStr, shown: &Shown, is_new: bool) -> io::Result<(
 /// Removes an entry unless a command has changed it, and brings back what it had displaced.
 fn remove(own: &Dir, path: &Path, made: &Made) -> io::Result<()> {
     let (directory, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::NotFound)?;
-    let parent = own.descend(directory)?;
+    let parent = own.open_beneath(directory)?;
     let is_unchanged = match made {
         Made::Symlink(target) => parent.read_link(name)? == *target,
         Made::Copy(of_text) => digest(&parent.read(name, MAX_COPY_SIZE)?) == *of_text,
@@ -144,7 +144,7 @@ fn remove(own: &Dir, path: &Path, made: &Made) -> io::Result<()> {
             // A tool may take an empty directory for a broken installation.
             let (above, name) =
                 directory.parent().zip(directory.file_name()).ok_or(ErrorKind::NotFound)?;
-            own.descend(above)?.remove_dir(name)?;
+            own.open_beneath(above)?.remove_dir(name)?;
         }
     }
     Ok(())

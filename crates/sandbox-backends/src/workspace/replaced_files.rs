@@ -70,7 +70,7 @@ impl Check<'_> {
     fn tree(&mut self, top: &Dir) -> io::Result<()> {
         let (mut pending, mut count) = (vec![PathBuf::new()], 0);
         while let Some(relative) = pending.pop() {
-            let directory = top.descend(&relative)?;
+            let directory = top.open_beneath(&relative)?;
             for (name, kind) in directory.entries()? {
                 count += 1;
                 if count > MAX_ENTRIES {

@@ -50,10 +50,12 @@ pub struct Change {
 /// How many paths changed in each way. It displays as "2 added, 1 deleted", or as "nothing".
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "the names say it")]
 pub struct Counts {
+    /// The paths that did not exist.
     pub added: u64,
+    /// The paths whose contents, type or mode changed.
     pub modified: u64,
+    /// The paths that do not exist any more.
     pub deleted: u64,
 }
 

@@ -50,59 +50,60 @@ impl Store {
     }
 
     /// Makes the stage's changes in the workspace, without setuid and setgid bits. The state that it leaves
-    /// becomes a checkpoint, with this `note`. The stage is removed, unless changes outside the chosen
-    /// paths remain.
-    ///
-    /// `merge` returns the text to write for a [`GitConfig`], or `None` to leave that alone.
+    /// becomes a checkpoint. The stage is removed, unless changes outside the chosen paths remain.
     ///
     /// # Errors
     /// A path conflicts, a run is using the stage, or a write fails. The workspace is then as it was.
-    pub fn apply_stage(
-        &mut self,
-        name: &str,
-        restore: &Restore,
-        note: &[u8],
-        mut merge: impl FnMut(GitConfig<'_>) -> Option<Vec<u8>>,
-    ) -> Result<Restored> {
-        let lock = self.lock()?;
-        let _claim = claim(&find(&self.directory, name)?, name)?;
-        self.with_history(&lock, |history| {
-            let mut stage = Opened::open(find(history.store, name)?)?;
-            stage.complete_base(&history.tree, history.settings, None)?;
-            let mut wanted = stage.changes()?;
-            for node in wanted.values_mut().filter_map(|it| it.new.as_mut()) {
-                node.mode &= if node.is_dir() { !0o4000 } else { !0o6000 };
-            }
-            let merged = stage.merge_configs(history, &mut wanted, restore, &mut merge)?;
-            let filter = |path: &Path| match merged.contains(path) {
-                true => Access::Write,
-                false => (history.settings.filter)(path),
-            };
-            let planner = Planner { tree: &history.tree, source: stage.source(), filter: &filter };
-            let mut plan = planner.plan(wanted, restore, "outside the stage too")?;
-            let new = plan.steps.iter_mut().filter_map(|(path, it)| Some((path, it.new.as_mut()?)));
-            journal::save(history, &stage.tree, new)?;
-            // A time from before the stage is one that a command set, or that a moved file kept.
-            write::freshen_times(&mut plan.steps, stage.info.created - node::SECOND);
-
-            let mut record =
-                history.log.next(CheckpointKind::Apply, &format!("stage apply {name}"));
-            record.note = Some(history.objects.put(note)?);
-            if !plan.is_partial {
-                drop(stage);
-                return journal::carry_out(history, record, plan, Some(name));
-            }
-            // Where it has been applied, the stage's further changes start from what it holds now.
-            for (path, step) in plan.steps.iter().filter(|(path, _)| !merged.contains(*path)) {
-                stage.base.insert(path, step.new.clone());
-                stage.base.keep_git_file(&stage.tree, path);
-            }
-            let restored = journal::carry_out(history, record, plan, None)?;
-            // Without this, such a change would only be taken for a conflict.
-            drop(stage.base.write(&stage.directory, stage.tree_name()));
-            Ok(restored)
-        })
+    pub fn apply_stage(&mut self, name: &str, restore: &Restore) -> Result<Restored> {
+        apply_stage_merging(self, name, restore, |_| None)
     }
+}
+
+/// Like [`Store::apply_stage`]. `merge` returns the text to write for a [`GitConfig`], or `None` to leave
+/// that file alone.
+pub fn apply_stage_merging(
+    store: &mut Store,
+    name: &str,
+    restore: &Restore,
+    mut merge: impl FnMut(GitConfig<'_>) -> Option<Vec<u8>>,
+) -> Result<Restored> {
+    let lock = store.lock()?;
+    let _claim = claim(&find(&store.directory, name)?, name)?;
+    store.with_history(&lock, |history| {
+        let mut stage = Opened::open(find(history.store, name)?)?;
+        stage.complete_base(&history.tree, history.settings, None)?;
+        let mut wanted = stage.changes()?;
+        for node in wanted.values_mut().filter_map(|it| it.new.as_mut()) {
+            node.mode &= if node.is_dir() { !0o4000 } else { !0o6000 };
+        }
+        let merged = stage.merge_configs(history, &mut wanted, restore, &mut merge)?;
+        let filter = |path: &Path| match merged.contains(path) {
+            true => Access::Write,
+            false => (history.settings.filter)(path),
+        };
+        let planner = Planner { tree: &history.tree, source: stage.source(), filter: &filter };
+        let mut plan = planner.plan(wanted, restore, "outside the stage too")?;
+        let new = plan.steps.iter_mut().filter_map(|(path, it)| Some((path, it.new.as_mut()?)));
+        journal::save(history, &stage.tree, new)?;
+        // A time from before the stage is one that a command set, or that a moved file kept.
+        write::freshen_times(&mut plan.steps, stage.info.created - node::SECOND);
+
+        let mut record = history.log.next(CheckpointKind::Apply, &format!("stage apply {name}"));
+        record.note = Some(history.objects.put(&history.settings.note)?);
+        if !plan.is_partial {
+            drop(stage);
+            return journal::carry_out(history, record, plan, Some(name));
+        }
+        // Where it has been applied, the stage's further changes start from what it holds now.
+        for (path, step) in plan.steps.iter().filter(|(path, _)| !merged.contains(*path)) {
+            stage.base.insert(path, step.new.clone());
+            stage.base.keep_git_file(&stage.tree, path);
+        }
+        let restored = journal::carry_out(history, record, plan, None)?;
+        // Without this, such a change would only be taken for a conflict.
+        drop(stage.base.write(&stage.directory, stage.tree_name()));
+        Ok(restored)
+    })
 }
 
 impl Opened {

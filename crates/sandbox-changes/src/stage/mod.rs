@@ -25,7 +25,7 @@ use crate::error::{Context, Error, ErrorKind, Result, shown};
 use crate::store::{Lock, STAGES, Store};
 use crate::tree::{Tree, optional};
 use crate::{node, write};
-pub use apply::GitConfig;
+pub use apply::{GitConfig, apply_stage_merging};
 use base::Base;
 pub(crate) use base::git_file;
 pub(crate) use recipient::Recipient;
@@ -157,28 +157,6 @@ impl Store {
         Ok(Stage { _lock: claim(&directory, name)?, name: name.into(), directory, is_new, index })
     }
 
-    /// Keeps `note` with the stage for [`stage_notes`](Self::stage_notes), unless it has that already.
-    ///
-    /// # Errors
-    /// The store cannot be written.
-    pub fn add_stage_note(&mut self, stage: &Stage, note: &[u8]) -> Result<()> {
-        let mut info = Info::read(&stage.directory)?;
-        if info.notes.iter().any(|it| it == note) {
-            return Ok(());
-        }
-        info.notes.push(note.into());
-        info.write(&stage.directory)
-    }
-
-    /// Returns the notes of a stage, and of the one that it was forked from.
-    ///
-    /// # Errors
-    /// There is no such stage.
-    pub fn stage_notes(&mut self, name: &str) -> Result<Vec<Vec<u8>>> {
-        let _lock = self.lock()?;
-        Ok(Info::read(&find(&self.directory, name)?)?.notes)
-    }
-
     /// Makes the stage a whole copy, with its changes. To one that is a copy already, this adds what was
     /// hidden when it was made, and no longer is.
     ///
@@ -251,6 +229,22 @@ impl Store {
         let mut stage = Opened::open(find(&self.directory, name)?)?;
         stage.complete_base(workspace, &self.settings, index).map(|()| stage)
     }
+}
+
+/// Keeps a [note](crate::internal::set_note) with the stage, unless the stage has it already.
+pub fn add_stage_note(stage: &Stage, note: &[u8]) -> Result<()> {
+    let mut info = Info::read(&stage.directory)?;
+    if info.notes.iter().any(|it| it == note) {
+        return Ok(());
+    }
+    info.notes.push(note.into());
+    info.write(&stage.directory)
+}
+
+/// Returns the notes of a stage, and of the one that it was forked from.
+pub fn stage_notes(store: &mut Store, name: &str) -> Result<Vec<Vec<u8>>> {
+    let _lock = store.lock()?;
+    Ok(Info::read(&find(&store.directory, name)?)?.notes)
 }
 
 impl Opened {

@@ -55,14 +55,14 @@ fn a_later_change_conflicts_and_force_keeps_it_in_a_checkpoint() {
 #[test]
 fn runs_that_overlap_need_force_and_a_dropped_one_does_not() {
     let mut fx = Fixture::new();
-    let outer = fx.store.begin("outer", b"").unwrap();
+    let outer = fx.store.begin("outer").unwrap();
     fx.run(|fx| fx.write("a", "inner"));
     assert!(fx.undo().unwrap_err().to_string().contains("has not ended"));
     fx.store.finish(outer).unwrap();
     assert!(fx.undo().unwrap_err().to_string().contains("overlapped"));
     fx.store.undo(None, &forced()).unwrap();
 
-    drop(fx.store.begin("killed", b"").unwrap());
+    drop(fx.store.begin("killed").unwrap());
     fx.write("b", "left");
     assert_eq!(listed(&fx.store.diff(None).unwrap()), ["added b"]);
     fx.undo().unwrap();
@@ -111,7 +111,7 @@ fn a_run_that_outgrows_the_limit_can_be_undone_and_the_next_is_refused() {
         fx.write("a", "1");
         fx.write("data/raw/big", data(1, 200_000));
     });
-    let refused = fx.store.begin("next", b"").unwrap_err();
+    let refused = fx.store.begin("next").unwrap_err();
     assert_eq!(refused.kind(), ErrorKind::TooLarge);
     assert!(refused.to_string().contains("data/raw (195.3K)"), "{refused}");
     assert!(store_size(&fx) < 100_000);

@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+use sandbox_changes::internal::stage_notes;
 use sandbox_changes::{ErrorKind, Store};
 
 use crate::{Fixture, files_in, forced, listed};
@@ -32,7 +33,7 @@ fn version_1_keeps_loading() {
     let tool = fx.path("dir/tool").metadata().unwrap();
     assert_eq!((tool.len(), tool.permissions().mode() & 0o777), (300_000, 0o755));
 
-    assert_eq!(fx.store.stage_notes("try").unwrap(), [b"a note"]);
+    assert_eq!(stage_notes(&mut fx.store, "try").unwrap(), [b"a note"]);
     let diff = fx.store.diff_stage("try").unwrap();
     assert!(
         listed(&diff).contains(&"modified a".into()) && !diff.conflicts().contains(&"a".into())

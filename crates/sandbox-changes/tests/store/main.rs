@@ -57,7 +57,7 @@ impl Fixture {
 
     /// Records a run that does this, and returns its checkpoint.
     fn run(&mut self, command: impl FnOnce(&Self)) -> String {
-        let running = self.store.begin("a run", b"").unwrap();
+        let running = self.store.begin("a run").unwrap();
         command(self);
         let id = running.id();
         self.store.finish(running).unwrap();

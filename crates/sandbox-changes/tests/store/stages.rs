@@ -16,7 +16,7 @@ fn copy(fx: &mut Fixture, name: &str) -> PathBuf {
 }
 
 fn apply(fx: &mut Fixture, name: &str, restore: &Restore) -> Result<Restored, Error> {
-    fx.store.apply_stage(name, restore, b"", |_| None)
+    fx.store.apply_stage(name, restore)
 }
 
 #[test]

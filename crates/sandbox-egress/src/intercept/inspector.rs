@@ -13,6 +13,7 @@ use hyper::header::{
 };
 use hyper::{Request, Response};
 use sandbox_policy::Host;
+use sandbox_policy::internal::{goes_unencrypted_to, guards_header};
 
 use super::body::ScrubbedBody;
 use super::credentials::Credential;
@@ -135,7 +136,7 @@ impl Inspector {
                 Some(address) => address.is_loopback(),
                 None => host.is_localhost() || host.address().is_some(),
             };
-            is_tls || stays_here && secret.rule.goes_unencrypted_to(host, port)
+            is_tls || stays_here && goes_unencrypted_to(&secret.rule, host, port)
         };
         let (mut used, mut bare_names) = (Vec::new(), Vec::new());
         for (name, header) in headers.iter_mut() {
@@ -143,7 +144,7 @@ impl Inspector {
             let spellings = [name.as_str(), &as_cgi_reads(name)];
             if secrets
                 .iter()
-                .any(|(it, _)| spellings.iter().any(|name| it.rule.guards_header(name)))
+                .any(|(it, _)| spellings.iter().any(|name| guards_header(&it.rule, name)))
                 && !credential.is_blank()
                 && !shared.secrets.iter().any(|it| credential.is_only(&it.placeholder))
             {

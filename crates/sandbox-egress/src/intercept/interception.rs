@@ -60,9 +60,8 @@ impl Interception {
         self.secret(name).map(|secret| secret.renew(value)).is_some()
     }
 
-    /// Returns `text` with placeholders in place of the values in it, or `None` if it holds none. A
-    /// value of under 8 bytes counts only if it is the whole text.
-    pub fn conceal(&self, text: &[u8]) -> Option<Vec<u8>> {
+    /// A value of under 8 bytes is replaced only if it is the whole text.
+    pub(crate) fn conceal(&self, text: &[u8]) -> Option<Vec<u8>> {
         let mut concealed: Option<Vec<u8>> = None;
         for secret in &self.0.secrets {
             for value in secret.values() {

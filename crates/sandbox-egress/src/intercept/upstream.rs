@@ -16,7 +16,7 @@ use super::socket::{Socket, Stream, with_lenient_end};
 use crate::context::Context;
 use crate::http::BUFFER_LIMIT;
 use crate::http::upload::TrackedBody;
-use crate::tasks::CLIENT;
+use crate::tasks::{CLIENT, current_client};
 
 pub(super) const HTTP2: &[u8] = b"h2";
 pub(super) const HTTP1: &[u8] = b"http/1.1";
@@ -86,7 +86,7 @@ pub(super) struct Executor(Arc<Context>, Option<std::net::SocketAddr>);
 
 impl Executor {
     pub(super) fn new(context: &Arc<Context>) -> Self {
-        Self(context.clone(), CLIENT.try_with(|client| *client).ok().flatten())
+        Self(context.clone(), current_client())
     }
 }
 

@@ -7,6 +7,8 @@ use std::net::{TcpListener, TcpStream};
 use std::thread;
 use std::time::Duration;
 
+use sandbox_egress::internal::finish;
+
 use crate::fixture::{Fixture, PATIENCE, listener, read_head};
 
 /// This fits in the sockets' buffers, but not in the server's.
@@ -46,7 +48,7 @@ fn a_slow_server_gets_all_of_it() {
             thread::sleep(Duration::from_millis(300));
             server.read_to_end(&mut Vec::new()).unwrap()
         });
-        assert_eq!(proxy.session.finish(|_| true), [""; 0]);
+        assert_eq!(finish(&proxy.session, |_| true), [""; 0]);
         assert_eq!(reader.join().unwrap(), BYTES);
     }
 }
@@ -65,7 +67,7 @@ fn a_server_that_answers_what_it_reads_gets_all_of_it() {
         }
         total
     });
-    assert_eq!(proxy.session.finish(|_| true), [""; 0]);
+    assert_eq!(finish(&proxy.session, |_| true), [""; 0]);
     assert_eq!(reader.join().unwrap(), BYTES);
 }
 
@@ -75,7 +77,7 @@ fn a_server_that_does_not_read_sees_a_reset_and_is_named() {
         let proxy = Fixture::new(&["a.test:*"]);
         let (program, mut server, authority) = upload(&proxy, is_plain);
         drop(program);
-        assert_eq!(proxy.session.finish(|has_backlog| !has_backlog), [authority]);
+        assert_eq!(finish(&proxy.session, |has_backlog| !has_backlog), [authority]);
         let error = server.read_to_end(&mut Vec::new()).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::ConnectionReset);
     }
@@ -106,6 +108,6 @@ fn data_for_a_host_that_cannot_be_reached_is_named() {
     drop(crate::fixture::send(inside.local_addr().unwrap(), "last words"));
     session.serve_stream(inside.accept().unwrap().0, "a.test".parse().unwrap(), 80).unwrap();
     let mut checks = 0..10;
-    assert_eq!(session.finish(|_| checks.next().is_some()), ["a.test:80"]);
+    assert_eq!(finish(&session, |_| checks.next().is_some()), ["a.test:80"]);
     drop(sender);
 }

@@ -1,5 +1,6 @@
 use std::net::{IpAddr, UdpSocket};
 
+use sandbox_egress::internal::answer_dns;
 use sandbox_egress::{HostRules, Proxy};
 
 use crate::fixture::*;
@@ -26,7 +27,7 @@ fn outcome(reply: &[u8]) -> (u8, Option<IpAddr>) {
 }
 
 fn ask(proxy: &Fixture, name: &str, record_type: u8) -> (u8, Option<IpAddr>) {
-    outcome(&proxy.session.answer_dns(&query(name, record_type)).unwrap())
+    outcome(&answer_dns(&proxy.session, &query(name, record_type)).unwrap())
 }
 
 #[test]

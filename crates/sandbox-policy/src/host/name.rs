@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::HostError;
+use super::{AddressClass, HostError};
 
 const LONGEST_NAME: usize = 253;
 const LONGEST_LABEL: usize = 63;
@@ -57,6 +57,11 @@ impl Host {
     /// Whether this is the name `localhost`.
     pub fn is_localhost(&self) -> bool {
         self.name() == Some("localhost")
+    }
+
+    /// Whether this is `localhost`, or an address that reaches this machine's loopback.
+    pub(crate) fn is_loopback(&self) -> bool {
+        self.is_localhost() || self.address().map(AddressClass::of) == Some(AddressClass::Loopback)
     }
 }
 

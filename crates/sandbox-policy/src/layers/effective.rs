@@ -102,12 +102,6 @@ impl Effective {
         self.merged.filesystem.workspace.as_deref()
     }
 
-    /// The workspace that the operator's policy names, even if another layer has replaced it.
-    pub fn operator_workspace(&self) -> Option<&Path> {
-        let operators = self.layers.iter().filter(|layer| layer.operator);
-        operators.rev().find_map(|layer| layer.policy.filesystem.workspace.as_deref())
-    }
-
     /// Whether the current directory is left without a grant, instead of being the workspace.
     pub fn no_workspace(&self) -> bool {
         self.merged.filesystem.no_workspace.unwrap_or(false)
@@ -253,13 +247,6 @@ impl Effective {
     /// stage.
     pub fn checkpoint(&self) -> bool {
         self.merged.changes.checkpoint == Some(true) && self.stage().is_none()
-    }
-
-    /// Whether only the operator's policy asks for the checkpoint, so that a run with no workspace can
-    /// do without.
-    pub fn checkpoint_is_operators(&self) -> bool {
-        let asks = |layer: &&Layer| layer.policy.changes.checkpoint == Some(true);
-        self.checkpoint() && self.layers.iter().filter(asks).all(|layer| layer.operator)
     }
 
     /// The stage that takes the command's writes in place of the workspace.

@@ -1,5 +1,6 @@
 //! The layers of a policy, and the effective policy that they merge into.
 
+pub(crate) mod by_layer;
 mod effective;
 mod extends;
 mod merge;

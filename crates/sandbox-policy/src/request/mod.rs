@@ -5,4 +5,4 @@ mod rule;
 mod rules;
 
 pub use rule::RequestRule;
-pub use rules::{RequestRules, RequestVerdict};
+pub use rules::{RequestRules, RequestVerdict, request_fix};

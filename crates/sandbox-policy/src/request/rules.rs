@@ -44,16 +44,6 @@ impl RequestVerdict {
     pub fn is_allowed(&self) -> bool {
         matches!(self, Self::Unrestricted | Self::Allowed(_))
     }
-
-    /// The `sandbox-runner` flag that would allow the request which got this verdict, quoted for a
-    /// shell, if there is one.
-    pub fn fix(&self, method: &str, host: &Host, port: u16, path: &str) -> Option<String> {
-        let text = format!("{method} {}{path}", HostRule::allowing(host.clone(), Some(port)));
-        // The command chose the text, and must not get a wildcard or a quote into the advice.
-        let is_plain = !text.contains(['*', '\'']) && !method.contains(',');
-        let rule = text.parse::<RequestRule>().ok().filter(|_| is_plain && *self == Self::NotNamed);
-        rule.map(|rule| format!("--allow-request '{rule}'"))
-    }
 }
 
 impl fmt::Display for RequestVerdict {
@@ -144,4 +134,21 @@ impl List {
             .map(RequestRule::hosts)
             .any(|rule| rule.denies(host, port) && (rule.covers_port(port) || !is_exempt()))
     }
+}
+
+/// Returns the `sandbox-runner` flag that would allow a request which got this verdict, quoted for a
+/// shell, if there is one.
+pub fn request_fix(
+    verdict: &RequestVerdict,
+    method: &str,
+    host: &Host,
+    port: u16,
+    path: &str,
+) -> Option<String> {
+    let text = format!("{method} {}{path}", HostRule::allowing(host.clone(), Some(port)));
+    // The command chose the text, and must not get a wildcard or a quote into the advice.
+    let is_plain = !text.contains(['*', '\'']) && !method.contains(',');
+    let rule = text.parse::<RequestRule>().ok();
+    let rule = rule.filter(|_| is_plain && *verdict == RequestVerdict::NotNamed);
+    rule.map(|rule| format!("--allow-request '{rule}'"))
 }

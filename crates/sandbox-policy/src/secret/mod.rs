@@ -7,5 +7,5 @@ mod wide_hosts;
 
 pub use declaration::{Secret, SecretSource};
 pub(crate) use declaration::{check_header, check_name};
-pub use rule::SecretRule;
+pub use rule::{SecretRule, goes_unencrypted_to, guards_header};
 pub use value::SecretValue;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Secret, SecretSource};
-use crate::internal::AddressClass;
+
 use crate::{Host, HostRule};
 
 /// The headers in which APIs take a credential.
@@ -34,7 +34,7 @@ pub struct SecretRule {
     headers: Vec<String>,
     other_credentials: bool,
     is_operators: bool,
-    /// The names that a layer which may decide on this secret has pinned to the loopback.
+    /// The names that are pinned to the loopback. For an operator's secret, only its own pins count.
     loopback_names: Vec<Host>,
 }
 
@@ -81,29 +81,27 @@ impl SecretRule {
         self.is_operators
     }
 
-    /// Whether the value may go to this host and port over TLS.
+    /// Whether the value may be sent to this host and port over TLS.
     pub fn goes_to(&self, host: &Host, port: u16) -> bool {
         self.hosts.iter().any(|rule| rule.allows(host, port))
-    }
-
-    /// Whether it may go there unencrypted: only to a chosen port of this machine's loopback.
-    pub fn goes_unencrypted_to(&self, host: &Host, port: u16) -> bool {
-        let is_loopback = host.is_localhost()
-            || host.address().map(AddressClass::of) == Some(AddressClass::Loopback)
-            || self.loopback_names.contains(host);
-        is_loopback && self.hosts.iter().any(|it| !it.has_any_port() && it.allows(host, port))
-    }
-
-    /// Whether this header, in lower case, may hold nothing but a placeholder on a request to the
-    /// secret's hosts.
-    pub fn guards_header(&self, header: &str) -> bool {
-        !self.other_credentials
-            && (CREDENTIAL_HEADERS.contains(&header) || self.headers.iter().any(|it| it == header))
     }
 
     /// Whether the value could reach a server that listens on this port of the loopback.
     pub(crate) fn reaches_loopback(&self, port: u16) -> bool {
         let mut hosts = self.loopback_names.iter().cloned().chain([Host::localhost()]);
-        hosts.any(|host| self.goes_unencrypted_to(&host, port))
+        hosts.any(|host| goes_unencrypted_to(self, &host, port))
     }
+}
+
+/// Whether the value may be sent without TLS, which it may only to one port of this machine's loopback.
+pub fn goes_unencrypted_to(secret: &SecretRule, host: &Host, port: u16) -> bool {
+    let is_loopback = host.is_loopback() || secret.loopback_names.contains(host);
+    is_loopback && secret.hosts.iter().any(|it| !it.has_any_port() && it.allows(host, port))
+}
+
+/// Whether this header, in lower case, may hold nothing but a placeholder on a request to the secret's
+/// hosts.
+pub fn guards_header(secret: &SecretRule, header: &str) -> bool {
+    !secret.other_credentials
+        && (CREDENTIAL_HEADERS.contains(&header) || secret.headers.iter().any(|it| it == header))
 }

@@ -1,6 +1,5 @@
 //! Refuses a secret's host rule if anyone could run a server that it matches.
 
-use crate::internal::AddressClass;
 use crate::{Error, HostRule};
 
 /// Beneath a country's domain, these labels are open to registration, as in `co.uk`.
@@ -53,11 +52,7 @@ pub(super) fn check(rule: &HostRule) -> Result<(), Error> {
     let problem = match (rule.host(), rule.domain()) {
         (None, None) => "is a range of addresses",
         (None, Some(domain)) if is_shared(domain) => "covers names that anyone can get",
-        (Some(host), _)
-            if rule.has_any_port()
-                && (host.is_localhost()
-                    || host.address().map(AddressClass::of) == Some(AddressClass::Loopback)) =>
-        {
+        (Some(host), _) if rule.has_any_port() && host.is_loopback() => {
             "covers every program that listens on this machine"
         }
         _ => return Ok(()),

@@ -1,6 +1,6 @@
 //! `[kubernetes]`, `[remote]` and `container.runtime`.
 
-use sandbox_policy::internal::split_words;
+use sandbox_policy::internal::{check_context, check_transport, split_words};
 use sandbox_policy::{Effective, Layers, Policy};
 
 use crate::{assert_says, merged, toml};
@@ -32,25 +32,31 @@ fn any_restriction_of_the_operators_refuses_what_it_does_not_list() {
         "remote.transports = ['ssh b']",
     ] {
         let policy = under(restriction, caller);
-        assert_says(policy.check_transport(&["ssh", "a"]).unwrap_err(), &["remote.transports"]);
-        assert_says(policy.check_context("ci").unwrap_err(), &["\"ci\"", "remote.contexts"]);
+        assert_says(check_transport(&policy, &["ssh", "a"]).unwrap_err(), &["remote.transports"]);
+        assert_says(check_context(&policy, "ci").unwrap_err(), &["\"ci\"", "remote.contexts"]);
         assert_says(policy.notes().join("\n"), &["[remote]"]);
         let widened = policy.with_layer("a grant", toml(caller)).unwrap();
-        assert!(widened.check_context("ci").is_err(), "{restriction}");
+        assert!(check_context(&widened, "ci").is_err(), "{restriction}");
     }
     for policy in [merged(&["filesystem.deny = ['a']"]), under("filesystem.read = ['/opt']", "")] {
-        assert_eq!(policy.check_transport(&["ssh", "a"]).and(policy.check_context("ci")), Ok(()));
+        assert_eq!(
+            check_transport(&policy, &["ssh", "a"]).and(check_context(&policy, "ci")),
+            Ok(())
+        );
     }
 }
 
 #[test]
 fn a_listed_transport_matches_word_for_word() {
     let policy = under("remote = { transports = [\"ssh  'build 7'\"], contexts = ['ci'] }", "");
-    assert_eq!(policy.check_transport(&["ssh", "build 7"]).and(policy.check_context("ci")), Ok(()));
+    assert_eq!(
+        check_transport(&policy, &["ssh", "build 7"]).and(check_context(&policy, "ci")),
+        Ok(())
+    );
     for words in [&["ssh"][..], &["ssh", "build", "7"], &["ssh", "build 7", "sh"], &[]] {
-        assert_says(policy.check_transport(words).unwrap_err(), &["use \"ssh  'build 7'\""]);
+        assert_says(check_transport(&policy, words).unwrap_err(), &["use \"ssh  'build 7'\""]);
     }
-    assert!(policy.check_context("ci-2").is_err());
+    assert!(check_context(&policy, "ci-2").is_err());
     assert_eq!(split_words(r#"a\ b "$C" ~"#).unwrap(), ["a b", "$C", "~"]);
 }
 

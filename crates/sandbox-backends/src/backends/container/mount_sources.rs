@@ -90,7 +90,7 @@ fn create_sources(directory: &Dir, plan: &MountPlan) -> io::Result<Vec<Bind>> {
 fn add_entries(source: &Dir, target: &Path, mount: &Mount) -> io::Result<()> {
     mount.entries.iter().try_for_each(|(path, entry)| {
         let relative = path.strip_prefix(target).map_err(io::Error::other)?;
-        let directory = source.descend(relative.parent().unwrap_or(relative))?;
+        let directory = source.open_beneath(relative.parent().unwrap_or(relative))?;
         let name = relative.file_name().unwrap_or_default();
         match entry {
             Entry::Symlink(text) => directory.symlink(text, name),

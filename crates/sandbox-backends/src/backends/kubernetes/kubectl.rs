@@ -7,7 +7,7 @@ use std::process::{Child, Command};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use sandbox_policy::internal::restricts_remote;
+use sandbox_policy::internal::{check_context, restricts_remote};
 use sandbox_policy::printable;
 use serde_json::{Value, json};
 
@@ -69,7 +69,7 @@ impl Kubectl {
     /// during a run.
     pub fn find(job: &Job) -> Result<Self, Error> {
         let (policy, table) = (job.policy(), job.policy().kubernetes());
-        table.context.iter().try_for_each(|context| policy.check_context(context))?;
+        table.context.iter().try_for_each(|context| check_context(policy, context))?;
         let program = transport::find_program(job, "kubectl".as_ref())?;
         let base = transport::command(job, &program);
         let variables = base.get_envs().map(|(name, value)| (name.into(), value.map(Into::into)));
@@ -93,7 +93,7 @@ impl Kubectl {
             };
         let context = &config["contexts"][0];
         let name = context["name"].as_str().unwrap_or_default();
-        policy.check_context(name)?;
+        check_context(policy, name)?;
         kubectl.context = Some(name.into());
         let namespace = context["context"]["namespace"].as_str().unwrap_or("default");
         kubectl.namespace.get_or_insert(namespace.into());

@@ -15,7 +15,7 @@ mod start;
 mod status;
 mod transport;
 
-use sandbox_policy::internal::restricts_remote;
+use sandbox_policy::internal::{check_context, restricts_remote};
 
 use super::Driver;
 use crate::contract::{Capabilities, Stages};
@@ -52,7 +52,7 @@ impl Backend for Kubernetes {
         let policy = job.policy();
         Manifest::new(policy)?;
         match &policy.kubernetes().context {
-            Some(context) => policy.check_context(context)?,
+            Some(context) => check_context(policy, context)?,
             None if restricts_remote(policy) => drop(Kubectl::find(job)?),
             None => {}
         }

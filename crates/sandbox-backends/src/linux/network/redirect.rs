@@ -14,6 +14,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{Shutdown, SocketType, sockopt};
 use sandbox_egress::Session;
+use sandbox_egress::internal::precheck;
 use sandbox_policy::{Host, HostVerdict};
 
 use super::managed::Network;
@@ -69,7 +70,7 @@ impl Redirector {
         if sockopt::socket_type(&*socket)? != SocketType::STREAM {
             return Ok(None);
         }
-        if self.network.session().screen(&host, wanted.port()).is_err() {
+        if precheck(self.network.session(), &host, wanted.port()).is_err() {
             // A name resolves to a loopback address, where a server inside might accept the
             // connection if the call continued.
             return Ok(host.name().map(|_| Reply::Errno(libc::ECONNREFUSED)));

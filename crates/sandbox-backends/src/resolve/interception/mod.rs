@@ -67,7 +67,7 @@ pub(super) fn plan(
         variables.insert(name.into(), placeholder.into());
         verdicts.retain(|verdict| verdict.name != name);
         let place = verdicts.partition_point(|verdict| verdict.name.as_os_str() < OsStr::new(name));
-        verdicts.insert(place, Verdict::new(name, true, Reason::Placeholder));
+        verdicts.insert(place, Verdict::new(name, Reason::Placeholder));
     }
     resolver.assume_directory(&interception.directory);
     let why = "the certificates that the command trusts";
@@ -143,7 +143,8 @@ impl Job {
     /// Puts placeholders in place of the secrets' values, and returns whether there was one.
     pub(crate) fn conceal(&self, text: &mut OsString) -> bool {
         let proxy = self.interception.as_ref().map(|it| &it.proxy);
-        let concealed = proxy.and_then(|proxy| proxy.conceal(text.as_encoded_bytes()));
+        let concealed = proxy
+            .and_then(|proxy| sandbox_egress::internal::conceal(proxy, text.as_encoded_bytes()));
         concealed.map(|bytes| *text = OsString::from_vec(bytes)).is_some()
     }
 

@@ -70,7 +70,7 @@ impl GitConfigs {
             // The host's directories may be mounted beneath it.
             let device = |directory: &Dir| directory.own_metadata().ok().map(|it| it.id.0);
             let open = |path: &Path| {
-                let directory = tmp.descend(path.strip_prefix(tmp.path()).ok()?).ok()?;
+                let directory = tmp.open_beneath(path.strip_prefix(tmp.path()).ok()?).ok()?;
                 (device(&directory) == device(tmp)).then_some(directory)
             };
             for_each_symlink([tmp.path().into()], open, time, |directory, name| {

@@ -4,9 +4,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sandbox_changes::{
-    Access as Use, Checkpoint, Diff, GitConfig, Restore, Restored, StageInfo, Store,
+use sandbox_changes::internal::{
+    GitConfig, apply_stage_merging, notes_since, set_note, stage_notes, written_repositories,
 };
+use sandbox_changes::{Access as Use, Checkpoint, Diff, Restore, Restored, StageInfo, Store};
 use sandbox_policy::{Access, Effective, PathRules, Policy, Preset, printable};
 
 use super::rules::{self, Rules};
@@ -70,7 +71,7 @@ impl WorkspaceChanges {
 
     pub fn diff(&self, since: Option<&str>) -> Result<Diff, Error> {
         self.with_store(None, |store| {
-            let runs = self.decode(store.notes_since(since))?;
+            let runs = self.decode(notes_since(store, since))?;
             let masked = masks_dotenv(&runs).then(|| self.job_like(&runs));
             self.filter_checkpoints(store, runs, masked.as_ref())?;
             store.diff(since).map_err(to_error)
@@ -79,7 +80,7 @@ impl WorkspaceChanges {
 
     pub fn undo(&self, to: Option<&str>, restore: &Restore) -> Result<Restored, Error> {
         self.with_store(None, |store| {
-            let runs = self.decode(store.notes_since(to))?;
+            let runs = self.decode(notes_since(store, to))?;
             // What a killed run planted for git must not get into the checkpoint that `undo` leaves.
             let job = self
                 .job_like(&runs)
@@ -92,7 +93,7 @@ impl WorkspaceChanges {
 
     pub fn diff_stage(&self, name: &str) -> Result<Diff, Error> {
         self.with_store(Some(name), |store| {
-            let (runs, ceiling) = (self.decode(store.stage_notes(name))?, self.ceiling()?);
+            let (runs, ceiling) = (self.decode(stage_notes(store, name))?, self.ceiling()?);
             let is_masked = self.masks(masks_dotenv(&runs).then(|| self.job_like(&runs)).as_ref());
             store.filter(move |path| match is_masked(path) {
                 true => Use::Hidden,
@@ -104,7 +105,7 @@ impl WorkspaceChanges {
 
     pub fn apply(&self, name: &str, restore: &Restore) -> Result<Restored, Error> {
         self.with_store(Some(name), |store| {
-            let (runs, ceiling) = (self.decode(store.stage_notes(name))?, self.ceiling()?);
+            let (runs, ceiling) = (self.decode(stage_notes(store, name))?, self.ceiling()?);
             // Applying is checked as a run would be that had these runs' grants, and started now.
             let (mut job, began) = (self.job_like(&runs)?, RunTime::starting_now());
             let mut check = self.finish_killed_runs(&mut job, &runs)?;
@@ -133,10 +134,12 @@ impl WorkspaceChanges {
                 lines.extend(said);
                 Some(text.unwrap_or_else(|| current.into()))
             };
-            let mut restored = store.apply_stage(name, restore, &note, merge).map_err(to_error)?;
+            set_note(store, note);
+            let mut restored =
+                apply_stage_merging(store, name, restore, merge).map_err(to_error)?;
             let mut findings = Vec::new();
             check.expect_repositories(
-                restored.repositories.iter().map(|it| self.workspace.join(it)),
+                written_repositories(&restored).iter().map(|it| self.workspace.join(it)),
             );
             check.check(&job, began.elapsed().max(Search::FREE), &mut findings);
             crate::workspace::dotenv::record_written(&job, began, &mut findings);
@@ -154,7 +157,7 @@ impl WorkspaceChanges {
 
     pub fn fork(&self, name: &str, new_name: &str) -> Result<(), Error> {
         self.with_store(Some(name), |store| {
-            let runs = self.decode(store.stage_notes(name))?;
+            let runs = self.decode(stage_notes(store, name))?;
             store.filter(move |path| usable(staged_access(&runs, path)));
             store.fork_stage(name, new_name).map_err(to_error)
         })

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sandbox_changes::internal::{Incoming, Original, Sink};
+use sandbox_changes::internal::{Incoming, Original, Sink, add_stage_note};
 use sandbox_changes::{Access, ChangeKind, Restore, Restored};
 use sandbox_policy::Layers;
 use sandbox_policy::internal::layers;
@@ -107,7 +107,7 @@ impl Exchange {
                 &own
             }
         };
-        let noted = self.notes.iter().try_for_each(|note| store.add_stage_note(stage, note));
+        let noted = self.notes.iter().try_for_each(|note| add_stage_note(stage, note));
         let unpacked = noted.and_then(|()| self.original.unpack(store, stage, incoming));
         self.is_pending = was_pending || named.is_none() && unpacked.is_ok();
         let line = |denied: &u64| {

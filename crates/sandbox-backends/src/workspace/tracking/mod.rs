@@ -13,6 +13,7 @@ mod tracker;
 use std::ffi::{OsStr, OsString};
 
 use sandbox_changes::ErrorKind as Kind;
+use sandbox_policy::internal::checkpoint_is_operators;
 use sandbox_policy::printable;
 
 use super::Whereabouts;
@@ -29,7 +30,7 @@ pub use {mirrors::Mirror, sandbox_changes::internal::Sink};
 /// Refuses a checkpoint or a stage for which there is no workspace, or no place.
 pub(crate) fn check_possible(job: &Job) -> Result<(), Error> {
     let policy = job.policy();
-    if policy.stage().is_none() && (!policy.checkpoint() || policy.checkpoint_is_operators()) {
+    if policy.stage().is_none() && (!policy.checkpoint() || checkpoint_is_operators(policy)) {
         return Ok(());
     }
     Whereabouts::of(job)?.state.map(drop).ok_or_else(stores::no_state_directory)

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use sandbox_changes::Store;
+use sandbox_changes::internal::workspace_of;
 use sandbox_fs::Dir;
 use sandbox_policy::printable;
 
@@ -75,7 +76,7 @@ pub(in crate::workspace) fn stored(state: &Path) -> Vec<(PathBuf, Option<PathBuf
             names.iter().map(|(name, _)| store.path().join(STAGES).join(name)).collect();
         stages.sort_unstable();
         (checkpoints.is_some() || !stages.is_empty()).then_some((
-            Store::workspace_of(store.path())?,
+            workspace_of(store.path())?,
             checkpoints,
             stages,
         ))

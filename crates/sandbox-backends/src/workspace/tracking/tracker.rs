@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+use sandbox_changes::internal::{add_stage_note, set_note};
 use sandbox_changes::{Access, Recorded, Running, Stage, Store};
+use sandbox_policy::internal::checkpoint_is_operators;
 use sandbox_policy::printable;
 
 use super::rules::{self, Rules};
@@ -140,13 +142,13 @@ impl Tracker {
     ) -> Result<Option<Recording>, Error> {
         let (policy, is_lasting) = (job.policy(), self.is_lasting);
         if policy.stage().is_none() && !policy.checkpoint()
-            || policy.checkpoint_is_operators() && Whereabouts::of(job).is_err()
+            || checkpoint_is_operators(policy) && Whereabouts::of(job).is_err()
         {
             return Ok(None);
         }
         let open = self.open_for(job)?;
         let begun = open.follow(job, is_lasting).and_then(|()| {
-            let running = open.stage.is_none().then(|| open.store.begin(&label(), &open.note));
+            let running = open.stage.is_none().then(|| open.store.begin(&label()));
             running.transpose().map_err(to_error)
         });
         findings.append(&mut lock(&open.notices));
@@ -195,9 +197,9 @@ impl Tracker {
         }
         let is_lasting = self.is_lasting;
         let open = self.open_for(job)?;
-        let taken = open.follow(job, is_lasting).and_then(|()| {
-            open.store.checkpoint("session checkpoint", &open.note).map_err(to_error)
-        });
+        let taken = open
+            .follow(job, is_lasting)
+            .and_then(|()| open.store.checkpoint("session checkpoint").map_err(to_error));
         findings.append(&mut lock(&open.notices));
         taken
     }
@@ -211,8 +213,9 @@ impl Open {
             return Ok(());
         }
         let rules = Rules::decode(&note, &self.workspace)?;
+        set_note(&mut self.store, note.clone());
         if let Some((_, stage)) = &self.stage {
-            self.store.add_stage_note(stage, &note).map_err(to_error)?;
+            add_stage_note(stage, &note).map_err(to_error)?;
             let is_hidden = move |path: &Path| {
                 rules.access(path) == sandbox_policy::Access::None || rules.denies(path)
             };

@@ -9,6 +9,7 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 
 use rustix::io::Errno;
+use sandbox_egress::internal::{answer_dns, precheck, serve_proxy_stream};
 use sandbox_egress::{Endpoint, Session};
 
 use super::servers::Servers;
@@ -68,7 +69,7 @@ impl EgressRouter {
 
     /// Returns the DNS response, if the datagram is addressed to the DNS server.
     pub(super) fn answer_dns(&self, to: SocketAddr, query: &[u8]) -> Option<Vec<u8>> {
-        (canonical(to) == DNS_SERVER).then(|| self.session().answer_dns(query))?
+        (canonical(to) == DNS_SERVER).then(|| answer_dns(self.session(), query))?
     }
 
     /// Returns `None` if the connection is left to the servers inside the sandbox.
@@ -81,7 +82,7 @@ impl EgressRouter {
             return self.dns_port().map(|port| Some(Route::Service(port))).map_err(errno);
         }
         if canonical(wanted) == self.endpoint.address() {
-            return Ok(Some(self.relay(wanted, Session::serve_proxy_stream)));
+            return Ok(Some(self.relay(wanted, serve_proxy_stream)));
         }
         let (session, ip, port) = (self.session(), wanted.ip().to_canonical(), wanted.port());
         let mut host = session.host_at(ip);
@@ -92,7 +93,7 @@ impl EgressRouter {
             };
             host = destination;
         }
-        if session.screen(&host, port).is_err() {
+        if precheck(session, &host, port).is_err() {
             return Err(if is_local(ip) { Errno::CONNREFUSED } else { Errno::NETUNREACH });
         }
         Ok(Some(

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 
-use sandbox_policy::internal::split_words;
+use sandbox_policy::internal::{check_transport, split_words};
 use sandbox_policy::{Effective, printable};
 
 use super::invalid;
@@ -17,7 +17,7 @@ impl Via {
     pub fn new(command: &OsStr, policy: &Effective) -> Result<Self, Error> {
         let text = command.to_str().ok_or_else(|| invalid("--via is not UTF-8"))?;
         let words = split_words(text).map_err(|error| invalid(&format!("--via: {error}")))?;
-        policy.check_transport(&words)?;
+        check_transport(policy, &words)?;
         Ok(Self { words })
     }
 }
