@@ -344,7 +344,8 @@ impl Plan {
     }
 }
 
-fn chosen_paths(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+/// Returns the paths without their `.` components, as transitions spell them.
+pub(crate) fn chosen_paths(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let check = |path: &PathBuf| {
         let names = path.components().filter(|it| *it != Component::CurDir);
         if names.clone().all(|it| matches!(it, Component::Normal(_))) {

@@ -8,7 +8,7 @@ use crate::checkpoint::CheckpointKind;
 use crate::diff::{Diff, Sources};
 use crate::error::Result;
 use crate::node::{self, Kind, Node, Transition, Transitions};
-use crate::plan::{Planner, Restore, Restored, Source};
+use crate::plan::{Planner, Restore, Restored, Source, chosen_paths};
 use crate::store::{Access, History, Store};
 use crate::{git, journal, write};
 
@@ -119,9 +119,9 @@ impl Opened {
         restore: &Restore,
         merge: &mut Merge<'_>,
     ) -> Result<BTreeSet<PathBuf>> {
-        let is_chosen = |path: &Path| {
-            restore.paths.is_empty() || restore.paths.iter().any(|it| path.starts_with(it))
-        };
+        let chosen = chosen_paths(&restore.paths)?;
+        let is_chosen =
+            |path: &Path| chosen.is_empty() || chosen.iter().any(|it| path.starts_with(it));
         let mut merged = BTreeSet::new();
         for (path, it) in
             wanted.iter_mut().filter(|(path, _)| git::is_config(path) && is_chosen(path))

@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use sandbox_changes::internal::apply_stage_merging;
 use sandbox_changes::{Access, Error, ErrorKind, Layout, Restore, Restored};
 
 use crate::{Fixture, forced, listed};
@@ -78,6 +79,21 @@ fn apply_follows_no_symlink_drops_setuid_and_obeys_the_filter() {
     assert!(!outside.join("new").exists());
     assert_eq!(["dir/new", "fixed", "secret"].map(|it| fx.read(it).unwrap()), ["1", "0", "0"]);
     assert_eq!(fx.path("tool").metadata().unwrap().permissions().mode() & 0o7777, 0o755);
+}
+
+#[test]
+fn a_config_is_merged_however_the_chosen_path_is_spelled() {
+    for chosen in [".git", "./.git", "./.git/config", "."] {
+        let mut fx = Fixture::new();
+        fx.write(".git/config", "base");
+        fx.store.filter(|path| if path.ends_with("config") { Access::Read } else { Access::Write });
+        fs::write(copy(&mut fx, "s").join(".git/config"), "staged").unwrap();
+        let mut part = Restore::default();
+        part.paths.push(chosen.into());
+        apply_stage_merging(&mut fx.store, "s", &part, |it| Some([it.base, it.staged].concat()))
+            .unwrap();
+        assert_eq!(fx.read(".git/config").unwrap(), "basestaged", "{chosen}");
+    }
 }
 
 #[test]
