@@ -8,13 +8,15 @@ use serde::{Serialize, Serializer};
 
 use crate::content::Id;
 use crate::diff::{Counts, Summary};
-use crate::error::{Context, Error, ErrorKind, Result, shown, size_text};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::log::Record;
 use crate::node::Omission;
-use crate::objects::open_or_create;
+use crate::text::{shown, size_text};
+
+use crate::lock::Lock;
 use crate::scan::Scanner;
 use crate::snapshot;
-use crate::store::{History, Lock, Store};
+use crate::store::{History, Store};
 use crate::watch::Watcher;
 
 /// Why a checkpoint was made.
@@ -115,7 +117,7 @@ impl Store {
         self.history(|history| {
             let mut record = history.open_record(CheckpointKind::Run, label)?;
             let (id, directory) = (record.id, &history.directory);
-            let lock = open_or_create(directory, &lock_name(id)).and_then(Lock::try_take);
+            let lock = Lock::try_take(directory, &lock_name(id));
             let lock = lock.and_then(|it| it.ok_or(std::io::ErrorKind::WouldBlock.into()));
             let lock = lock.context("write in", directory.path())?;
             record.overlapped = history.overlap_running()?;
@@ -290,7 +292,7 @@ impl History<'_> {
     }
 
     /// Takes a snapshot that names the changed files, but does not hold their contents.
-    pub(crate) fn look(&mut self, earlier: Id) -> Result<Id> {
+    pub(crate) fn snapshot_without_contents(&mut self, earlier: Id) -> Result<Id> {
         let Self { tree, objects, settings, .. } = &*self;
         let scanner = Scanner { tree, objects, settings, watcher: None, dirty: None };
         scanner.list(Some(earlier))?.store(&mut self.objects)

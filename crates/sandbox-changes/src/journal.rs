@@ -13,12 +13,14 @@ use sandbox_fs::{Dir, Permissions, random_name};
 use crate::codec::{Frame, Reader, Writer};
 use crate::content::Id;
 use crate::diff::Summary;
-use crate::error::{Context, Error, Result, list};
+use crate::error::{Context, Error, Result};
 use crate::log::Record;
-use crate::node::{self, Kind, Node, Transition, Transitions, are_same, is_dir};
+use crate::node::{Kind, Node, are_same, is_dir};
 use crate::plan::{Plan, Restored};
 use crate::progress::Progress;
 use crate::store::{CHECKPOINTS, History};
+use crate::text::list;
+use crate::transition::{self, Transition, Transitions};
 use crate::tree::{CHANGE, Tree, optional};
 use crate::{stage, write};
 
@@ -56,7 +58,7 @@ pub(crate) fn save<'a>(
 }
 
 /// Makes the plan's steps, adds `record` for them, and removes the `stage` that they came from.
-pub(crate) fn carry_out(
+pub(crate) fn execute(
     history: &mut History<'_>,
     mut record: Record,
     mut plan: Plan,
@@ -80,7 +82,7 @@ pub(crate) fn carry_out(
             });
         }
     };
-    // The work is done, and the next call repeats what is left of this.
+    // The changes are recorded, so a failure here only leaves the clean-up to the next call.
     drop(journal.close(history));
     let written = plan.steps.iter().filter(|(_, it)| it.new.is_some()).map(|(path, _)| path);
     let marks = written.filter(|it| {
@@ -99,7 +101,7 @@ fn prepare(history: &mut History<'_>, steps: &mut Transitions) -> Result<Id> {
         &history.tree,
         steps.iter_mut().filter_map(|(path, it)| Some((path, it.old.as_mut()?))),
     )?;
-    let id = history.objects.put(&node::encode_transitions(steps))?;
+    let id = history.objects.put(&transition::encode(steps))?;
     history.objects.flush()?;
     let mut checked = HashSet::new();
     for (path, node) in steps.iter().flat_map(|(path, it)| it.nodes().map(move |node| (path, node)))
@@ -169,7 +171,7 @@ impl Journal {
 
     fn roll_back(&self, history: &History<'_>) -> Result<()> {
         let (steps, tree) =
-            (history.objects.decode(self.steps, node::decode_transitions)?, &history.tree);
+            (history.objects.decode(self.steps, transition::decode)?, &history.tree);
         for parent in steps.keys().filter_map(|it| it.parent()).collect::<BTreeSet<_>>() {
             if tree.node(&parent.join(&self.temporary))?.is_some() {
                 let removed =
@@ -180,7 +182,7 @@ impl Journal {
         let (mut back, mut kept) = (Transitions::new(), BTreeSet::new());
         for (path, step) in steps {
             let mut current = tree.node(&path)?;
-            current.iter_mut().for_each(|node| tree.identify(&path, node));
+            current.iter_mut().for_each(|node| tree.fill_in_hash(&path, node));
             let is_ours = current.is_none()
                 || are_same(&current, &step.new)
                 || is_dir(&current) && step.nodes().any(Node::is_dir)

@@ -11,6 +11,7 @@ mod diff;
 mod error;
 mod git;
 mod journal;
+mod lock;
 mod log;
 mod node;
 mod objects;
@@ -22,7 +23,9 @@ mod scan;
 mod snapshot;
 mod stage;
 mod store;
+mod text;
 mod transfer;
+mod transition;
 mod tree;
 mod undo;
 #[cfg_attr(not(target_os = "linux"), path = "watch_unsupported.rs")]

@@ -90,24 +90,14 @@ pub(crate) struct Node {
     pub mode: u32,
     pub owner: (u32, u32),
     pub stamp: Stamp,
-    /// The bytes of data in it or beneath it.
+    /// The bytes of data in it or beneath it, without holes.
     pub weight: u64,
-    /// Whether any later change is sure to change the stamp.
-    pub is_settled: bool,
-    pub has_other_names: bool,
+    /// Whether any later change is sure to change the stamp. Git calls a file without that "racy".
+    pub has_reliable_stamp: bool,
+    pub has_hard_links: bool,
     /// Whether it, or something beneath it, is [`Kind::Omitted`].
     pub has_omissions: bool,
 }
-
-/// The state of a path before and after. `None` means that it does not exist.
-#[derive(Clone, Debug)]
-pub(crate) struct Transition {
-    pub old: Option<Node>,
-    pub new: Option<Node>,
-}
-
-/// Transitions by path, parents first. The directory itself has the empty path.
-pub(crate) type Transitions = BTreeMap<PathBuf, Transition>;
 
 impl Node {
     /// A symlink's target is left empty. `began` is a time from before the `lstat`.
@@ -135,8 +125,8 @@ impl Node {
             owner: (stat.st_uid, stat.st_gid),
             stamp,
             weight: if is_file { stamp.size.min(stat.st_blocks as u64 * 512) } else { 0 },
-            is_settled: stamp.is_settled(began),
-            has_other_names: is_file && stat.st_nlink > 1,
+            has_reliable_stamp: stamp.is_reliable_at(began),
+            has_hard_links: is_file && stat.st_nlink > 1,
             has_omissions: false,
         }
     }
@@ -150,8 +140,8 @@ impl Node {
             owner: (0, 0),
             stamp: Stamp::default(),
             weight: 0,
-            is_settled: false,
-            has_other_names: false,
+            has_reliable_stamp: false,
+            has_hard_links: false,
         }
     }
 
@@ -176,9 +166,9 @@ impl Node {
     }
 
     /// Returns whether this earlier node still describes the file that `current` was taken from.
-    pub(crate) fn vouches_for(&self, current: &Self) -> bool {
-        self.is_settled
-            && current.is_settled
+    pub(crate) fn still_describes(&self, current: &Self) -> bool {
+        self.has_reliable_stamp
+            && current.has_reliable_stamp
             && (self.stamp, self.mode) == (current.stamp, current.mode)
     }
 
@@ -208,7 +198,7 @@ impl Node {
             Kind::Omitted(Omission::Unreadable) => writer.byte(b'U'),
             Kind::Omitted(Omission::TooDeep) => writer.byte(b'D'),
         };
-        let flags = [self.is_settled, self.has_other_names, self.has_omissions];
+        let flags = [self.has_reliable_stamp, self.has_hard_links, self.has_omissions];
         let Stamp { inode, size, modified, changed } = self.stamp;
         writer.byte(flags.iter().rev().fold(0, |all, flag| all << 1 | u8::from(*flag)));
         writer.u32(self.mode).u32(self.owner.0).u32(self.owner.1);
@@ -241,8 +231,8 @@ impl Node {
                 changed: reader.i64()?,
             },
             weight: reader.u64()?,
-            is_settled: flags & 1 != 0,
-            has_other_names: flags & 2 != 0,
+            has_reliable_stamp: flags & 1 != 0,
+            has_hard_links: flags & 2 != 0,
             has_omissions: flags & 4 != 0,
         })
     }
@@ -260,7 +250,7 @@ impl Node {
 impl Stamp {
     /// Returns whether a change from `time` on would give another ctime. Some filesystems count in
     /// steps of two seconds.
-    pub(crate) fn is_settled(self, time: i64) -> bool {
+    pub(crate) fn is_reliable_at(self, time: i64) -> bool {
         let step = if self.changed % SECOND == 0 { 2 * SECOND } else { 0 };
         self.changed < time - CLOCK_TICK - step
     }
@@ -274,24 +264,6 @@ pub(crate) fn is_dir(node: &Option<Node>) -> bool {
     node.as_ref().is_some_and(Node::is_dir)
 }
 
-impl Transition {
-    pub(crate) fn reversed(self) -> Self {
-        Self { old: self.new, new: self.old }
-    }
-
-    pub(crate) fn nodes(&self) -> impl Iterator<Item = &Node> {
-        self.old.iter().chain(&self.new)
-    }
-
-    pub(crate) fn removes_directory(&self) -> bool {
-        is_dir(&self.old) && !is_dir(&self.new)
-    }
-}
-
-pub(crate) fn reversed(transitions: Transitions) -> Transitions {
-    transitions.into_iter().map(|(path, it)| (path, it.reversed())).collect()
-}
-
 /// Returns the keys of `map` that are beneath `path`, with their values.
 pub(crate) fn beneath<'a, T>(
     map: &'a BTreeMap<PathBuf, T>,
@@ -299,20 +271,4 @@ pub(crate) fn beneath<'a, T>(
 ) -> impl Iterator<Item = (&'a PathBuf, &'a T)> {
     use std::ops::Bound::{Excluded, Unbounded};
     map.range::<Path, _>((Excluded(path), Unbounded)).take_while(move |it| it.0.starts_with(path))
-}
-
-pub(crate) fn encode_transitions(transitions: &Transitions) -> Vec<u8> {
-    let mut writer = Writer::default();
-    for (path, Transition { old, new }) in transitions {
-        Node::encode_optional(old.as_ref(), writer.path(path));
-        Node::encode_optional(new.as_ref(), &mut writer);
-    }
-    writer.0
-}
-
-pub(crate) fn decode_transitions(bytes: &[u8]) -> Option<Transitions> {
-    Reader(bytes).all(|reader| {
-        let (path, old) = (reader.path()?, Node::decode_optional(reader)?);
-        Some((path, Transition { old, new: Node::decode_optional(reader)? }))
-    })
 }

@@ -53,7 +53,7 @@ pub(crate) struct Objects {
     pending: Mutex<Pending>,
 }
 
-/// What reading an object takes. It stays valid without the store's lock.
+/// The open files from which objects are read. They stay valid without the store's lock.
 #[derive(Debug)]
 pub(crate) struct ObjectFiles {
     pub directory: Dir,
@@ -61,7 +61,7 @@ pub(crate) struct ObjectFiles {
     large: Dir,
 }
 
-/// What the index does not say yet.
+/// The changes that have not been written to the index yet.
 #[derive(Default)]
 struct Pending {
     added: HashMap<Id, Location>,

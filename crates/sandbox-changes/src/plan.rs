@@ -8,11 +8,13 @@ use serde::Serialize;
 
 use crate::content::Id;
 use crate::diff::{Change, Counts, Review};
-use crate::error::{Error, ErrorKind, Result, list, shown};
+use crate::error::{Error, ErrorKind, Result};
 use crate::git;
-use crate::node::{Kind, Node, Omission, Transition, Transitions, are_same, beneath, is_dir};
+use crate::node::{Kind, Node, Omission, are_same, beneath, is_dir};
 use crate::objects::Objects;
 use crate::store::{Access, Filter};
+use crate::text::{list, shown};
+use crate::transition::{Transition, Transitions};
 use crate::tree::Tree;
 
 /// How much an `undo` or an `apply` is to do.
@@ -182,12 +184,12 @@ impl Planner<'_> {
                 wanted
                     .iter_mut()
                     .filter(|it| has_its_size(it))
-                    .for_each(|it| tree.identify(&path, it));
+                    .for_each(|it| tree.fill_in_hash(&path, it));
             }
             for known in expected.iter().chain(&wanted).filter(|it| has_its_size(it)) {
-                match known.content().filter(|_| known.vouches_for(current)) {
+                match known.content().filter(|_| known.still_describes(current)) {
                     Some(id) => current.kind = Kind::File(Some(id)),
-                    None => self.tree.identify(&path, current),
+                    None => self.tree.fill_in_hash(&path, current),
                 }
             }
         }
@@ -197,7 +199,7 @@ impl Planner<'_> {
         wanted.take_if(|it| matches!(it.kind, Kind::Special | Kind::Whiteout));
         let is_expected = are_same(&current, &expected);
         if current.is_none() && wanted.is_none()
-            // Both sides made it, and its mode is the other's choice.
+            // Both sides made this directory, and it keeps the mode that it has.
             || is_dir(&current) && is_dir(&wanted) && expected.is_none()
             || !is_expected && current.is_some() && git::object_directory(&path).is_some()
         {

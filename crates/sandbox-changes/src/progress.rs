@@ -3,9 +3,9 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::error::size_text;
 use crate::parallel::lock;
 use crate::store::Listener;
+use crate::text::size_text;
 
 const FIRST_LINE: Duration = Duration::from_millis(500);
 const LATER_LINES: Duration = Duration::from_secs(2);

@@ -8,8 +8,8 @@ use crate::error::{Context, Result};
 use crate::log::Record;
 use crate::node::{self, Node};
 use crate::objects::Objects;
-use crate::snapshot;
 use crate::store::{DEFAULT_MAX_SIZE, History};
+use crate::{snapshot, transition};
 
 const MAX_CHECKPOINTS: usize = 1000;
 
@@ -87,8 +87,7 @@ impl Needed<'_> {
                 pending.extend(entries.into_iter().map(|(_, node)| node));
             }
         }
-        let steps =
-            record.steps.and_then(|id| self.objects.decode(id, node::decode_transitions).ok());
+        let steps = record.steps.and_then(|id| self.objects.decode(id, transition::decode).ok());
         let files = steps.iter().flatten().flat_map(|(_, it)| it.nodes()).filter_map(Node::content);
         files.chain(record.note).chain(record.steps).for_each(|id| self.add(id));
     }

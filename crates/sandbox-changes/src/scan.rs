@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 use sandbox_fs::Dir;
 
 use crate::content::{self, Id};
-use crate::error::{Context, Result, shown, size_text};
+use crate::error::{Context, Result};
 use crate::node::{Kind, Node, Omission};
 use crate::objects::Objects;
 use crate::progress::Progress;
 use crate::snapshot::{self, Listing};
 use crate::store::{Access, Settings};
+use crate::text::{shown, size_text};
 use crate::tree::{self, LIST, Tree, is_absent};
 use crate::watch::{Dirty, Watcher};
 use crate::{git, parallel};
@@ -126,7 +127,7 @@ impl Scanner<'_> {
             it.is_whole || earlier.is_none_or(|earlier| earlier.stamp.inode != it.node.stamp.inode);
         it.is_changed = earlier.is_none();
         let mut known = known.unwrap_or_default();
-        let listed = match earlier.is_some_and(|earlier| earlier.vouches_for(&it.node)) {
+        let listed = match earlier.is_some_and(|earlier| earlier.still_describes(&it.node)) {
             true => known.into_iter().map(|(name, node)| (name, Some(node))).collect(),
             false => {
                 let names = tree::names(&directory)?;
@@ -149,7 +150,7 @@ impl Scanner<'_> {
             }
         };
 
-        let (mut path, trusts_stamps) = (it.path.clone(), !tree::hides_writes(&directory));
+        let (mut path, trusts_stamps) = (it.path.clone(), !tree::may_miss_writes(&directory));
         it.entries.reserve_exact(listed.len());
         for (name, earlier) in listed {
             path.push(&name);
@@ -193,7 +194,11 @@ impl Scanner<'_> {
         let is_stored =
             |it: &&Node| it.content().is_some_and(|id| self.objects.locate(id).is_some());
         Ok(node.map(|node| {
-            earlier.filter(|it| it.vouches_for(&node)).filter(is_stored).cloned().unwrap_or(node)
+            earlier
+                .filter(|it| it.still_describes(&node))
+                .filter(is_stored)
+                .cloned()
+                .unwrap_or(node)
         }))
     }
 
@@ -205,13 +210,13 @@ impl Scanner<'_> {
         parallel::for_each(scan.0.iter_mut().filter(|it| it.unread() > 0).collect(), |it| {
             let opened = tree::optional(self.tree.directory(&it.path, LIST));
             let Some((directory, _)) = opened.context("open", &it.path)? else { return Ok(()) };
-            let is_racy = tree::hides_writes(&directory);
+            let is_racy = tree::may_miss_writes(&directory);
             for (name, node) in it.entries.iter_mut().filter(|it| it.1.kind == Kind::File(None)) {
                 let path = it.path.join(name);
                 match self.tree.file_in(&directory, &path) {
                     Ok((file, mut found)) => {
                         let (id, size) = self.objects.put_file(&file, found.stamp.size, &path)?;
-                        found.is_settled &= !is_racy;
+                        found.has_reliable_stamp &= !is_racy;
                         (found.kind, found.stamp.size) = (Kind::File(Some(id)), size);
                         *node = found;
                     }

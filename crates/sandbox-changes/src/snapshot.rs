@@ -9,8 +9,9 @@ use std::path::PathBuf;
 use crate::codec::{Reader, Writer};
 use crate::content::Id;
 use crate::error::Result;
-use crate::node::{Kind, Node, Omission, Transition, Transitions, are_same};
+use crate::node::{Kind, Node, Omission, are_same};
 use crate::objects::Objects;
+use crate::transition::{Transition, Transitions};
 
 /// The entries of a directory, sorted by name.
 pub(crate) type Listing = Vec<(OsString, Node)>;

@@ -1,16 +1,15 @@
 //! The store of one directory: its settings, its layout and its lock.
 
-use std::fs::File;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::fs::{FlockOperation, flock};
 use sandbox_fs::{Dir, Permissions};
 
-use crate::error::{Context, Error, ErrorKind, Result, shown};
+use crate::error::{Context, Error, ErrorKind, Result};
+use crate::lock::Lock;
 use crate::log::Log;
 use crate::objects::Objects;
+use crate::text::shown;
 use crate::tree::{Tree, optional};
 use crate::watch::Watcher;
 use crate::{journal, prune};
@@ -68,10 +67,6 @@ pub struct Store {
     objects: Option<Objects>,
     watcher: Option<Watcher>,
 }
-
-/// An exclusive `flock`.
-#[derive(Debug)]
-pub(crate) struct Lock(File);
 
 /// The checkpoints, while the store is locked.
 pub(crate) struct History<'a> {
@@ -163,28 +158,15 @@ impl Store {
 
     /// Takes the store's lock, and finishes what a killed process left.
     pub(crate) fn lock(&mut self) -> Result<Lock> {
-        let lock = self.wait_for_lock().context("lock", self.directory.path())?;
+        let on_wait = self.settings.on_progress.as_ref().map(|listener| {
+            || listener("waiting for another process that is working on this workspace's changes")
+        });
+        let lock = Lock::take_directory(&self.directory, on_wait);
+        let lock = lock.context("lock", self.directory.path())?;
         if journal::exists(&self.directory) {
             self.with_history(&lock, journal::recover)?;
         }
         Ok(lock)
-    }
-
-    fn wait_for_lock(&self) -> io::Result<Lock> {
-        use rustix::fs::{Mode, OFlags, openat};
-        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let file = File::from(openat(&self.directory, ".", flags, Mode::empty())?);
-        if let Some(listener) = &self.settings.on_progress {
-            for _ in 0..500 {
-                if flock(&file, FlockOperation::NonBlockingLockExclusive).is_ok() {
-                    return Ok(Lock(file));
-                }
-                std::thread::sleep(Duration::from_millis(2));
-            }
-            listener("waiting for another process that is working on this workspace's changes");
-        }
-        rustix::io::retry_on_intr(|| flock(&file, FlockOperation::LockExclusive))?;
-        Ok(Lock(file))
     }
 
     pub(crate) fn workspace_tree(&self, _: &Lock) -> Result<Tree> {
@@ -246,27 +228,5 @@ pub fn set_note(store: &mut Store, note: Vec<u8>) {
 impl std::fmt::Debug for Store {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Store").field("workspace", &self.workspace).finish_non_exhaustive()
-    }
-}
-
-impl Lock {
-    /// Returns `None` if another holds the lock.
-    pub(crate) fn try_take(file: File) -> io::Result<Option<Self>> {
-        match flock(&file, FlockOperation::NonBlockingLockExclusive) {
-            Err(rustix::io::Errno::WOULDBLOCK) => Ok(None),
-            locked => Ok(locked.map(|()| Some(Self(file)))?),
-        }
-    }
-
-    /// Returns whether some process holds the lock of this file.
-    pub(crate) fn is_held(directory: &Dir, name: &str) -> bool {
-        directory.open_file(name).and_then(Self::try_take).is_ok_and(|lock| lock.is_none())
-    }
-}
-
-/// Closing is not enough, since another thread's fork may have the file open for a moment.
-impl Drop for Lock {
-    fn drop(&mut self) {
-        let _ = flock(&self.0, FlockOperation::Unlock);
     }
 }

@@ -79,8 +79,9 @@ pub(crate) fn to_mode(mode: u32) -> Mode {
     Mode::from_bits_truncate(mode as RawMode)
 }
 
-/// On tmpfs, a write through a shared mapping need not change a file's times.
-pub(crate) fn hides_writes(_directory: &Dir) -> bool {
+/// Returns whether the stamps in this directory may miss a write. On tmpfs, a write through
+/// a shared mapping need not change a file's times.
+pub(crate) fn may_miss_writes(_directory: &Dir) -> bool {
     #[cfg(target_os = "linux")]
     return rustix::fs::fstatfs(_directory).is_ok_and(|it| it.f_type == 0x0102_1994);
     #[cfg(not(target_os = "linux"))]
@@ -180,7 +181,7 @@ impl Tree {
             && let Some(it) = lock(&self.unlocked).entries.get(path)
             && (it.inode, it.temporary) == (node.stamp.inode, node.mode)
         {
-            (node.mode, node.is_settled) = (it.real, false);
+            (node.mode, node.has_reliable_stamp) = (it.real, false);
         }
         node
     }
@@ -221,9 +222,10 @@ impl Tree {
     pub(crate) fn node(&self, path: &Path) -> Result<Option<Node>> {
         let found = match path.parent() {
             Some(parent) => self.directory(parent, LIST).and_then(|(parent, _)| {
-                let is_racy = hides_writes(&parent);
+                let is_racy = may_miss_writes(&parent);
                 let node = self.entry(&parent, path)?;
-                Ok(node.map(|it| Node { is_settled: it.is_settled && !is_racy, ..it }))
+                Ok(node
+                    .map(|it| Node { has_reliable_stamp: it.has_reliable_stamp && !is_racy, ..it }))
             }),
             None => self.directory(path, 0).map(|(_, node)| Some(node)),
         };
@@ -237,10 +239,11 @@ impl Tree {
         }
         let list = || {
             let (directory, _) = self.directory(path, LIST)?;
-            let (mut entries, is_racy) = (Vec::new(), hides_writes(&directory));
+            let (mut entries, is_racy) = (Vec::new(), may_miss_writes(&directory));
             for path in names(&directory)?.into_iter().map(|name| path.join(name)) {
                 let node = self.entry(&directory, &path)?;
-                let node = node.map(|it| Node { is_settled: it.is_settled && !is_racy, ..it });
+                let node = node
+                    .map(|it| Node { has_reliable_stamp: it.has_reliable_stamp && !is_racy, ..it });
                 entries.extend(node.map(|node| (path, node)));
             }
             io::Result::Ok(entries)
@@ -306,7 +309,7 @@ impl Tree {
     }
 
     /// Gives `node`, the file at `path`, its hash. One that cannot be read stays without.
-    pub(crate) fn identify(&self, path: &Path, node: &mut Node) {
+    pub(crate) fn fill_in_hash(&self, path: &Path, node: &mut Node) {
         if node.kind == Kind::File(None) {
             let hashed = self.file(path).and_then(|(file, it)| content::hash(&file, it.stamp.size));
             node.kind = Kind::File(hashed.ok());

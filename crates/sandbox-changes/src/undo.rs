@@ -4,9 +4,10 @@ use crate::checkpoint::CheckpointKind;
 use crate::diff::{Diff, Sources};
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::Record;
-use crate::node::{self, Node, Transition, Transitions};
+use crate::node::Node;
 use crate::plan::{Planner, Restore, Restored, Source};
 use crate::store::{History, Store};
+use crate::transition::{self, Transition, Transitions};
 use crate::{journal, snapshot, write};
 
 impl Store {
@@ -19,14 +20,14 @@ impl Store {
         self.history(|history| {
             let record = history.chosen(since)?;
             let done =
-                if since.is_some() { history.since(&record) } else { history.work_of(&record) };
+                if since.is_some() { history.since(&record) } else { history.changes_of(&record) };
             let mut done = done?;
             let filter = &history.settings.filter;
             done.retain(|path, _| filter(path) != crate::Access::Hidden);
             if since.is_some() || record.is_unfinished() {
                 let (tree, source) = (&history.tree, Source::Objects(&history.objects));
-                let plan = Planner { tree, source, filter }.preview(node::reversed(done))?;
-                done = node::reversed(plan.steps);
+                let plan = Planner { tree, source, filter }.preview(transition::reversed(done))?;
+                done = transition::reversed(plan.steps);
             }
             let sources =
                 Sources { objects: Some(&history.objects), trees: [None, Some(&history.tree)] };
@@ -44,14 +45,16 @@ impl Store {
             let record = history.chosen(to)?;
             let mut restore = restore.clone();
             if !restore.force {
-                history.check_alone(&record)?;
+                history.check_no_overlap(&record)?;
             }
-            // No run has ended that a change could be later than.
+            // A manual checkpoint has no run, so every change since would count as a conflict.
             restore.force |= record.kind == CheckpointKind::Manual;
-            let done = if to.is_some() { history.since(&record) } else { history.work_of(&record) };
+            let done =
+                if to.is_some() { history.since(&record) } else { history.changes_of(&record) };
             let (tree, source) = (&history.tree, Source::Objects(&history.objects));
             let planner = Planner { tree, source, filter: &history.settings.filter };
-            let mut plan = planner.plan(node::reversed(done?), &restore, "since the run ended")?;
+            let mut plan =
+                planner.plan(transition::reversed(done?), &restore, "since the run ended")?;
             write::freshen_times(&mut plan.steps, i64::MIN);
 
             let words = if to.is_some() { "undo --to" } else { "undo of" };
@@ -60,7 +63,7 @@ impl Store {
             undo.note = record.note;
             undo.head =
                 if restore.paths.is_empty() { record.earlier_head } else { undo.earlier_head };
-            let restored = journal::carry_out(history, undo, plan, None)?;
+            let restored = journal::execute(history, undo, plan, None)?;
             Ok(Restored { returned_to: Some(record.id.to_string()), ..restored })
         })
     }
@@ -89,7 +92,7 @@ impl History<'_> {
     }
 
     /// Refuses to take back a run whose changes cannot be told from another's.
-    fn check_alone(&self, record: &Record) -> Result<()> {
+    fn check_no_overlap(&self, record: &Record) -> Result<()> {
         let running = self.log.records.values().find(|it| self.is_running(it));
         let problem = match running {
             Some(running) => format!("the run of checkpoint {} has not ended", running.id),
@@ -103,22 +106,23 @@ impl History<'_> {
     }
 
     /// Returns what changed during one run, apply or undo.
-    fn work_of(&mut self, record: &Record) -> Result<Transitions> {
+    fn changes_of(&mut self, record: &Record) -> Result<Transitions> {
         match (record.steps, record.before) {
-            (Some(steps), _) => self.objects.decode(steps, node::decode_transitions),
+            (Some(steps), _) => self.objects.decode(steps, transition::decode),
             (None, Some(before)) => {
-                let after = record.after.map_or_else(|| self.look(before), Ok)?;
+                let after =
+                    record.after.map_or_else(|| self.snapshot_without_contents(before), Ok)?;
                 snapshot::compare(&self.objects, before, after)
             }
             (None, None) => Ok(Transitions::new()),
         }
     }
 
-    /// Returns the way from the checkpoint `first` to the last state that was recorded of each path.
+    /// Returns the transitions from the checkpoint `first` to the last recorded state of each path.
     ///
-    /// Only runs have snapshots. So the way is: the steps of each apply and undo up to the first
-    /// snapshot, from there to the last snapshot, and then the steps after that. A path that has changed
-    /// since without a record is added with no transition, so that it conflicts.
+    /// Only runs have snapshots. So it joins the steps of each apply and undo up to the first
+    /// snapshot, the difference from there to the last snapshot, and the steps after that. A path that
+    /// has changed since without a record is added with no transition, so that it conflicts.
     fn since(&mut self, first: &Record) -> Result<Transitions> {
         let records: Vec<_> =
             self.log.records.range(first.id..).map(|(_, it)| it.clone()).collect();
@@ -126,16 +130,16 @@ impl History<'_> {
         let start = records.iter().position(with_snapshot).unwrap_or(records.len());
         let mut all = Transitions::new();
         for record in &records[..start] {
-            compose(&mut all, self.work_of(record)?);
+            compose(&mut all, self.changes_of(record)?);
         }
         let end = records.iter().rposition(with_snapshot).unwrap_or(start);
         let snapshot_at = |index: usize| records.get(index).and_then(|it| it.before);
         let Some((from, last)) = snapshot_at(start).zip(snapshot_at(end)) else { return Ok(all) };
-        let now = self.look(records[end].after.unwrap_or(last))?;
+        let now = self.snapshot_without_contents(records[end].after.unwrap_or(last))?;
         let last = records[end].after.unwrap_or(now);
         compose(&mut all, snapshot::compare(&self.objects, from, last)?);
         for record in records[end + 1..].iter().filter(|_| !records[end].is_unfinished()) {
-            compose(&mut all, self.work_of(record)?);
+            compose(&mut all, self.changes_of(record)?);
         }
         for (path, it) in snapshot::compare(&self.objects, last, now)? {
             let is_left_out = it.nodes().any(Node::is_left_out);

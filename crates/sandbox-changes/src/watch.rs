@@ -52,7 +52,7 @@ pub(crate) struct Watcher {
 
 #[derive(Default)]
 struct State {
-    /// The names of each watched inode. A former name only costs a look.
+    /// The names of each watched inode. A stale name only costs an `lstat`.
     paths: HashMap<i32, Vec<PathBuf>>,
     /// What cannot be watched, since it cannot be read.
     unwatched: Dirty,

@@ -9,11 +9,13 @@ use std::path::Path;
 use rustix::fs::{AtFlags, Gid, Timespec, Timestamps, UTIME_OMIT, Uid};
 use sandbox_fs::{Dir, random_name};
 
-use crate::error::{Context, Result, shown};
+use crate::error::{Context, Result};
 use crate::git;
-use crate::node::{self, Kind, Node, SECOND, Transition, Transitions, is_dir};
+use crate::node::{self, Kind, Node, SECOND, is_dir};
 use crate::progress::Progress;
 use crate::store::History;
+use crate::text::shown;
+use crate::transition::{Transition, Transitions};
 use crate::tree::{self, CHANGE, LIST, optional, split};
 
 /// Gives the files that were modified from `since` on the present time, in the order that they had.
@@ -29,7 +31,7 @@ pub(crate) fn freshen_times(steps: &mut Transitions, since: i64) {
 
 /// A rename would detach the mount that protects git's config in each sandbox that is running.
 pub(crate) fn is_written_in_place(path: &Path, step: &Transition) -> bool {
-    let is_plain = |it: &Node| it.is_file() && it.mode & 0o600 == 0o600 && !it.has_other_names;
+    let is_plain = |it: &Node| it.is_file() && it.mode & 0o600 == 0o600 && !it.has_hard_links;
     let is_small = |it: &Node| it.stamp.size <= git::MAX_CONFIG_SIZE;
     git::is_config(path) && step.nodes().filter(|it| is_plain(it) && is_small(it)).count() == 2
 }
@@ -56,7 +58,7 @@ pub(crate) fn write(
             continue;
         };
         let identity = (node.stamp.inode, node.stamp.modified, node.content(), node.mode);
-        let first = node.has_other_names.then(|| *first_names.entry(identity).or_insert(&**path));
+        let first = node.has_hard_links.then(|| *first_names.entry(identity).or_insert(&**path));
         if is_written_in_place(path, step) {
             overwrite(history, path, node)?;
         } else {

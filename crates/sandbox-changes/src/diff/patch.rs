@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::hunks::Lines;
 use super::{Diff, NoText};
-use crate::error::{escaped, size_text};
 use crate::node::{Kind, Node};
+use crate::text::{escaped, size_text};
 
 impl Diff {
     /// Writes a patch that `git apply` takes. What a patch cannot say, such as a change to a binary file,

@@ -6,7 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use serde::Serialize;
 
 use crate::git;
-use crate::node::{Kind, Node, Transition};
+use crate::node::{Kind, Node};
+use crate::transition::Transition;
 
 /// Each reason, with the paths that it applies to at any depth. A pattern that ends in a slash stands for
 /// all that is beneath it, and one that starts with a star for each name with that ending.

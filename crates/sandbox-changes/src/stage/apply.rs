@@ -7,9 +7,10 @@ use super::{Opened, claim, find};
 use crate::checkpoint::CheckpointKind;
 use crate::diff::{Diff, Sources};
 use crate::error::Result;
-use crate::node::{self, Kind, Node, Transition, Transitions};
+use crate::node::{self, Kind, Node};
 use crate::plan::{Planner, Restore, Restored, Source, chosen_paths};
 use crate::store::{Access, History, Store};
+use crate::transition::{Transition, Transitions};
 use crate::{git, journal, write};
 
 /// One of git's config files, which a stage has changed and the filter lets be read but not written.
@@ -92,14 +93,14 @@ pub fn apply_stage_merging(
         record.note = Some(history.objects.put(&history.settings.note)?);
         if !plan.is_partial {
             drop(stage);
-            return journal::carry_out(history, record, plan, Some(name));
+            return journal::execute(history, record, plan, Some(name));
         }
         // Where it has been applied, the stage's further changes start from what it holds now.
         for (path, step) in plan.steps.iter().filter(|(path, _)| !merged.contains(*path)) {
             stage.base.insert(path, step.new.clone());
             stage.base.keep_git_file(&stage.tree, path);
         }
-        let restored = journal::carry_out(history, record, plan, None)?;
+        let restored = journal::execute(history, record, plan, None)?;
         // Without this, such a change would only be taken for a conflict.
         drop(stage.base.write(&stage.directory, stage.tree_name()));
         Ok(restored)
@@ -137,7 +138,7 @@ impl Opened {
                 let with = |bytes: &[u8], modified| {
                     let stamp = node::Stamp { size: bytes.len() as u64, modified, ..node.stamp };
                     let kind = Kind::File(Some(history.objects.put(bytes)?));
-                    Ok(Some(Node { kind, stamp, is_settled: false, ..node.clone() }))
+                    Ok(Some(Node { kind, stamp, has_reliable_stamp: false, ..node.clone() }))
                 };
                 *it = Transition {
                     old: with(current, node.stamp.modified)?,

@@ -13,8 +13,9 @@ use sandbox_fs::{Dir, Permissions};
 use super::{Opened, overlay};
 use crate::codec::{Reader, Writer};
 use crate::error::{Context, Error, Result};
-use crate::node::{Kind, Node, Transition, Transitions, are_same, beneath};
+use crate::node::{Kind, Node, are_same, beneath};
 use crate::store::{Access, Settings};
+use crate::transition::{Transition, Transitions};
 use crate::tree::{Tree, optional};
 use crate::{content, git};
 
@@ -115,11 +116,11 @@ impl Recorder<'_> {
                 self.base.keep_git_file(self.workspace, path);
             }
             if is_later {
-                // No file is the same as this one.
+                // This node equals no file, so the path will conflict.
                 *node = Node::bare(Kind::File(None));
             } else if let Some(rest) = self.unhashed.checked_sub(node.weight).filter(|_| may_read) {
                 self.unhashed = rest;
-                self.workspace.identify(path, node);
+                self.workspace.fill_in_hash(path, node);
             }
         }
         self.base.insert(path, node);
@@ -195,7 +196,7 @@ impl Opened {
         self.base.write(&self.directory, self.tree_name())
     }
 
-    /// Returns the way from the base to what the stage holds.
+    /// Returns the transitions from the base to what the stage holds.
     pub(super) fn changes(&self) -> Result<Transitions> {
         let mut unseen: BTreeMap<_, _> = self
             .base
@@ -219,9 +220,9 @@ impl Opened {
             if let Some(old) =
                 old.filter(|it| it.is_file() && node.is_file() && it.stamp.size == node.stamp.size)
             {
-                match old.vouches_for(&node) {
+                match old.still_describes(&node) {
                     true => node.kind = old.kind.clone(),
-                    false => self.tree.identify(path, &mut node),
+                    false => self.tree.fill_in_hash(path, &mut node),
                 }
             }
             let it = Transition { old: old.cloned(), new: Some(node) };

@@ -9,10 +9,11 @@ use sandbox_fs::{Dir, Permissions};
 
 use super::base::{self, Base};
 use super::{COPY, Opened, UPPER, WORK, overlay};
-use crate::error::{Context, Result, list};
+use crate::error::{Context, Result};
 use crate::node::{self, Kind, Node, Omission};
 use crate::progress::Progress;
 use crate::store::{Access, Settings};
+use crate::text::list;
 use crate::tree::{CHANGE, Tree, is_absent, optional, split};
 use crate::{content, write};
 
@@ -183,7 +184,7 @@ impl<'a> Copier<'a> {
                 return Ok(Some(copy));
             }
             let copy = self.copy(from, path, node)?;
-            let first = copy.clone().filter(|_| node.has_other_names);
+            let first = copy.clone().filter(|_| node.has_hard_links);
             self.linked.extend(first.map(|it| (node.stamp.inode, (path.into(), it))));
             io::Result::Ok(copy)
         };
@@ -236,7 +237,7 @@ impl<'a> Copier<'a> {
         let files = base.entries.values_mut().filter_map(|it| it.node.as_mut());
         for node in files.filter(|it| it.content().is_some() && it.stamp.changed >= self.to.opened)
         {
-            node.is_settled = node.stamp.is_settled(now);
+            node.has_reliable_stamp = node.stamp.is_reliable_at(now);
         }
         if !self.omitted.is_empty() {
             let omitted = list(&self.omitted);

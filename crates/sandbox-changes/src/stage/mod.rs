@@ -21,8 +21,10 @@ use serde::Serialize;
 use crate::checkpoint::{Recorded, seconds, system_time};
 use crate::codec::{Reader, Writer};
 use crate::diff::Summary;
-use crate::error::{Context, Error, ErrorKind, Result, shown};
-use crate::store::{Lock, STAGES, Store};
+use crate::error::{Context, Error, ErrorKind, Result};
+use crate::lock::Lock;
+use crate::store::{STAGES, Store};
+use crate::text::shown;
 use crate::tree::{Tree, optional};
 use crate::{node, write};
 pub use apply::{GitConfig, apply_stage_merging};
@@ -311,7 +313,7 @@ fn find(store: &Dir, name: &str) -> Result<Dir> {
 }
 
 fn claim(directory: &Dir, name: &str) -> Result<Lock> {
-    let lock = crate::objects::open_or_create(directory, IN_USE).and_then(Lock::try_take);
+    let lock = Lock::try_take(directory, IN_USE);
     lock.context("lock", directory.path())?.ok_or_else(|| {
         let message =
             format!("a run is using the stage \"{name}\"; wait until that has ended, or fork it");

@@ -1,4 +1,4 @@
-//! Keeps the base of a stage that is given its changes, in place of being mounted.
+//! Keeps the base of a stage that receives its changes from another machine, and is not mounted.
 //!
 //! A copy has its whole base already. An overlay gets what the workspace held when it was sent away, so
 //! that all which has changed here since then conflicts.

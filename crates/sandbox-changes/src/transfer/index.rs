@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use sandbox_fs::{Dir, Permissions};
 
 use crate::codec::{Reader, Writer};
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::node::{Kind, Node, Omission, beneath};
 use crate::store::{Access, Filter};
 use crate::tree::Tree;
@@ -29,7 +29,7 @@ pub(super) fn scan(tree: &Tree, earlier: &Index, filter: &Filter<'_>) -> Result<
             // The walk shows the top only if it cannot be listed.
             _ if path.as_os_str().is_empty() => {
                 let denied = std::io::ErrorKind::PermissionDenied;
-                return crate::error::Context::context(Err(denied), "list", tree.root.path());
+                return Err(denied).context("list", tree.root.path());
             }
             Access::Hidden => {
                 let mode = if node.is_dir() { HIDDEN_DIRECTORY } else { HIDDEN_FILE };
@@ -37,7 +37,8 @@ pub(super) fn scan(tree: &Tree, earlier: &Index, filter: &Filter<'_>) -> Result<
             }
             Access::Excluded => node = Node::bare(Kind::Omitted(Omission::Excluded)),
             Access::Read | Access::Write => {
-                let known = earlier.get(path).filter(|it| it.is_file() && it.vouches_for(&node));
+                let known =
+                    earlier.get(path).filter(|it| it.is_file() && it.still_describes(&node));
                 known.into_iter().for_each(|it| node.kind = it.kind.clone());
             }
         }

@@ -69,7 +69,7 @@ impl Mirror {
                 continue;
             }
             if earlier.get(&path).is_some_and(|it: &Node| it.stamp.size == node.stamp.size) {
-                receiver.tree.identify(&path, &mut node);
+                receiver.tree.fill_in_hash(&path, &mut node);
             }
             batches.add(&Record::Describe(path.clone(), node.clone())).context("list", &path)?;
             now.insert(path, node);

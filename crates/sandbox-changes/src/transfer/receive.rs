@@ -14,7 +14,7 @@ use super::index::{self, Index};
 use super::records::Record;
 use crate::error::{Context, Result};
 use crate::node::{self, Kind, Node};
-use crate::tree::{CHANGE, Tree, hides_writes, optional, split};
+use crate::tree::{CHANGE, Tree, may_miss_writes, optional, split};
 use crate::write;
 
 pub(super) struct Receiver {
@@ -142,9 +142,11 @@ impl Receiver {
             optional(self.tree.set_directory_mode(&path, mode))
                 .context("set the mode of", &path)?;
         }
-        let (now, is_racy) = (node::now(), hides_writes(&self.tree.root));
+        let (now, is_racy) = (node::now(), may_miss_writes(&self.tree.root));
         for path in self.written.drain(..) {
-            index.entry(path).and_modify(|it| it.is_settled = !is_racy && it.stamp.is_settled(now));
+            index
+                .entry(path)
+                .and_modify(|it| it.has_reliable_stamp = !is_racy && it.stamp.is_reliable_at(now));
         }
         Ok(())
     }

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use crate::codec::{Reader, Writer};
 use crate::content::{BLOCK, Id};
-use crate::error::{Error, ErrorKind, Result, size_text};
+use crate::error::{Error, ErrorKind, Result};
 use crate::node::{Kind, Node};
+use crate::text::size_text;
 use crate::tree::is_too_deep;
 
 /// The most paths that a copy holds, and that one transfer changes.
@@ -170,7 +171,7 @@ impl Meter {
             None if self.path_bytes > MAX_PATH_BYTES => "256M of names".into(),
             None => return Ok(()),
         };
-        let path = crate::error::shown(path);
+        let path = crate::text::shown(path);
         Err(Error::new(ErrorKind::TooLarge, format!("they pass the limit of {excess} at {path}")))
     }
 }

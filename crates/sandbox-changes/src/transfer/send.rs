@@ -84,7 +84,7 @@ impl Sender<'_, '_> {
     fn entry(&mut self, path: &Path, old: Option<Node>, node: &mut Node) -> io::Result<()> {
         if old.as_ref().is_some_and(|it| it.content().is_some() && it.stamp.size == node.stamp.size)
         {
-            self.tree.identify(path, node);
+            self.tree.fill_in_hash(path, node);
         }
         let Some(new) = as_sent(node) else { return Ok(()) };
         if let Some(old) =
@@ -132,8 +132,8 @@ impl Sender<'_, '_> {
         self.batches.add(&Record::Put(path.into(), found.clone()))?;
         let add = |bytes: &[u8], offset| self.batches.add(&Record::Data(offset, bytes));
         let (id, size) = content::stream(&file, found.stamp.size, add)?;
-        let is_settled = node.is_settled && found.is_settled;
-        *node = Node { kind: Kind::File(Some(id)), is_settled, ..found };
+        let has_reliable_stamp = node.has_reliable_stamp && found.has_reliable_stamp;
+        *node = Node { kind: Kind::File(Some(id)), has_reliable_stamp, ..found };
         node.stamp.size = size;
         self.progress.advance(node.weight);
         self.batches.add(&Record::Close(id, size))

@@ -8,10 +8,11 @@ use sandbox_fs::random_name;
 
 use super::{Original, checked};
 use crate::codec::Writer;
-use crate::error::{Context, Result, shown};
+use crate::error::{Context, Result};
 use crate::node::{Kind, Node};
 use crate::stage::{Recipient, Stage};
 use crate::store::{Access, Store};
+use crate::text::shown;
 use crate::transfer::index;
 use crate::transfer::receive::Receiver;
 use crate::transfer::records::{Meter, Record, malformed};

@@ -11,11 +11,12 @@ use super::Sink;
 use super::index::{self, Index};
 use super::records::{MAX_ENTRIES, Meter, Record, malformed};
 use super::send::{Batches, Sender};
-use crate::error::{Context, Error, ErrorKind, Result, list, shown, size_text};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::node::{Kind, Node, Omission};
 use crate::progress::Progress;
 use crate::stage::{Layout, Stage, git_file};
 use crate::store::{Access, Filter, Store};
+use crate::text::{list, shown, size_text};
 use crate::tree::Tree;
 pub use incoming::Incoming;
 
