@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 
-use sandbox_policy::internal::toolchain_variables;
+use sandbox_policy::internal::{has_wildcard, toolchain_variables};
 use sandbox_policy::{Env, Inherit};
 
 use crate::classify::{holds_password, injects_code, is_core, looks_secret, same_name};
@@ -97,11 +97,6 @@ pub fn filter(
 
 fn is_set(name: &OsStr, policy: &Env) -> bool {
     policy.set.keys().any(|set| same_name(set.as_encoded_bytes(), name.as_encoded_bytes()))
-}
-
-/// Whether an entry of `pass` or `paths` is a pattern, as [`Env::name_matches`] defines it.
-fn has_wildcard(entry: &OsStr) -> bool {
-    entry.to_string_lossy().contains(['*', '?'])
 }
 
 fn is_well_formed(name: &OsStr, value: &OsStr) -> bool {

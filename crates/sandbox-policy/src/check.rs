@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Component, Path};
 
 use crate::format::field;
-use crate::internal::{format_duration, format_size};
+use crate::limit::{format_duration, format_size};
 use crate::paths::glob;
 use crate::text::quoted;
 use crate::{Changes, Container, Env, Error, Filesystem, Host, Limit, Limits, Network, Policy};
@@ -70,7 +70,7 @@ pub(crate) fn policy(policy: &Policy) -> Result<(), Error> {
     let Limits { timeout, memory, cpus, pids, max_output, on_max_output: _ } = *limits;
 
     each("version", *version, |number| field::parse_version(&number.to_string()))?;
-    each("backend", backend.as_deref(), crate::internal::parse_backend)?;
+    each("backend", backend.as_deref(), crate::backend::parse_backend)?;
     each("filesystem.workspace", workspace, path)?;
     each("filesystem.workspace_roots", workspace_roots, path)?;
     each("filesystem.cwd", cwd, path)?;
@@ -110,7 +110,7 @@ pub(crate) fn policy(policy: &Policy) -> Result<(), Error> {
     each("changes.max_size", max_size, |bytes| Changes::parse_max_size(&format_size(bytes)))?;
     each("container.image", image.as_deref(), name)?;
     each("container.runtime", runtime_name.as_deref(), runtime)?;
-    each("remote.transports", transports, |it| crate::internal::split_words(it))?;
+    each("remote.transports", transports, |it| crate::layers::remote::split_words(it))?;
     each("remote.contexts", contexts, |it| name(it))?;
     kubernetes_table(kubernetes)
 }

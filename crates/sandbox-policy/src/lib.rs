@@ -59,6 +59,7 @@ pub mod internal {
         check_context, check_transport, restricts_remote, split_words,
     };
     pub use crate::limit::{format_duration, format_size};
+    pub use crate::paths::wildcard::has_wildcard;
     pub use crate::paths::{Glob, GlobMatch, GlobSet, deny_rules, is_too_wide, looks_secret};
     pub use crate::preset::{FoundRule, SYSTEM_PATHS, toolchain_variables};
     pub use crate::request::request_fix;

@@ -59,6 +59,7 @@ readers! {
         Map(secret::check_name, Table(Secret::check, PhantomData::<Secret>));
     headers -> Vec<String> = List(Text(secret::check_header));
     names -> Vec<String> = List(Text(parse_name));
+    mach_services -> Vec<String> = List(Text(parse_mach_service));
     commands -> Vec<String> = List(Text(parse_command));
     runtime -> Option<String> = Optional(Text(check::runtime));
     namespace -> Option<String> = Optional(Text(kubernetes::namespace));
@@ -77,15 +78,6 @@ where
     T: FromStr<Err: Display>,
 {
     List(Text(T::from_str)).deserialize(source)
-}
-
-pub(crate) fn mach_services<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
-    let names: Vec<String> = serde::Deserialize::deserialize(source)?;
-    names
-        .iter()
-        .try_for_each(|name| crate::check::mach_service(name))
-        .map_err(serde::de::Error::custom)?;
-    Ok(names)
 }
 
 pub(crate) fn parse_version(text: &str) -> Result<u32, Error> {
@@ -107,8 +99,12 @@ fn parse_name(text: &str) -> Result<String, Error> {
     check::name(text).map(|()| text.to_owned())
 }
 
+fn parse_mach_service(text: &str) -> Result<String, Error> {
+    check::mach_service(text).map(|()| text.to_owned())
+}
+
 fn parse_command(text: &str) -> Result<String, Error> {
-    crate::internal::split_words(text).map(|_| text.to_owned())
+    crate::layers::remote::split_words(text).map(|_| text.to_owned())
 }
 
 fn parse_stage(text: &str) -> Result<String, Error> {
@@ -116,7 +112,7 @@ fn parse_stage(text: &str) -> Result<String, Error> {
 }
 
 fn parse_backend(text: &str) -> Result<String, Error> {
-    crate::internal::parse_backend(text).map(|_| text.to_owned())
+    crate::backend::parse_backend(text).map(|_| text.to_owned())
 }
 
 fn parse_bool(text: &str) -> Result<bool, Error> {
@@ -214,13 +210,13 @@ fields! {
         Map(parse_variable_name, Verbatim(parse_variable_value)),
         serialize_variables;
     timeout: Option<Limit<std::time::Duration>> = Optional(Scalar(Limits::parse_timeout)),
-        |limit| serialize_limit(limit, crate::internal::format_duration);
+        |limit| serialize_limit(limit, crate::limit::format_duration);
     memory: Option<Limit<u64>> = Optional(Scalar(Limits::parse_memory)),
-        |limit| serialize_limit(limit, crate::internal::format_size);
+        |limit| serialize_limit(limit, crate::limit::format_size);
     max_output: Option<Limit<u64>> = Optional(Scalar(Limits::parse_max_output)),
-        |limit| serialize_limit(limit, crate::internal::format_size);
+        |limit| serialize_limit(limit, crate::limit::format_size);
     max_size: Option<Limit<u64>> = Optional(Scalar(Changes::parse_max_size)),
-        |limit| serialize_limit(limit, crate::internal::format_size);
+        |limit| serialize_limit(limit, crate::limit::format_size);
     cpus: Option<Limit<f64>> = Optional(Scalar(Limits::parse_cpus)),
         |limit| serialize_limit(limit, |cpus| cpus);
     pids: Option<Limit<u32>> = Optional(Scalar(Limits::parse_pids)),

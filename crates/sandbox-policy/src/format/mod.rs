@@ -10,8 +10,8 @@ use std::path::Path;
 use std::str::FromStr;
 
 pub use self::schema::json_schema;
+use crate::decode::decode_text;
 use crate::decode::line_at;
-use crate::internal::decode_text;
 use crate::text::{quoted, shortened};
 use crate::{Error, Policy, check};
 

@@ -11,7 +11,7 @@ mod srt;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use crate::internal::decode_text;
+use crate::decode::decode_text;
 use crate::text::unknown;
 use crate::{Error, ImportFormat, MAX_POLICY_BYTES, Places, Policy, Preset, printable};
 

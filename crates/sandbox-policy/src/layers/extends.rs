@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::internal::decode_text;
+use crate::decode::decode_text;
 use crate::text::{nearest, quoted};
 use crate::{Error, Policy, Preset};
 

@@ -1,6 +1,7 @@
 //! Merges the layers into the effective policy.
 
-use super::operator::{needed_guarantees, restrict, restrict_env, restricts_anything};
+use super::operator::{restrict, restrict_env};
+use super::operator_needs::{needed_guarantees, restricts_anything};
 use super::overlay::overlay;
 use super::{Effective, Layer, Layers, secrets};
 use crate::text::quoted;
@@ -16,7 +17,8 @@ pub(super) fn merge(layers: &Layers) -> Result<Effective, Error> {
     let preset = layers.chosen_preset.or(named).or(layers.default_preset).or(operator_preset);
     let preset = preset.unwrap_or_default();
 
-    // A command from another machine has a second operator only if this machine has one too.
+    // A command that has come from another machine brings that machine's operator. It is the `second`
+    // if this machine has an operator too, and both then bind.
     let (callers, own) = operators.split_at(operators.partition_point(|it| it.is_callers));
     let operator = sum_of_operator(if own.is_empty() { callers } else { own })?;
     let second =
@@ -83,10 +85,15 @@ pub(super) fn merge(layers: &Layers) -> Result<Effective, Error> {
             all
         },
     );
-    let own = (&asked.network.requests[..], hosts.allowed());
+
     Ok(Effective {
         preset,
-        requests: RequestRules::new(own, &of_requests.network, &secrets),
+        requests: RequestRules::new(
+            &asked.network.requests,
+            hosts.allowed(),
+            &of_requests.network,
+            &secrets,
+        ),
         hosts,
         secrets,
         operator_needs,

@@ -5,6 +5,7 @@ mod effective;
 mod extends;
 mod merge;
 mod operator;
+mod operator_needs;
 mod overlay;
 pub(crate) mod remote;
 mod secrets;
@@ -35,7 +36,7 @@ struct Layer {
     #[serde(skip)]
     name: Arc<str>,
     operator: bool,
-    /// Whether that operator is the one of the machine that the command has come from.
+    /// Whether it is a layer of the operator of the machine that the command has come from.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_callers: bool,
     policy: Policy,

@@ -1,18 +1,19 @@
 //! Holds the merged layers to the operator's policy.
 //!
 //! Every table is destructured without `..`, so a new key does not compile until someone has
-//! decided whether a caller may loosen it, and which guarantees it depends on.
+//! decided whether a caller may loosen it.
 
 #![deny(unused_variables)]
 
 use std::convert::identity;
 use std::fmt::Display;
 
+use super::operator_needs::{needs, restricts_anything};
 use super::overlay::removes;
 use crate::limit::{format_duration, format_size};
 use crate::text::quoted;
 use crate::{Changes, Container, Env, Filesystem, Guarantee, Limit, Limits, Network, NetworkMode};
-use crate::{Kubernetes, OnDenial, OnMaxOutput, Policy, Remote, Secret, SecretSource};
+use crate::{Kubernetes, OnDenial, OnMaxOutput, Policy, Remote};
 
 /// Undoes in `merged` whatever the caller's layers, which add up to `asked`, have loosened.
 /// Each change adds a sentence to `notes`.
@@ -70,7 +71,7 @@ pub(super) fn restrict(
     restrict_changes(&mut merged.changes, changes, &asked.changes, notes);
     restrict_limits(&mut merged.limits, limits, &asked.limits, notes);
     restrict_network(&mut merged.network, network, &asked.network, notes);
-    if rests_on(operator, Guarantee::UnixSockets) {
+    if needs(operator, Guarantee::UnixSockets) {
         restrict_sockets(&mut merged.network, network, notes);
     }
     if restricts_anything(operator) {
@@ -81,7 +82,7 @@ pub(super) fn restrict(
     }
 }
 
-/// Keeps the pod where the operator has put it, and keeps the runner that enforces the policy there.
+/// Fixes the pod's namespace, labels and nodes, and the binary that enforces the policy in it.
 fn restrict_kubernetes(table: &mut Kubernetes, operator: &Kubernetes, notes: &mut Vec<String>) {
     let Kubernetes {
         namespace,
@@ -117,19 +118,6 @@ fn restrict_kubernetes(table: &mut Kubernetes, operator: &Kubernetes, notes: &mu
             }
         }
     }
-}
-
-/// Whether any part of the operator's policy binds a caller, whatever it waives.
-pub(super) fn restricts_anything(operator: &Policy) -> bool {
-    let changes = &operator.changes;
-    Guarantee::ALL.iter().any(|it| depends_on(operator, *it))
-        || !operator.require.is_empty()
-        || !operator.env.remove.is_empty()
-        || is_bound(&operator.limits.max_output)
-        || operator.limits.on_max_output == Some(OnMaxOutput::Kill)
-        || changes.checkpoint == Some(true)
-        || is_bound(&changes.max_size)
-        || operator.remote != Remote::default()
 }
 
 fn kept_at(key: &str, value: impl Display) -> String {
@@ -270,105 +258,4 @@ pub(super) fn restrict_env(env: &mut Env, operator: &Env, notes: &mut Vec<String
     // A variable that the operator both removes and sets always has the operator's value.
     let replaced = set.iter().filter(|(name, _)| removes(operator, name));
     env.set.extend(replaced.map(|(name, value)| (name.clone(), value.clone())));
-}
-
-/// Returns the guarantees without which the operator's policy would not be enforced.
-pub(super) fn needed_guarantees(operator: &Policy) -> Vec<Guarantee> {
-    let is_needed = |it: &Guarantee| operator.require.contains(it) || rests_on(operator, *it);
-    Guarantee::ALL.iter().copied().filter(is_needed).collect()
-}
-
-/// Whether a restriction of the operator's depends on a guarantee that the operator does not waive.
-fn rests_on(operator: &Policy, guarantee: Guarantee) -> bool {
-    depends_on(operator, guarantee) && !operator.waive.contains(&guarantee)
-}
-
-fn depends_on(operator: &Policy, guarantee: Guarantee) -> bool {
-    // A key that is bound to `_` restricts nothing, or is enforced without the backend's help.
-    let Policy {
-        backend,
-        filesystem,
-        network,
-        env,
-        limits,
-        container,
-        secrets,
-        changes,
-        schema: _,
-        version: _,
-        extends: _,
-        require: _,
-        waive: _,
-        audit: _,
-        kubernetes: _,
-        remote: _,
-    } = operator;
-    let Filesystem {
-        deny,
-        deny_write,
-        mask,
-        workspace: _,
-        no_workspace: _,
-        workspace_roots: _,
-        cwd: _,
-        read: _,
-        write: _,
-        mount_roots: _,
-        mounts: _,
-        devices: _,
-        gpu: _,
-    } = filesystem;
-    let Network {
-        mode,
-        deny: denied_hosts,
-        on_denial,
-        requests,
-        allow: _,
-        private: _,
-        resolve: _,
-        publish: _,
-        proxy_port: _,
-        unix_sockets: _,
-        mach_services: _,
-    } = network;
-    let Env { remove, inherit: _, pass: _, set: _, paths: _ } = env;
-    let Limits { timeout, memory, cpus, pids, max_output, on_max_output: _ } = limits;
-    let Container { image: _, read_only_rootfs: _, pull: _, runtime: _ } = container;
-    let Changes { stage, checkpoint: _, exclude: _, max_size: _ } = changes;
-
-    let is_in_file = |secret: &Secret| matches!(secret.from, Some(SecretSource::File(_)));
-    let hides = !deny.is_empty() || !mask.is_empty() || secrets.values().any(is_in_file);
-    let restricts_files = hides || !deny_write.is_empty() || stage.is_some();
-    let restricts_network = !denied_hosts.is_empty()
-        || mode.is_some_and(|mode| mode != NetworkMode::Open)
-        || *on_denial == Some(OnDenial::Kill);
-    let (timeout, memory) = (is_bound(timeout), is_bound(memory));
-    let (cpus, pids) = (is_bound(cpus), is_bound(pids));
-    // A command that can reach the runner can kill what keeps its limits, and read the environment
-    // before it was filtered. An operator who names the `host` backend has accepted that.
-    let needs_the_runner =
-        (timeout || memory || cpus || pids || is_bound(max_output) || !remove.is_empty())
-            && !backend.as_deref().is_some_and(|name| name.trim().eq_ignore_ascii_case("host"));
-    match guarantee {
-        Guarantee::FsRead => hides,
-        Guarantee::FsWrite | Guarantee::FsCarveOuts => restricts_files,
-        Guarantee::Network => restricts_network,
-        // A service or another process could do on the command's behalf what is denied.
-        Guarantee::UnixSockets => restricts_files || restricts_network,
-        Guarantee::Processes => {
-            restricts_files || restricts_network || needs_the_runner || !secrets.is_empty()
-        }
-        Guarantee::Timeout | Guarantee::TreeKill => timeout,
-        Guarantee::Memory => memory,
-        Guarantee::Cpus => cpus,
-        Guarantee::Pids => pids,
-        Guarantee::Secrets => !secrets.is_empty(),
-        Guarantee::Requests => !requests.is_empty(),
-        Guarantee::Stage => stage.is_some(),
-        Guarantee::Mounts => false,
-    }
-}
-
-fn is_bound<T>(limit: &Option<Limit<T>>) -> bool {
-    matches!(limit, Some(Limit::Max(_)))
 }

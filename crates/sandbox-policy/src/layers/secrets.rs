@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 
 use super::overlay::removes;
-use crate::internal::AddressClass;
+use crate::host::AddressClass;
 use crate::{Error, Host, Network, NetworkMode, Policy, SecretRule, SecretSource, check};
 
 const MAX_SECRETS: usize = 64;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Learner;
 use super::reduce::Reduced;
-use crate::internal::is_too_wide;
+use crate::paths::is_too_wide;
 use crate::{NetworkMode, Places, Policy, printable};
 
 /// The lists of a policy that learning adds to, in the order of the file.

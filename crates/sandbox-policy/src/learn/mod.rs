@@ -24,7 +24,8 @@ use std::ffi::OsString;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use crate::internal::{AddressClass, looks_secret};
+use crate::host::AddressClass;
+use crate::paths::looks_secret;
 use crate::preset::PROTECTED_NAMES;
 use crate::{Host, HostRule, Places, Preset};
 pub use draft::Draft;

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use super::draft::{Key, Undecided, is_plain};
 use super::{Learner, Usage};
-use crate::internal::{is_too_wide, looks_secret};
+use crate::paths::{is_too_wide, looks_secret};
 
 pub(super) const RUNS_OUTSIDE: &str =
     "programs outside the sandbox run or obey what is written here";

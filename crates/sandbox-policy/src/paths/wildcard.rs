@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 
 /// Whether `pattern` matches all of `text`. A token for which `is_star` holds stands for any run
 /// of items, and any other for one item that it `accepts`.
-pub(super) fn matches<P, T>(
+pub(crate) fn matches<P, T>(
     pattern: &[P],
     text: &[T],
     is_star: impl Fn(&P) -> bool,
@@ -60,7 +60,7 @@ pub(crate) fn matches_name(pattern: &OsStr, name: &OsStr) -> bool {
 }
 
 /// Whether an entry of `env.pass` or `env.remove` contains `*` or `?`.
-pub(crate) fn has_wildcard(pattern: &OsStr) -> bool {
+pub fn has_wildcard(pattern: &OsStr) -> bool {
     pattern.as_encoded_bytes().iter().any(|byte| b"*?".contains(byte))
 }
 

@@ -20,7 +20,7 @@ pub fn toolchain_variables() -> impl Iterator<Item = &'static str> {
     DIRECTORIES.iter().filter_map(|directory| directory.variable)
 }
 
-/// A rule of a preset's whose path only the host's files can tell.
+/// A preset's rule for a path that the caller has found by reading the host's files.
 #[derive(Clone, Copy, Debug)]
 pub enum FoundRule {
     /// Grants a config file of the user's, or what one names.

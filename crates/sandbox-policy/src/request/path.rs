@@ -1,5 +1,7 @@
 //! The normalised path of a request, and the patterns that match it.
 
+use crate::paths::wildcard;
+
 const LONGEST_PATH: usize = 8192;
 
 /// The percent-decoded segments of a path. A slash within a segment was sent as `%2F`.
@@ -112,11 +114,5 @@ fn whole_segment_matches(pattern: &[u8], segment: &[u8]) -> bool {
 }
 
 fn glob_matches(pattern: &[u8], text: &[u8]) -> bool {
-    let mut literals = pattern.split(|byte| *byte == b'*');
-    let Some(rest) = text.strip_prefix(literals.next().unwrap_or_default()) else { return false };
-    let Some(last) = literals.next_back() else { return rest.is_empty() };
-    fn after<'a>(text: &'a [u8], literal: &[u8]) -> Option<&'a [u8]> {
-        (0..=text.len()).find_map(|start| text[start..].strip_prefix(literal))
-    }
-    rest.strip_suffix(last).and_then(|middle| literals.try_fold(middle, after)).is_some()
+    wildcard::matches(pattern, text, |byte| *byte == b'*', |byte, other| byte == other)
 }

@@ -61,7 +61,8 @@ impl fmt::Display for RequestVerdict {
 impl RequestRules {
     /// `own` are the rules of the caller's layers, and `allowed` is the merged allow list.
     pub(crate) fn new(
-        (own, allowed): (&[RequestRule], &[HostRule]),
+        own: &[RequestRule],
+        allowed: &[HostRule],
         operator: &Network,
         secrets: &[SecretRule],
     ) -> Self {

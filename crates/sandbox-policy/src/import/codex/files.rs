@@ -39,7 +39,7 @@ struct Entries {
 pub(super) fn add(import: &mut Import, profile: &Profile) -> Result<(), Error> {
     let Entries { mut paths, has_minimal } = Entries::of(profile, import)?;
     let root = paths.remove(Path::new("/"));
-    let reads_all = root.map_or(profile.is_built_on, |access| access != Access::Deny);
+    let reads_all = root.map_or(profile.extends_built_in, |access| access != Access::Deny);
     if !reads_all && !has_minimal {
         return Err(cannot_convert(KEY, "no program could run; add \":minimal\" = \"read\""));
     }
@@ -104,7 +104,7 @@ impl Entries {
         let mut entries = Self::default();
         entries
             .paths
-            .extend(profile.written_roots.iter().map(|root| (root.clone(), Access::Write)));
+            .extend(profile.writable_roots.iter().map(|root| (root.clone(), Access::Write)));
         for (key, value) in profile.filesystem.iter().filter(|it| it.0 != "glob_scan_max_depth") {
             let scoped = match value {
                 Value::Table(table) => table.iter().map(|(name, value)| (&**name, value)).collect(),

@@ -144,7 +144,7 @@ impl Config {
             path.has_root() && matches!(level, Some("trusted" | "untrusted"))
         };
         if [here].into_iter().chain(&source.places.workspaces).any(is_listed) {
-            profile.written_roots.push(here.clone());
+            profile.writable_roots.push(here.clone());
             import.note("projects", format!("{} is listed, so it alone is writable", quoted(here)));
         } else {
             import.note("sandbox_mode", "not set, so the workspace is read-only");
@@ -158,7 +158,7 @@ impl WorkspaceWrite {
         let mut profile = Profile::built_in(WORKSPACE).unwrap_or_default();
         profile.network = Strict(network::Network::enabled(self.network_access));
         for root in self.writable_roots {
-            profile.written_roots.push(from_directory(root, source.directory)?);
+            profile.writable_roots.push(from_directory(root, source.directory)?);
         }
         for (key, value) in [
             ("sandbox_workspace_write.exclude_tmpdir_env_var", self.exclude_tmpdir_env_var),

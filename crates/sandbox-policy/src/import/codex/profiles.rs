@@ -30,15 +30,15 @@ pub(super) struct Profile {
     pub network: Strict<Network>,
     /// Whether it starts from a built-in profile, which can read everything.
     #[serde(skip)]
-    pub is_built_on: bool,
+    pub extends_built_in: bool,
     /// The directories that older settings make writable. No character in them is a wildcard.
     #[serde(skip)]
-    pub written_roots: Vec<PathBuf>,
+    pub writable_roots: Vec<PathBuf>,
 }
 
 impl Profile {
     pub(super) fn built_in(name: &str) -> Option<Self> {
-        let mut profile = Self { is_built_on: true, ..Self::default() };
+        let mut profile = Self { extends_built_in: true, ..Self::default() };
         if name == WORKSPACE {
             let roots = toml::Table::from_iter([(".".into(), "write".into())]);
             profile.filesystem.insert(":workspace_roots".into(), roots.into());
