@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::context::Context;
 use crate::endpoint::Credential;
-use crate::relay::{into_tokio, reset};
+use crate::relay::{into_tokio, reset_on_close};
 use crate::tasks::CLIENT;
 use crate::{http, socks, wire};
 
@@ -38,7 +38,7 @@ pub(crate) fn accept<F: Future<Output = io::Result<()>> + Send + 'static>(
             let serving = CLIENT.scope(client.peer_addr().ok(), serve(shared.clone(), client));
             shared.tasks.spawn(async move { (serving.await, slot) });
         }
-        None => reset(&client),
+        None => reset_on_close(&client),
     };
     context.tasks.submit(async move {
         let listener = TcpListener::from_std(listener)?;

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use crate::connector::Failure;
 use crate::context::Context;
 use crate::refusal::RefusalCause;
-use crate::relay::{self, read_some, reset};
+use crate::relay::{self, read_some, reset_on_close};
 use crate::upstream::Purpose;
 use crate::wire::{ParseError, tls};
 
@@ -61,7 +61,7 @@ impl Tunnel {
         };
         let authorizer = &context.connector.authorizer;
         let verdict = match timeout(context.handshake_timeout, reading).await?? {
-            // By the host's address, its requests would go unread.
+            // A tunnel to an intercepted host's address would carry its requests unread.
             #[cfg(feature = "intercept")]
             Ok(Some(name)) if context.inspector.covers(&name, self.port) => {
                 let cause = RefusalCause::TlsNameInTunnelTo(self.host.clone());
@@ -96,7 +96,7 @@ pub(crate) async fn transparent(
         never = note_early_data => never,
         connected = context.connector.connect(host, port, Purpose::Tunnel) => connected,
     };
-    // A refusal is reported as such.
+    // Data for a refused host does not count as undelivered, since the refusal is reported already.
     if !matches!(connected, Err(Failure::Unreachable(_))) {
         early_data.set_awaits_connection(false);
     }
@@ -108,7 +108,7 @@ pub(crate) async fn transparent(
                 .await
         }
         Err(_) => {
-            reset(&client);
+            reset_on_close(&client);
             Ok(())
         }
     }
@@ -126,7 +126,7 @@ pub(crate) async fn inbound(
             relay::join(&context.tasks, &server, (&client, peer), async { Ok(Vec::new()) }).await
         }
         Err(_) => {
-            reset(&client);
+            reset_on_close(&client);
             Ok(())
         }
     }

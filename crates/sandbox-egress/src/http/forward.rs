@@ -126,7 +126,7 @@ impl Client {
         {
             return Ok((origin, true));
         }
-        let upload = Upload::new(self.context.tasks.deliveries.begin(format!("{host}:{port}")));
+        let upload = Upload::new(&self.context.tasks, host, port);
         *lock(&self.upload) = Arc::downgrade(&upload);
         Ok((Origin::open(&self.context, host, port, upload).await?, false))
     }

@@ -39,13 +39,10 @@ impl Origin {
         port: u16,
         upload: Arc<Upload>,
     ) -> Result<Self, Failure> {
-        upload.delivery.set_awaits_connection(true);
-        let connected = context.connector.connect(host, port, Purpose::Forward).await;
-        // A refusal is reported as such.
-        upload.delivery.set_awaits_connection(matches!(connected, Err(Failure::Unreachable(_))));
-        let server = connected?;
+        let server =
+            upload.connect(context.connector.connect(host, port, Purpose::Forward)).await?;
         // The server sees a reset unless the task below finds that it has had every request whole.
-        relay::reset(&server.stream);
+        relay::reset_on_close(&server.stream);
         let (flushed, sent) = (upload.clone(), upload.clone());
         let set_has_unsent_output = move |unsent: bool| {
             if !unsent {
@@ -64,10 +61,7 @@ impl Origin {
             }
             let parts = connection.into_parts();
             let stream = parts.io.into_inner().stream;
-            if !sent.delivery.is_pending() && relay::flush(&stream, &sent.delivery).await.is_ok() {
-                sent.delivery.clear_backlog();
-                relay::cancel_reset(&stream);
-            }
+            sent.finish(&stream).await;
             let _ = give_socket.send((stream, parts.read_buf.to_vec()));
         });
         Ok(Self {

@@ -108,8 +108,7 @@ impl Client {
         };
         #[cfg(feature = "intercept")]
         if request.uri().scheme_str() == Some("https") {
-            let upload =
-                upload::Upload::new(self.context.tasks.deliveries.begin(format!("{host}:{port}")));
+            let upload = upload::Upload::new(&self.context.tasks, &host, port);
             *lock(&self.upload) = Arc::downgrade(&upload);
             return crate::intercept::forward(&self.context, request, (host, port), upload).await;
         }

@@ -7,8 +7,12 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
+use sandbox_policy::Host;
+use tokio::net::TcpStream;
 
+use crate::connector::Failure;
 use crate::delivery::Delivery;
+use crate::relay;
 use crate::tasks::Tasks;
 
 /// Once the program has exited nobody reads a response, so a pending request only gets time to be
@@ -31,8 +35,29 @@ pub(crate) struct Upload {
 }
 
 impl Upload {
-    pub(crate) fn new(delivery: Delivery) -> Arc<Self> {
+    pub(crate) fn new(tasks: &Tasks, host: &Host, port: u16) -> Arc<Self> {
+        let delivery = tasks.deliveries.begin(format!("{host}:{port}"));
         Arc::new(Self { delivery, has_open_body: AtomicBool::new(false) })
+    }
+
+    /// Awaits the connection that the request is waiting for. If the host is unreachable, the request
+    /// counts as undelivered. A refused one does not, since the refusal is reported already.
+    pub(crate) async fn connect<T>(
+        &self,
+        connecting: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        self.delivery.set_awaits_connection(true);
+        let connected = connecting.await;
+        self.delivery.set_awaits_connection(matches!(connected, Err(Failure::Unreachable(_))));
+        connected
+    }
+
+    /// Lets the connection close without a reset, if the server has been sent every request whole.
+    pub(crate) async fn finish(&self, server: &TcpStream) {
+        if !self.delivery.is_pending() && relay::flush(server, &self.delivery).await.is_ok() {
+            self.delivery.clear_backlog();
+            relay::cancel_reset(server);
+        }
     }
 
     /// Begins a request with this body.

@@ -2,7 +2,7 @@
 //! BusyBox's wget do. The proxy is then the TLS client. Each request has a connection of its own.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use hyper::Request;
 use hyper::body::Incoming;
@@ -10,9 +10,9 @@ use hyper::header::HOST;
 use sandbox_policy::Host;
 use tokio::time::timeout;
 
+use super::origin::{self, HTTP1, Sender};
 use super::requests::Link;
 use super::socket::Socket;
-use super::upstream::{self, HTTP1, Sender};
 use crate::authority::without_login;
 use crate::connector::Failure;
 use crate::context::Context;
@@ -28,11 +28,7 @@ pub(crate) async fn forward(
     (host, port): (Host, u16),
     upload: Arc<Upload>,
 ) -> io::Result<Reply> {
-    upload.delivery.set_awaits_connection(true);
-    let opened = open(context, &host, port, &upload).await;
-    // A refusal is reported as such.
-    upload.delivery.set_awaits_connection(matches!(opened, Err(Failure::Unreachable(_))));
-    let sender = match opened {
+    let sender = match upload.connect(open(context, &host, port, &upload)).await {
         Ok(sender) => Ok(sender),
         Err(failure) => return Ok(reply::failure(&host, port, &failure)),
     };
@@ -44,18 +40,7 @@ pub(crate) async fn forward(
     let query = request.uri().query().map(|it| format!("?{it}")).unwrap_or_default();
     *request.uri_mut() =
         format!("{}{query}", request.uri().path()).parse().map_err(io::Error::other)?;
-    let link = Link {
-        context: context.clone(),
-        host,
-        port,
-        is_tls: true,
-        sender,
-        upload,
-        has_had_request: false.into(),
-        is_upgrading: false.into(),
-        websocket: Mutex::default(),
-    };
-    Arc::new(link).answer(request).await
+    Link::new(context, (host, port, true), sender, upload).answer(request).await
 }
 
 async fn open(
@@ -66,19 +51,16 @@ async fn open(
 ) -> Result<Sender, Failure> {
     let server = Arc::new(context.connector.connect(host, port, Purpose::Tunnel).await?.stream);
     // However this ends before the last byte is out, the host sees a reset.
-    relay::reset(&server);
+    relay::reset_on_close(&server);
     let socket = Socket::new(server.clone(), Vec::new(), Some(upload.clone()));
     let tls =
-        upstream::start_tls(context.inspector.client_config()?, socket, host, vec![HTTP1.into()]);
+        origin::start_tls(context.inspector.client_config()?, socket, host, vec![HTTP1.into()]);
     let (stream, _) = timeout(context.handshake_timeout, tls).await.map_err(io::Error::from)??;
     let (sender, driver) = Sender::start(context, stream, false).await.map_err(io::Error::other)?;
     let upload = upload.clone();
     context.tasks.spawn(async move {
         driver.await;
-        if !upload.delivery.is_pending() && relay::flush(&server, &upload.delivery).await.is_ok() {
-            upload.delivery.clear_backlog();
-            relay::cancel_reset(&server);
-        }
+        upload.finish(&server).await;
     });
     Ok(sender)
 }

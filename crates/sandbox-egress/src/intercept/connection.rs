@@ -5,8 +5,8 @@
 
 use std::io;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
@@ -20,9 +20,9 @@ use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 
 use super::interception::Interception;
+use super::origin::{self, Driver, Executor, HTTP1, HTTP2, Sender};
 use super::requests::{Link, WebSocket, is_same_host};
 use super::socket::{Socket, Stream, with_lenient_end};
-use super::upstream::{self, Driver, Executor, HTTP1, HTTP2, Sender};
 use super::{verifier, websocket};
 use crate::context::Context;
 use crate::http::BUFFER_LIMIT;
@@ -54,10 +54,10 @@ pub(crate) async fn serve(
     let Some(is_tls) = first_bytes.first().map(|first| *first == TLS_HANDSHAKE) else {
         return Ok(());
     };
-    let upload = Upload::new(context.tasks.deliveries.begin(format!("{host}:{port}")));
+    let upload = Upload::new(&context.tasks, &host, port);
     let (client, server) = (Arc::new(client), Arc::new(server));
     // However this ends before the last byte is out, the host sees a reset.
-    relay::reset(&server);
+    relay::reset_on_close(&server);
     let inside = Socket::new(client.clone(), first_bytes, None);
     let outside = Socket::new(server.clone(), Vec::new(), Some(upload.clone()));
     let serving = async {
@@ -79,13 +79,10 @@ pub(crate) async fn serve(
             Err(io::ErrorKind::TimedOut.into())
         }
     };
-    if !upload.delivery.is_pending() && relay::flush(&server, &upload.delivery).await.is_ok() {
-        upload.delivery.clear_backlog();
-        relay::cancel_reset(&server);
-    }
+    upload.finish(&server).await;
     drop(server);
     if served.is_err() {
-        relay::reset(&client);
+        relay::reset_on_close(&client);
     }
     served?;
     match Arc::into_inner(client) {
@@ -120,7 +117,7 @@ async fn open_tls(
     let offered = hello.alpn().into_iter().flatten().filter(|it| [HTTP2, HTTP1].contains(it));
     let offered: Vec<_> = offered.map(Vec::from).collect();
     let connect = async {
-        upstream::start_tls(interception.0.roots.client_config()?, outside, &name, offered.clone())
+        origin::start_tls(interception.0.roots.client_config()?, outside, &name, offered.clone())
             .await
     };
     let (server, protocol) = match connect.await {
@@ -137,7 +134,7 @@ async fn open_tls(
     let is_http2 = protocol.as_deref() == Some(HTTP2);
     config.alpn_protocols.extend(protocol);
     let client = start.into_stream(config.into()).await.inspect_err(|error| {
-        // Silence may only mean that the client no longer needs the connection.
+        // A client that closes without an alert may just have no more need of the connection.
         if error.kind() == io::ErrorKind::InvalidData || !context.inspector.was_trusted_for(host) {
             warn_of_distrust(context, host, port);
         }
@@ -180,17 +177,7 @@ async fn serve_http(
         }
         Err(why) => (Err(why), Box::pin(std::future::pending())),
     };
-    let link = Arc::new(Link {
-        context: context.clone(),
-        host,
-        port,
-        is_tls,
-        sender,
-        upload,
-        has_had_request: false.into(),
-        is_upgrading: false.into(),
-        websocket: Mutex::default(),
-    });
+    let link = Link::new(context, (host, port, is_tls), sender, upload);
     let (io, shared) = (TokioIo::new(client), link.clone());
     let service = service_fn(move |request| Box::pin(shared.clone().answer(request)));
     let (served, has_host_left) = if is_http2 {

@@ -45,7 +45,7 @@ type OnWarning = Box<dyn Fn(&str) + Send + Sync>;
 #[derive(Default)]
 pub(crate) struct Inspector {
     pub interception: Option<Interception>,
-    /// They count where there is no interception, which has its own.
+    /// The roots for a session with no interception, which would have its own.
     pub roots: Option<Roots>,
     pub on_secret_use: Option<OnSecretUse>,
     pub on_warning: Option<OnWarning>,
@@ -56,10 +56,10 @@ pub(crate) struct Inspector {
 
 /// Where a request is going.
 #[derive(Clone, Copy)]
-pub(crate) struct Destination<'a> {
-    pub host: &'a Host,
-    pub port: u16,
-    pub is_tls: bool,
+struct Destination<'a> {
+    host: &'a Host,
+    port: u16,
+    is_tls: bool,
 }
 
 /// A request that has been admitted, and whose response is yet to come.
@@ -192,7 +192,8 @@ impl Inspector {
 
     /// Call this when the request is about to be sent.
     pub(crate) fn count_uses(&self, exchange: &Exchange<'_>, host: &Host, port: u16) {
-        for (callback, name) in self.on_secret_use.iter().cycle().zip(&exchange.used) {
+        let Some(callback) = &self.on_secret_use else { return };
+        for name in &exchange.used {
             let _ = catch_unwind(AssertUnwindSafe(|| callback(name, host, port)));
         }
     }

@@ -1,7 +1,7 @@
 //! Reads the HTTP requests to hosts that have a secret or a request rule, within TLS too.
 //!
 //! Each module uses only those before it: `placeholder`, `scrubber`, `secret`, `credentials`,
-//! `certificates`, `verifier`, `interception`, `body`, `inspector`, `socket`, `websocket`, `upstream`,
+//! `certificates`, `verifier`, `interception`, `body`, `inspector`, `socket`, `websocket`, `origin`,
 //! `requests`, `connection`, `absolute_form`.
 
 mod absolute_form;
@@ -11,12 +11,12 @@ mod connection;
 mod credentials;
 mod inspector;
 mod interception;
+mod origin;
 mod placeholder;
 mod requests;
 mod scrubber;
 mod secret;
 mod socket;
-mod upstream;
 mod verifier;
 mod websocket;
 

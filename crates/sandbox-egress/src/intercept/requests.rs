@@ -13,8 +13,8 @@ use hyper::{Request, Response, StatusCode, Uri, Version};
 use sandbox_policy::Host;
 
 use super::certificates::is_localhost;
+use super::origin::Sender;
 use super::scrubber::Scrubber;
-use super::upstream::Sender;
 use crate::authority::host_and_port;
 use crate::connector::Failure;
 use crate::context::Context;
@@ -26,14 +26,14 @@ use crate::sync::lock;
 
 /// One client's connection to one host.
 pub(super) struct Link {
-    pub context: Arc<Context>,
+    context: Arc<Context>,
     pub host: Host,
-    pub port: u16,
-    pub is_tls: bool,
+    port: u16,
+    is_tls: bool,
     /// The error says why the host cannot be used.
-    pub sender: Result<Sender, String>,
-    pub upload: Arc<Upload>,
-    pub has_had_request: AtomicBool,
+    sender: Result<Sender, String>,
+    upload: Arc<Upload>,
+    has_had_request: AtomicBool,
     pub is_upgrading: AtomicBool,
     pub websocket: Mutex<Option<WebSocket>>,
 }
@@ -50,6 +50,25 @@ pub(super) fn is_same_host(one: &Host, other: &Host) -> bool {
 }
 
 impl Link {
+    pub(super) fn new(
+        context: &Arc<Context>,
+        (host, port, is_tls): (Host, u16, bool),
+        sender: Result<Sender, String>,
+        upload: Arc<Upload>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            context: context.clone(),
+            host,
+            port,
+            is_tls,
+            sender,
+            upload,
+            has_had_request: false.into(),
+            is_upgrading: false.into(),
+            websocket: Mutex::default(),
+        })
+    }
+
     /// Answers one request. An error ends the connection, or the stream, without a response.
     pub(super) async fn answer(
         self: Arc<Self>,

@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 use tokio::task::coop::consume_budget;
 
 use super::error::CopyError;
-use super::{cancel_reset, copy, flush, read_some, reset, write_all};
+use super::{cancel_reset, copy, flush, read_some, reset_on_close, write_all};
 use crate::delivery::Delivery;
 use crate::tasks::Tasks;
 
@@ -27,7 +27,7 @@ pub(crate) async fn join(
     first_bytes: impl Future<Output = io::Result<Vec<u8>>>,
 ) -> io::Result<()> {
     // However this ends before the last byte is out, even by `SIGKILL`, the peer sees a reset.
-    reset(outside);
+    reset_on_close(outside);
     let delivery = tasks.deliveries.begin(peer);
     let (inside, outside) = (End::new(inside), End::new(outside));
     let outbound = async {
@@ -58,8 +58,8 @@ pub(crate) async fn join(
         if matches!(outbound_end, Some(Err(CopyError::Source(_))))
             || matches!(inbound_end, Some(Err(CopyError::Source(_))))
         {
-            reset(inside.stream);
-            reset(outside.stream);
+            reset_on_close(inside.stream);
+            reset_on_close(outside.stream);
             break;
         }
     }
@@ -105,7 +105,7 @@ impl<'a> End<'a> {
     }
 }
 
-/// Returns whether the peer was behind at the end.
+/// Returns whether the peer still had a large backlog to read at the end.
 async fn send_to_end(
     inside: &End<'_>,
     outside: &End<'_>,

@@ -41,11 +41,11 @@ pub(crate) async fn close_gracefully(mut stream: TcpStream) -> io::Result<()> {
 
 /// Makes closing `stream` send a TCP reset, so that its peer cannot mistake a truncated stream for
 /// a complete one.
-pub(crate) fn reset(stream: &TcpStream) {
+pub(crate) fn reset_on_close(stream: &TcpStream) {
     let _ = SockRef::from(stream).set_linger(Some(Duration::ZERO));
 }
 
-/// Undoes [`reset`].
+/// Undoes [`reset_on_close`].
 pub(crate) fn cancel_reset(stream: &TcpStream) {
     let _ = SockRef::from(stream).set_linger(None);
 }
