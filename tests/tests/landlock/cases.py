@@ -129,6 +129,56 @@ def file_races() -> None:
     race(lambda: [libc.dup2(it, fd) for it in (protected, mine)], lambda: os.fchmod(fd, 0o666))
 
 
+def fill_directory(mask: int) -> None:
+    os.umask(mask)
+    directory = tempfile.mkdtemp(dir=".")
+    for index in range(4 * ROUNDS):
+        name = f"{directory}/{index}"
+        open(name, "xw"[index % 2]).close()
+        assert os.stat(name).st_mode & 0o777 == 0o666 & ~mask
+        os.utime(name, (index, index))
+        os.rename(name, name + ".done")
+        assert os.stat(name + ".done").st_mtime == index
+        assert not works(lambda: os.chmod(".git/hooks", 0o777))
+        assert not works(lambda: os.open(".env", os.O_RDONLY))
+        if index == ROUNDS:
+            with open(".git/config", "a") as config:
+                config.write(f"# {mask}\n")
+    shutil.rmtree(directory)
+
+
+def parallel_changes() -> None:
+    masks = [0, 0o002, 0o022, 0o077]
+    with multiprocessing.Pool(len(masks)) as pool:
+        pool.map(fill_directory, masks, chunksize=1)
+        # Workers are parked meanwhile, and must wake again.
+        fill_directory(0o027)
+        pool.map(fill_directory, masks, chunksize=1)
+    assert open(".git/config").read().count("#") == 2 * len(masks) + 1
+    print("done", flush=True)
+    input()
+
+
+def reads_beside_a_secret() -> None:
+    def read(directory: str, name: str = "file") -> bytes:
+        held = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+        whole = open(f"{directory}/{name}", "rb").read()
+        assert os.read(os.open(name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=held), 9) == whole
+        return whole
+
+    assert read("old") == read("old/deep") == b"old"
+    os.rename("old", "moved")
+    os.mkdir("old")
+    with open("old/file", "w") as file:
+        file.write("new")
+    assert (read("moved"), read("old")) == (b"old", b"new")
+    os.symlink("../old/file", "moved/to-file")
+    os.symlink("../.env", "moved/to-secret")
+    assert open("moved/to-file").read() == "new"
+    assert not works(lambda: open("moved/to-secret"))
+    assert not works(lambda: read(".", ".env"))
+
+
 def inet(port: int) -> bytes:
     return struct.pack("=H", socket.AF_INET) + struct.pack("!H4B8x", port, 127, 0, 0, 1)
 

@@ -65,6 +65,34 @@ fn racing_a_path_a_symlink_or_a_file_descriptor_gains_nothing() {
 }
 
 #[test]
+fn processes_that_run_side_by_side_get_the_same_answers_from_every_worker() {
+    with_tools(&["python3", "git"], |fx| {
+        Invocation::new(fx.command("git"), fx.probe_path()).args(["init", "-q"]).output().exits(0);
+        fx.write(".env", "secret");
+        let sandbox = fx.sandbox(&["--deny", ".env"]);
+        let mut running = sandbox.args(["--", "python3", "-c", CASES, "parallel_changes"]).start();
+        assert_eq!(running.line(), "done");
+        let threads = std::fs::read_dir(format!("/proc/{}/task", running.id())).unwrap();
+        let statuses = threads.flat_map(|it| std::fs::read_to_string(it?.path().join("status")));
+        let workers: Vec<_> = statuses.filter(|it| it.contains("sandbox-seccomp")).collect();
+        assert!(!workers.is_empty());
+        assert!(workers.iter().all(|it| it.contains("CapPrm:\t0000000000000000")), "{workers:?}");
+        running.send("\n");
+        running.wait().exits(0);
+    });
+}
+
+#[test]
+fn a_directory_beside_a_secret_stays_readable_when_it_is_moved_or_replaced() {
+    each_abi(|fx| {
+        for (path, text) in [(".env", "secret"), ("old/file", "old"), ("old/deep/file", "old")] {
+            fx.write(path, text);
+        }
+        case(fx, &["--deny", ".env"], &["reads_beside_a_secret"]);
+    });
+}
+
+#[test]
 fn racing_a_socket_address_reaches_no_host_server() {
     each_abi(|fx| {
         let (tcp, unix) = (Server::echo(), Server::unix(&fx.workspace("host.sock")));

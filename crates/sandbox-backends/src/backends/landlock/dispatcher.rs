@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
 use super::credentials::Credentials;
-use super::files::Files;
+use super::files::SharedFiles;
 use super::ipc::IpcObjects;
 use super::process_tree::ProcessTree;
 use super::sockets::Sockets;
@@ -39,7 +39,7 @@ pub(super) struct Dispatcher {
     /// This is `Some` until the supervisor's thread has dropped to these credentials.
     pub credentials: Option<Credentials>,
     pub tree: ProcessTree,
-    pub files: Files,
+    pub files: SharedFiles,
     pub sockets: Sockets,
     pub ipc_objects: IpcObjects,
 }
@@ -50,11 +50,22 @@ impl Handler for Dispatcher {
             return Some(Reply::Errno(libc::EPERM));
         }
         self.credentials = None;
-        let outcome = (self.files.handle(call))
-            .or_else(|| self.sockets.handle(call, &self.files))
+        let outcome = (self.files.answer(call))
+            .or_else(|| self.sockets.handle(call, &self.files.read()))
             .or_else(|| processes::handle(call, self.tree))
             .or_else(|| self.ipc_objects.handle(call))?;
         Some(reply(outcome))
+    }
+
+    fn concurrent_part(&self) -> Option<Box<dyn Handler>> {
+        // A worker gets its credentials from the thread that starts it.
+        self.credentials.is_none().then(|| Box::new(self.files.clone()) as _)
+    }
+}
+
+impl Handler for SharedFiles {
+    fn handle(&mut self, call: &Call) -> Option<Reply> {
+        self.answer(call).map(reply)
     }
 }
 

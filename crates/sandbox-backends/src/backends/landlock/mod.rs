@@ -140,7 +140,7 @@ impl Backend for Landlock {
         monitors.handlers.push(Box::new(Dispatcher {
             credentials: Some(credentials),
             tree,
-            files,
+            files: files.share(),
             sockets: Sockets::new(job, tree, servers, egress_router)?,
             ipc_objects: ipc::IpcObjects::default(),
         }));

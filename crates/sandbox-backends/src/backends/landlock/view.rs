@@ -26,7 +26,7 @@ pub(super) fn copy_git_configs(
     access_tree
         .copied_on_write
         .extend(configs.copyable().map(|file| stage.in_copy(&file.path).into()));
-    Some(GitConfigCopies { configs: configs.clone(), directory })
+    Some(GitConfigCopies { configs: configs.clone(), directory, copying: Mutex::default() })
 }
 
 pub(super) struct LiveView {

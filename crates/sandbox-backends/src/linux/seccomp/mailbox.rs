@@ -1,4 +1,4 @@
-//! Passes a value to a handler, which only the supervisor's thread can reach.
+//! Passes a value to a handler, which only the supervisor can reach.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -14,9 +14,13 @@ impl<T> Mailbox<T> {
         self.0.0.store(true, Ordering::Release);
     }
 
+    pub fn is_full(&self) -> bool {
+        self.0.0.load(Ordering::Acquire)
+    }
+
     /// This takes no lock if there is nothing, so it can be called for each notification.
     pub fn take(&self) -> Option<T> {
-        let is_full = self.0.0.load(Ordering::Acquire) && self.0.0.swap(false, Ordering::AcqRel);
+        let is_full = self.is_full() && self.0.0.swap(false, Ordering::AcqRel);
         is_full.then(|| lock(&self.0.1).take())?
     }
 }

@@ -8,6 +8,7 @@ mod notify;
 mod ownership;
 mod shell_restart;
 mod supervisor;
+mod workers;
 
 pub(crate) use filter::{Action, Filter, Test};
 pub(crate) use mailbox::Mailbox;

@@ -1,6 +1,6 @@
 //! `/proc/PID/status` and files of the same form, and the paths of file descriptors in `/proc`.
 
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::path::PathBuf;
 use std::{fs, io};
 
@@ -15,11 +15,14 @@ impl Status {
         Self::read(&format!("/proc/{thread}/status"))
     }
 
-    /// Reads only the first 512 bytes, which hold the ids and the umask, but not the signal sets.
     pub fn read(path: &str) -> Result<Self, Errno> {
-        let file = rustix::fs::open(path, OFlags::CLOEXEC, Mode::empty())?;
+        Self::from_file(rustix::fs::open(path, OFlags::CLOEXEC, Mode::empty())?.as_fd())
+    }
+
+    /// Reads only the first 512 bytes, which hold the ids and the umask, but not the signal sets.
+    pub fn from_file(file: BorrowedFd<'_>) -> Result<Self, Errno> {
         let mut bytes = vec![0; 512];
-        let length = rustix::io::read(file, &mut bytes)?;
+        let length = rustix::io::pread(file, &mut bytes, 0)?;
         bytes.truncate(length);
         Ok(Self(bytes))
     }

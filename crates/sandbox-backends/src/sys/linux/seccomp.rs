@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use libc::{seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 /// From Linux 5.19: once the supervisor has received a call, only a fatal signal interrupts it.
 pub(crate) const WAIT_KILLABLE_RECV: libc::c_ulong = 1 << 5;
@@ -55,6 +56,13 @@ impl Listener {
     pub fn is_valid(&self, mut id: u64) -> bool {
         // SAFETY: the request reads a `u64`.
         unsafe { self.ioctl(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut id) }.is_ok()
+    }
+
+    /// Returns whether no process is left under the filter.
+    pub fn has_hung_up(&self) -> bool {
+        let mut fds = [PollFd::new(self, PollFlags::empty())];
+        poll(&mut fds, Some(&Timespec::default())).is_ok()
+            && fds[0].revents().contains(PollFlags::HUP)
     }
 
     /// Installs a file descriptor in the waiting thread, and returns its number there.

@@ -27,6 +27,31 @@ impl AccessTree {
         Ok(())
     }
 
+    /// Returns whether the command can open `path`, which has no symlink, with no help. Beside
+    /// something hidden, that holds within each directory that was there at the launch.
+    pub fn kernel_reads(&self, path: &Path) -> bool {
+        let rights = self.at(path);
+        rights.kernel_reads
+            || rights.access != Access::None
+                && !self.kernel_reads_too_much
+                && self.launched.as_deref().unwrap_or(self).is_in_granted_directory(path)
+    }
+
+    fn is_in_granted_directory(&self, path: &Path) -> bool {
+        let Some(granted) = self.granted_inodes.get().filter(|it| !it.is_empty()) else {
+            return false;
+        };
+        // The rule is on the first directory of the path that holds nothing hidden.
+        let (mut node, mut names) = (Some(&self.root), path.components());
+        names.next();
+        while let Some(split) = node.filter(|it| it.has_hidden_path) {
+            node = names.next().and_then(|name| split.children.get(name.as_os_str()));
+        }
+        let directory = path.ancestors().nth(names.count());
+        !path.starts_with("/proc")
+            && directory.and_then(inode).is_some_and(|it| granted.contains(&it))
+    }
+
     /// Returns whether a rule lets the kernel execute the file at `path`, which has no symlink. A
     /// rule stays with its inode, wherever that is moved.
     pub fn kernel_executes(&self, path: &Path) -> bool {

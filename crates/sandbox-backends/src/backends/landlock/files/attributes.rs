@@ -4,8 +4,8 @@
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::fs::{
-    AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, Uid, XattrFlags,
-    chmod, chownat, fstat, ftruncate, removexattr, setxattr, utimensat,
+    AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, Uid, XattrFlags, chmod,
+    chownat, fstat, ftruncate, removexattr, setxattr, utimensat,
 };
 use rustix::io::Errno;
 use sandbox_policy::Access;
@@ -56,7 +56,7 @@ fn apply(call: &Call, file: &OwnedFd, change: Change) -> Result<(), Errno> {
         Change::Times(address, unit) => {
             let size = if unit.is_some() { 32 } else { 16 };
             let given = (address != 0).then(|| bytes(address, size)).transpose()?;
-            utimensat(CWD, &path, &timestamps(given.as_deref(), unit)?, AtFlags::empty())
+            utimensat(file, c"", &timestamps(given.as_deref(), unit)?, AtFlags::EMPTY_PATH)
         }
         Change::Length(length) => match kind()? {
             FileType::RegularFile => ftruncate(open(OFlags::WRONLY)?, length),

@@ -65,13 +65,17 @@ pub(super) enum LookupKind {
     ReadLink(Buffer),
     Attribute(u64, Buffer),
     Attributes(Buffer),
-    /// Only the calling thread can make this call, and the next two.
     Enter,
     Execute,
     Watch,
 }
 
 impl LookupKind {
+    /// Returns whether only the calling thread can make the call, so that another path takes a restart.
+    pub fn may_restart(self) -> bool {
+        matches!(self, Self::Enter | Self::Execute | Self::Watch)
+    }
+
     pub fn asks_to_write(self) -> bool {
         matches!(self, Self::Access(mode) if mode & libc::W_OK as u32 != 0)
     }

@@ -1,6 +1,7 @@
 //! Creates, removes, renames and hard-links directory entries for the command.
 
 use std::os::fd::AsFd;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::fs::{
     AtFlags, CWD, FileType, RenameFlags, linkat, mkdirat, mknodat, renameat_with, symlinkat,
@@ -58,12 +59,12 @@ impl Files {
         let (mode, is_masked) = match new_entry {
             NewEntry::Link(_) => {
                 if self.access_tree.redirected_path(symlink_target.as_ref()).is_some() {
-                    self.links_to_temporary.set(true);
+                    self.links_to_temporary.store(true, Relaxed);
                 }
                 return symlinkat(symlink_target, directory, name).and(SUCCESS);
             }
             NewEntry::Directory(mode) => {
-                let (mode, is_masked) = self.creation_mode(call, directory, mode)?;
+                let (mode, is_masked) = self.creation_mode(call, entry.parent(), mode)?;
                 mkdirat(directory, name, mode).and(Ok((mode, is_masked)))?
             }
             NewEntry::Node(mode) => {
@@ -73,7 +74,7 @@ impl Files {
                     libc::S_IFSOCK => FileType::Socket,
                     _ => return Err(Errno::PERM),
                 };
-                let (mode, is_masked) = self.creation_mode(call, directory, mode)?;
+                let (mode, is_masked) = self.creation_mode(call, entry.parent(), mode)?;
                 mknodat(directory, name, kind, mode, 0).and(Ok((mode, is_masked)))?
             }
         };

@@ -5,19 +5,22 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rustix::io::Errno;
 use sandbox_fs::Dir;
 
 use super::{Entry, Files};
 use crate::sys::errno;
+use crate::sys::thread::lock;
 use crate::workspace::git_config::{ConfigFile, GitConfigs};
 
 pub(in super::super) struct GitConfigCopies {
     pub configs: Arc<GitConfigs>,
     /// The run's private directory.
     pub directory: PathBuf,
+    /// Held while a copy is made, so that two of the supervisor's threads do not both make it.
+    pub copying: Mutex<()>,
 }
 
 impl GitConfigCopies {
@@ -66,11 +69,12 @@ impl Files {
     /// Returns the entry to write in place of `entry`, after making the copy that this needs.
     pub(super) fn copy_on_write(&self, entry: Entry) -> Result<Entry, Errno> {
         let Some(copies) = &self.git_config else { return Ok(entry) };
-        let Some(file) = copies.changed_by(&entry.path).filter(|file| !file.is_copied()) else {
-            return Ok(entry);
-        };
-        let directory = Dir::open(&copies.directory).map_err(errno)?;
-        copies.configs.copy_to(file, directory).map_err(errno)?;
+        let Some(file) = copies.changed_by(&entry.path) else { return Ok(entry) };
+        let _copying = lock(&copies.copying);
+        if !file.is_copied() {
+            let directory = Dir::open(&copies.directory).map_err(errno)?;
+            copies.configs.copy_to(file, directory).map_err(errno)?;
+        }
         self.entry_at(entry.path, entry.redirected, entry.must_be_directory, entry.is_dot_or_root)
     }
 }

@@ -7,6 +7,7 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::fs::Mode;
 use rustix::io::Errno;
@@ -43,7 +44,7 @@ impl Files {
             io::Result::Ok(listing)
         };
         // The command can make the listing its current directory.
-        self.entered_temporary.set(true);
+        self.entered_temporary.store(true, Relaxed);
         Some(
             create()
                 .map_err(errno)

@@ -21,33 +21,18 @@ use crate::sys::{errno, inode};
 
 impl Files {
     pub(super) fn lookup(
-        &mut self,
+        &self,
         call: &Call,
         argument: PathArgument,
         lookup: LookupKind,
     ) -> Outcome {
-        let Some(Ok(string)) = argument.address.map(|address| call.read_c_string(address)) else {
-            return Ok(Reply::Continue);
-        };
-        let asks_to_write = lookup.asks_to_write();
-        if string.is_empty() {
-            return Ok(Reply::Continue);
-        }
-        let follow = argument.follow || string.as_encoded_bytes().ends_with(b"/");
-        let entry = match self.resolve(call, argument.directory, &string, follow) {
-            Ok(Resolved::Entry(entry)) => entry,
-            Err(error @ (Errno::NOENT | Errno::NOTDIR)) => return Err(error),
-            Ok(Resolved::Object(_)) | Err(_) => return Ok(Reply::Continue),
-        };
-        let is_in_dev = entry.path.starts_with("/dev");
+        let Some(entry) = self.look_up(call, argument)? else { return Ok(Reply::Continue) };
+        let (asks_to_write, is_in_dev) = (lookup.asks_to_write(), entry.path.starts_with("/dev"));
         match lookup {
-            _ if !entry.rights.is_discoverable => Err(Errno::NOENT),
-            LookupKind::Enter if self.track_temporary_entry(&entry) => Ok(Reply::Continue),
             _ if asks_to_write && self.is_copied_on_write(&entry) => Ok(Reply::Continue),
             _ if asks_to_write && entry.rights.access != Access::Write && !is_in_dev => {
                 entry.open_path().and(Err(Errno::ACCESS))
             }
-            LookupKind::Execute => self.execute(call, &entry),
             LookupKind::ReadLink(buffer) if entry.path.starts_with("/proc") => {
                 self.read_proc_link(call, &entry, buffer)
             }
@@ -55,6 +40,42 @@ impl Files {
                 self.emulate_lookup(call, &entry, lookup)
             }
             _ => Ok(Reply::Continue),
+        }
+    }
+
+    /// Answers a call that [may take a restart](LookupKind::may_restart).
+    pub(super) fn redirect_call(
+        &mut self,
+        call: &Call,
+        argument: PathArgument,
+        lookup: LookupKind,
+    ) -> Outcome {
+        let Some(entry) = self.look_up(call, argument)? else { return Ok(Reply::Continue) };
+        match lookup {
+            LookupKind::Execute => self.execute(call, &entry),
+            LookupKind::Enter if self.track_temporary_entry(&entry) => Ok(Reply::Continue),
+            _ if !entry.redirected => Ok(Reply::Continue),
+            LookupKind::Watch => {
+                entry.open_path()?;
+                self.restart_with_path(call, 1, &entry.path).ok_or(Errno::NOENT)
+            }
+            _ => {
+                entry.open_path()?;
+                Ok(self.restart_with_path(call, 0, &entry.path).unwrap_or(Reply::Continue))
+            }
+        }
+    }
+
+    /// Returns `None` if the kernel is to answer.
+    fn look_up(&self, call: &Call, argument: PathArgument) -> Result<Option<Entry>, Errno> {
+        let pathname = argument.address.and_then(|address| call.read_c_string(address).ok());
+        let Some(pathname) = pathname.filter(|it| !it.is_empty()) else { return Ok(None) };
+        let follow = argument.follow || pathname.as_encoded_bytes().ends_with(b"/");
+        match self.resolve(call, argument.directory, &pathname, follow) {
+            Ok(Resolved::Entry(entry)) if entry.rights.is_discoverable => Ok(Some(entry)),
+            Ok(Resolved::Entry(_)) => Err(Errno::NOENT),
+            Err(error @ (Errno::NOENT | Errno::NOTDIR)) => Err(error),
+            Ok(Resolved::Object(_)) | Err(_) => Ok(None),
         }
     }
 
@@ -86,7 +107,7 @@ impl Files {
         ) && self.substitutes.contains(&entry.path)
     }
 
-    fn emulate_lookup(&mut self, call: &Call, entry: &Entry, lookup: LookupKind) -> Outcome {
+    fn emulate_lookup(&self, call: &Call, entry: &Entry, lookup: LookupKind) -> Outcome {
         let file =
             match self.substitutes.get(&entry.path).filter(|_| self.is_substitute(entry, lookup)) {
                 Some(substitute) => substitute?.try_clone().map_err(errno)?,
@@ -117,10 +138,7 @@ impl Files {
                 fill(buffer, &|bytes| getxattr(&path, &name, bytes))
             }
             LookupKind::Attributes(buffer) => fill(buffer, &|bytes| listxattr(&path, bytes)),
-            LookupKind::Enter | LookupKind::Execute => {
-                Ok(self.restart_with_path(call, 0, &entry.path).unwrap_or(Reply::Continue))
-            }
-            LookupKind::Watch => self.restart_with_path(call, 1, &entry.path).ok_or(Errno::NOENT),
+            LookupKind::Enter | LookupKind::Execute | LookupKind::Watch => Ok(Reply::Continue),
         }
     }
 }

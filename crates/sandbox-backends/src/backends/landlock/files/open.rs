@@ -13,13 +13,13 @@ use rustix::io::Errno;
 use rustix::pipe::{PipeFlags, SpliceFlags, pipe_with, tee};
 use sandbox_policy::Access;
 
-use super::calls::PathArgument;
 use super::resolve::check_pending;
 use super::{Entry, Files, Resolved};
 use crate::backends::landlock::Outcome;
 use crate::linux::seccomp::{Call, Reply};
 use crate::sys::errno;
 use crate::sys::proc_status::{Status, path_to};
+use crate::sys::thread::lock;
 
 /// The supervisor must not block on a FIFO, device or lease, or acquire a controlling terminal.
 const SUPERVISOR_FLAGS: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
@@ -48,6 +48,11 @@ impl OpenFlags {
 
     fn writes(self) -> bool {
         !self.is_read_only() || self.has(OFlags::TRUNC)
+    }
+
+    /// Returns whether the call either creates a regular file or fails.
+    fn is_exclusive(self) -> bool {
+        self.has(OFlags::CREATE | OFlags::EXCL)
     }
 
     pub fn only_reads(self) -> bool {
@@ -88,7 +93,7 @@ impl OpenFlags {
 
 impl Files {
     pub(super) fn open(
-        &mut self,
+        &self,
         call: &Call,
         directory: i32,
         address: u64,
@@ -96,12 +101,19 @@ impl Files {
         mode: u32,
     ) -> Outcome {
         let open_flags = OpenFlags::new(flags);
-        let follow =
-            !open_flags.has(OFlags::NOFOLLOW) && !open_flags.has(OFlags::CREATE | OFlags::EXCL);
-        match self.find(
-            call,
-            PathArgument { directory, address: Some(address), follow, may_be_empty: false },
-        ) {
+        let follow = !open_flags.has(OFlags::NOFOLLOW) && !open_flags.is_exclusive();
+        let pathname = call.read_c_string(address).map_err(errno);
+        let pathname =
+            pathname.and_then(|it| if it.is_empty() { Err(Errno::NOENT) } else { Ok(it) });
+        let found = pathname.and_then(|it| Ok((self.start_of(call, directory, &it)?, it)));
+        if let Ok((start, pathname)) = &found
+            && open_flags.only_reads()
+            && self.kernel_opens(start, pathname.as_ref(), follow)
+        {
+            return Ok(Reply::Continue);
+        }
+        match found.and_then(|(start, pathname)| self.resolve_from(call, start, &pathname, follow))
+        {
             Ok(Resolved::Entry(entry)) if open_flags.only_reads() => {
                 self.open_entry(call, entry, open_flags, mode)
             }
@@ -117,7 +129,7 @@ impl Files {
     }
 
     fn open_entry(
-        &mut self,
+        &self,
         call: &Call,
         entry: Entry,
         mut open_flags: OpenFlags,
@@ -127,7 +139,7 @@ impl Files {
         if rights.is_device {
             return self.open_device(call, &entry, open_flags);
         }
-        if let Some(outcome) = self.ptys.open(call, &entry, open_flags) {
+        if let Some(outcome) = lock(&self.ptys).open(call, &entry, open_flags) {
             return outcome;
         }
         self.track_temporary_entry(&entry);
@@ -148,7 +160,7 @@ impl Files {
                 return open_flags.deliver(call, &listing?);
             }
             Access::None => return Err(Errno::ACCESS),
-            Access::Read if open_flags.has(OFlags::CREATE | OFlags::EXCL) && entry.exists() => {
+            Access::Read if open_flags.is_exclusive() && entry.exists() => {
                 return Err(Errno::EXIST);
             }
             Access::Read if open_flags.writes() || creates && !entry.exists() => {
@@ -157,8 +169,11 @@ impl Files {
             Access::Read => open_flags.0 -= OFlags::CREATE,
             Access::Write => {}
         }
-        if only_reads && rights.kernel_reads && !redirected {
+        if only_reads && !redirected && self.access_tree.kernel_reads(&entry.path) {
             return open_flags.leave_to_kernel();
+        }
+        if open_flags.is_exclusive() && !entry.must_be_directory {
+            return self.create_file(call, &entry, open_flags, mode);
         }
         // Another procfs mount would resolve `self` to the supervisor, and expose the calling
         // program's memory.
@@ -175,8 +190,8 @@ impl Files {
 
         let is_tmpfile = open_flags.has(OFlags::TMPFILE);
         let (mode, is_masked) = match (is_tmpfile, creates) {
-            (true, _) => self.creation_mode(call, entry.open_path()?, mode)?,
-            (_, true) => self.creation_mode(call, &entry.directory, mode)?,
+            (true, _) => self.creation_mode(call, &entry.path, mode)?,
+            (_, true) => self.creation_mode(call, entry.parent(), mode)?,
             _ => (Mode::empty(), false),
         };
         let needs_mode = is_masked && (is_tmpfile || !entry.exists());
@@ -210,6 +225,17 @@ impl Files {
         }
     }
 
+    /// A new regular file cannot block its opener, and needs none of the tests of what was opened.
+    fn create_file(&self, call: &Call, entry: &Entry, open_flags: OpenFlags, mode: u32) -> Outcome {
+        let (mode, is_masked) = self.creation_mode(call, entry.parent(), mode)?;
+        let flags = (open_flags.0 | OFlags::CLOEXEC) - OFlags::ASYNC;
+        let file = openat(&entry.directory, entry.name(), flags, mode)?;
+        if is_masked {
+            Self::set_permissions(&file, mode)?;
+        }
+        call.reply_with_fd(file.as_fd(), None, open_flags.has(OFlags::CLOEXEC)).map_err(errno)
+    }
+
     /// Returns whether the call must not continue, because Landlock would let it read too much.
     fn must_open(&self, open_flags: OpenFlags) -> bool {
         self.access_tree.kernel_reads_too_much
@@ -227,7 +253,7 @@ impl Files {
         }
         let device = entry.open_path()?;
         match fstat(&device)?.st_rdev == makedev(5, 0) {
-            true => self.ptys.open_controlling(call, open_flags),
+            true => lock(&self.ptys).open_controlling(call, open_flags),
             false => open_flags.deliver(call, &open_flags.reopen(&device)?),
         }
     }
@@ -244,7 +270,7 @@ impl Files {
     fn reopen_fd(&self, call: &Call, object: &OwnedFd, open_flags: OpenFlags) -> Outcome {
         let needed = if open_flags.writes() { Access::Write } else { Access::Read };
         let kind = FileType::from_raw_mode(fstat(object)?.st_mode);
-        if let Some(outcome) = self.ptys.reopen_fd(call, object, open_flags) {
+        if let Some(outcome) = lock(&self.ptys).reopen_fd(call, object, open_flags) {
             return outcome;
         }
         let is_reopened = matches!(kind, FileType::RegularFile | FileType::Directory)

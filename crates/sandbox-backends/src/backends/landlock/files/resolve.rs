@@ -9,6 +9,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, fstat, openat, openat2, readlinkat};
 use rustix::io::Errno;
@@ -32,6 +33,13 @@ pub(in super::super) enum Resolved {
     Object(OwnedFd),
 }
 
+/// The directory from which a path is resolved.
+pub(super) struct Start {
+    pub path: PathBuf,
+    /// The command holds a private directory that stands in for `path`.
+    pub is_replaced: bool,
+}
+
 /// A directory entry, which need not exist yet.
 pub(in super::super) struct Entry {
     pub path: PathBuf,
@@ -48,6 +56,10 @@ pub(in super::super) struct Entry {
 impl Entry {
     pub fn name(&self) -> &OsStr {
         self.path.file_name().unwrap_or(OsStr::new("."))
+    }
+
+    pub fn parent(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
     }
 
     /// Returns the name with its trailing slash, if any, so that the kernel requires a directory.
@@ -95,19 +107,36 @@ impl Files {
         pathname: &OsStr,
         follow: bool,
     ) -> Result<Resolved, Errno> {
-        let mut path = PathBuf::from("/");
-        if !pathname.as_bytes().starts_with(b"/") {
-            path = read_link(dirfd_link(call, directory)).map_err(bad_descriptor)?;
-            if !path.is_absolute() {
-                return Err(Errno::NOTDIR);
-            }
+        self.resolve_from(call, self.start_of(call, directory, pathname)?, pathname, follow)
+    }
+
+    pub(super) fn start_of(
+        &self,
+        call: &Call,
+        directory: i32,
+        pathname: &OsStr,
+    ) -> Result<Start, Errno> {
+        if pathname.as_bytes().starts_with(b"/") {
+            return Ok(Start { path: "/".into(), is_replaced: false });
         }
-        check_pending(call)?;
+        let path = read_link(dirfd_link(call, directory)).map_err(bad_descriptor)?;
+        if !path.is_absolute() {
+            return Err(Errno::NOTDIR);
+        }
         // A workspace in the host's `/tmp` must also be reachable from the private `/tmp`.
         let replaced = self.access_tree.replaced_directory(&path).map(Into::into);
         let replaced = replaced.or_else(|| self.listed_directory(&path));
-        let is_replaced = replaced.is_some();
-        path = replaced.unwrap_or(path);
+        Ok(Start { is_replaced: replaced.is_some(), path: replaced.unwrap_or(path) })
+    }
+
+    pub(super) fn resolve_from(
+        &self,
+        call: &Call,
+        Start { mut path, is_replaced }: Start,
+        pathname: &OsStr,
+        follow: bool,
+    ) -> Result<Resolved, Errno> {
+        check_pending(call)?;
         let last = components(pathname).next_back();
         let is_dot_or_root = last.is_none_or(|name| name == "." || name == "..");
         let must_be_directory = pathname.as_bytes().ends_with(b"/") || is_dot_or_root;
@@ -248,7 +277,9 @@ impl Files {
     /// could then resolve relative paths.
     pub(super) fn track_temporary_entry(&self, entry: &Entry) -> bool {
         let enters = self.access_tree.replaced_directory(&entry.path).is_some();
-        self.entered_temporary.set(self.entered_temporary.get() || enters);
+        if enters {
+            self.entered_temporary.store(true, Relaxed);
+        }
         enters
     }
 

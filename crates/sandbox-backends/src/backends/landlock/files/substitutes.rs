@@ -1,12 +1,12 @@
 //! Shows a generated file in place of a host's: a mask, a filtered copy, or the sandbox's own
 //! `/etc/hosts`. Lookups describe it too, since programs compare its size with what they read.
 
-use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use rustix::fs::{Mode, SealFlags, fchmod, fcntl_add_seals};
 use rustix::io::Errno;
@@ -18,11 +18,11 @@ use crate::sys::errno;
 #[derive(Default)]
 pub(in super::super) struct Substitutes {
     /// The contents of each, and its file once it has been used.
-    files: HashMap<PathBuf, (Vec<u8>, OnceCell<OwnedFd>)>,
+    files: HashMap<PathBuf, (Vec<u8>, OnceLock<OwnedFd>)>,
     /// The last components of their paths, and of the symlinks that lead to them.
     names: HashSet<OsString>,
     /// All empty files share one, since a glob can mask thousands.
-    empty: OnceCell<OwnedFd>,
+    empty: OnceLock<OwnedFd>,
 }
 
 impl Substitutes {
@@ -35,7 +35,7 @@ impl Substitutes {
             .filter_map(|(path, it)| Some((job.stage.in_copy(path).into(), it.contents()?.into())));
         let all = replaced.map(|(path, text)| (path, text.into())).chain(denied);
         let files: HashMap<_, _> =
-            all.map(|(path, contents)| (path, (contents, OnceCell::new()))).collect();
+            all.map(|(path, contents)| (path, (contents, OnceLock::new()))).collect();
         let links = job
             .user_config
             .files
@@ -44,7 +44,7 @@ impl Substitutes {
             .map(|it| &it.path);
         let paths = files.keys().chain(links).chain(&job.dotenv.search.files);
         let names = paths.filter_map(|path| path.file_name()).map(Into::into).collect();
-        Self { files, names, empty: OnceCell::new() }
+        Self { files, names, empty: OnceLock::new() }
     }
 
     /// Decides from the last component alone, so that most paths need no other test.
