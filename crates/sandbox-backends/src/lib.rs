@@ -51,6 +51,7 @@ pub use model::{
     Report, Signal, Stdio, Termination,
 };
 pub use resolve::Job;
+// `sandbox-kit` makes these part of its API. In `internal` no semver check would see them.
 #[cfg(feature = "session")]
 pub use run::session::{
     CommandInfo, DirEntry, FileInfo, FileKind, FileReader, FileWriter, Grant, Log, LogChunk,
@@ -62,6 +63,7 @@ pub use run::{Child, Handle, Output, Request};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::backends::registry::supports_audit;
+    pub use crate::explain::conceal_secrets;
     pub use crate::model::CommandLimits;
     pub use crate::resolve::check_operator_allows_writing;
     pub use crate::resolve::interception::managed_variables;

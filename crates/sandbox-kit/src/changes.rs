@@ -37,8 +37,9 @@ pub struct Changes(WorkspaceChanges);
 #[cfg(feature = "session")]
 type Listener = dyn Fn(&str) + Send + Sync;
 
+/// Returns a function that merges a preset and one layer with the operator's policy.
 fn merge() -> Arc<dyn Fn(Preset, Policy) -> Result<Effective, Error> + Send + Sync> {
-    // The operator's policy may be in a pipe.
+    // The operator's policy may come from a pipe, so it is read only once.
     let files = Some(Arc::default());
     Arc::new(move |preset, grants| {
         LayerStack {
@@ -52,7 +53,7 @@ fn merge() -> Arc<dyn Fn(Preset, Policy) -> Result<Effective, Error> + Send + Sy
 }
 
 impl Changes {
-    /// Those of this workspace. It need not have any yet.
+    /// Opens the checkpoints and stages of this workspace. It need not have any yet.
     ///
     /// # Errors
     /// Its path leads through a symlink that a command could have made.
@@ -60,7 +61,7 @@ impl Changes {
         WorkspaceChanges::find(workspace.as_ref(), false, merge()).map(Self)
     }
 
-    /// Those of this directory or, if it has never had any, of the nearest one above it that has.
+    /// Opens those of this directory or, if it has never had any, of the nearest one above it that has.
     ///
     /// # Errors
     /// As for [`open`](Self::open).

@@ -51,8 +51,8 @@ pub mod backend {
 pub mod internal {
     pub use sandbox_backends::internal::*;
 
-    pub use crate::command::layers::add_callers_operator;
-    pub use crate::command::output_file::prepare_output_file;
+    pub use crate::command::internal::*;
+    pub use crate::command::layers::OPERATOR_VARIABLE;
     #[cfg(feature = "session")]
-    pub use crate::session::for_cli::{limits_of, never_suspend, start_named_session};
+    pub use crate::session::internal::*;
 }

@@ -85,6 +85,13 @@ fn a_cut_or_damaged_stream_is_never_a_success() {
 }
 
 #[test]
+fn output_that_the_server_has_cut_off_is_an_error() {
+    let events = [output(0, "YWJj"), ending(3).replacen("false", "true", 1), exit()];
+    let error = run(&events).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Io, "{error}");
+}
+
+#[test]
 fn a_banner_or_another_version_is_named() {
     let error = connect(vec![format!("Welcome to build-7\n{}", greeting(1))]).unwrap_err();
     assert!(error.to_string().contains("not JSON: Welcome to build-7"), "{error}");

@@ -41,7 +41,7 @@ pub fn run_in_foreground(mut command: Command) -> Result<Report, Error> {
 
 /// Prints what was denied, and which limit ended the run or truncated its output.
 pub fn print_summary(command: &Command, report: &Report) {
-    summarize(report, || Some(CommandLimits::of(&command.effective_policy().ok()?)), "--audit");
+    summarize(report, || sandbox_kit::internal::limits_of_run(command), "--audit");
 }
 
 /// `limits` is called only where they matter. `audit` says how to have file denials observed.

@@ -1,9 +1,7 @@
 //! Input, output and their flow control.
 
 use sandbox_kit::Termination;
-use sandbox_protocol::messages::{
-    ProcessClose, ProcessWrite, Sandbox, Signal, Stream, TerminalSize,
-};
+use sandbox_protocol::messages::{ProcessWrite, Sandbox, Signal, Stream, TerminalSize};
 use sandbox_protocol::{ErrorKind, MAX_DATA_BYTES};
 use sandbox_tests::each_user;
 
@@ -42,9 +40,8 @@ fn a_slow_reader_holds_up_only_its_own_command() {
         flood.signal(Signal::Kill).unwrap();
         assert_eq!(report(&flood.wait_with_output().unwrap()).termination, Termination::Cancelled);
 
-        let endless = process(sh("yes")).session("box");
-        let running = served.start(&endless).unwrap();
-        served.call(&ProcessClose::new(endless.process, Stream::Stdout)).unwrap();
+        let running = served.start(&process(sh("yes")).session("box")).unwrap();
+        running.close_output(Stream::Stdout);
         assert_eq!(running.wait_with_output().unwrap().exit.status, 128 + libc::SIGPIPE);
     });
 }

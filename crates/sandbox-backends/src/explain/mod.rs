@@ -17,7 +17,7 @@ use crate::resolve::Substitute;
 use crate::run::Selection;
 use crate::{Error, Guarantees, Job, Request, workspace};
 pub use query::{HostAnswer, PathAnswer};
-pub use request::RequestAnswer;
+pub use request::{RequestAnswer, conceal_secrets};
 
 /// What a run would be allowed to do, and how that would be enforced. It displays as `explain`
 /// prints it and serializes as `explain --json`. It shows no environment variable's value.

@@ -1,6 +1,6 @@
 //! Answers whether a command may send one HTTP request, and which secrets it could carry.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fmt;
 
 use sandbox_policy::internal::request_fix;
@@ -43,13 +43,12 @@ impl Plan {
         let request = printable(format!("{method} {host}:{port}{path}"));
         RequestAnswer { request, allowed, rule, fix, secrets }
     }
+}
 
-    /// Returns `text` with a placeholder for each secret's value, so that it can be stored.
-    pub fn conceal(&self, text: &OsStr) -> OsString {
-        let mut text = text.to_owned();
-        self.job().conceal(&mut text);
-        text
-    }
+/// Returns `text` with a placeholder for the value of each of the plan's secrets, so that it can be stored.
+pub fn conceal_secrets(plan: &Plan, mut text: OsString) -> OsString {
+    plan.job().conceal(&mut text);
+    text
 }
 
 impl fmt::Display for RequestAnswer {

@@ -7,9 +7,9 @@ mod streams;
 
 use std::ffi::c_char;
 
+use sandbox_kit::Session;
 use sandbox_kit::policy::SecretValue;
 use sandbox_kit::session::Grant;
-use sandbox_kit::{Command, Session};
 
 use crate::boundary::{self, null};
 use crate::bytes::sandbox_bytes;
@@ -76,12 +76,10 @@ pub unsafe extern "C" fn sandbox_session_start_from(
         let (command, shell) =
             unsafe { (command.as_ref(), boundary::optional_text(shell, "shell")?) };
         let mut command = command.ok_or_else(|| null("command"))?.run()?.clone();
-        shell.into_iter().fold(&mut command, Command::session_shell);
-        let inner = Session::with(|blank| {
-            *blank = command;
-            blank
-        })?;
-        Ok(sandbox_session { inner })
+        if let Some(shell) = shell {
+            command.session_shell(shell);
+        }
+        Ok(sandbox_session { inner: sandbox_kit::internal::start_session(command)? })
     };
     // SAFETY: the caller passes NULL or a writable out-pointer.
     unsafe { boundary::create_handle(session, start) }

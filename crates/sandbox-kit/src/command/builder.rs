@@ -181,13 +181,6 @@ impl Command {
         self.setting(move |request| request.environment = Some(variables.clone()))
     }
 
-    /// Uses this directory, an absolute path, in place of this process's current directory. The default
-    /// workspace is found from it, and a relative workspace or policy file starts at it.
-    pub fn parent_dir(&mut self, directory: impl AsRef<Path>) -> &mut Self {
-        self.stack.directory = Some(directory.as_ref().into());
-        self
-    }
-
     /// Ends the run after this long. Zero means no limit.
     pub fn timeout(&mut self, timeout: Duration) -> &mut Self {
         self.stack.grants.limits.timeout = Some(Limit::Max(timeout));

@@ -12,7 +12,7 @@ use sandbox_policy::{Effective, Layers, MAX_POLICY_BYTES, Policy, Preset};
 use crate::Error;
 
 /// Names the operator's policy file, which applies to every command.
-const OPERATOR_VARIABLE: &str = "SANDBOX_POLICY";
+pub const OPERATOR_VARIABLE: &str = "SANDBOX_POLICY";
 
 #[derive(Clone)]
 pub(crate) enum Source {
@@ -22,11 +22,6 @@ pub(crate) enum Source {
     CallersOperator(String, Box<Policy>),
 }
 
-/// Holds a command that comes from another machine to that machine's operator, as well as to this one's.
-pub fn add_callers_operator(command: &mut crate::Command, name: String, policy: Policy) {
-    command.stack.sources.push(Source::CallersOperator(name, Box::new(policy)));
-}
-
 /// A command's policy before any file is read.
 #[derive(Clone, Default)]
 pub(crate) struct LayerStack {
@@ -34,7 +29,7 @@ pub(crate) struct LayerStack {
     /// The preset to use if neither `preset` nor a layer names one.
     pub default_preset: Option<Preset>,
     pub sources: Vec<Source>,
-    /// Where the relative path of a file among them starts, if not at the current directory.
+    /// Where the relative path of a policy file starts, if not at the current directory.
     pub directory: Option<PathBuf>,
     /// What the builder's own methods add, on top of the sources.
     pub grants: Policy,
@@ -74,9 +69,9 @@ impl LayerStack {
         Ok(layers.merge()?)
     }
 
-    /// Returns the operator's policy with no other layer. One that is not valid refuses the run later,
-    /// and one in a pipe can be read only once.
-    pub(crate) fn operators_alone() -> Option<Effective> {
+    /// Returns the operator's policy with no other layer. There is none here if it is invalid, which the run
+    /// reports later, or if it comes from a pipe, which only the run may read.
+    pub(crate) fn operator_policy() -> Option<Effective> {
         let is_file = Path::new(&std::env::var_os(OPERATOR_VARIABLE)?).is_file();
         is_file.then(|| Self::default().merge().ok())?
     }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use sandbox_egress::{Host, HostRule, Proxy};
-
 use sandbox_policy::RequestRule;
 
 use crate::Command;

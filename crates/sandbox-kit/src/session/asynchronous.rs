@@ -14,8 +14,9 @@ use crate::{AsyncChild, CancellationToken, Command, Error, Output, Report, Signa
 /// How much of a stream passes between two threads at a time.
 const CHUNK: usize = 1 << 20;
 
-/// Defines each `NAME_async`, which calls `NAME` on a thread that may block.
-macro_rules! twins {
+/// Defines each `NAME_async`, which calls `NAME` on a thread that may block. `ARG: TYPE => EXPRESSION` makes an
+/// owned copy of an argument, and `$failed` converts the error of a thread that did not run.
+macro_rules! async_methods {
     ($failed:expr; $($name:ident = $blocking:ident($($arg:ident: $type:ty => $owned:expr),*) -> $result:ty;)*) => {$(
         #[doc = concat!("The async form of [`", stringify!($blocking), "`](Self::", stringify!($blocking), ").")]
         pub async fn $name(&self, $($arg: $type),*) -> $result {
@@ -39,7 +40,7 @@ impl Session {
     ) -> Result<Self, Error> {
         let mut configured = Command::new("");
         configure(&mut configured);
-        blocking(move || Self::of_command(configured)).await?
+        blocking(move || super::internal::start_session(configured)).await?
     }
 
     /// The async form of [`allow`](Self::allow).
@@ -48,7 +49,7 @@ impl Session {
         blocking(move || session.allow(&grant)).await?
     }
 
-    twins! { std::convert::identity;
+    async_methods! { std::convert::identity;
         log_async = log(id: u64 => id, from: u64 => from, wait: Duration => wait) -> Result<Log, Error>;
         signal_async = signal(id: u64 => id, signal: Signal => signal) -> Result<(), Error>;
         terminate_async = terminate(id: u64 => id) -> Result<(), Error>;
@@ -57,7 +58,7 @@ impl Session {
         stop_async = stop() -> Result<Vec<String>, Error>;
     }
 
-    twins! { io::Error::other;
+    async_methods! { io::Error::other;
         read_async = read(path: impl AsRef<Path> => owned(path)) -> io::Result<Vec<u8>>;
         write_async = write(path: impl AsRef<Path> => owned(path), contents: impl Into<Vec<u8>> => contents.into()) -> io::Result<()>;
         metadata_async = metadata(path: impl AsRef<Path> => owned(path)) -> io::Result<FileInfo>;

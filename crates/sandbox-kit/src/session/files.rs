@@ -22,7 +22,7 @@ impl Session {
 
     /// Creates or replaces a file.
     pub fn write(&self, path: impl AsRef<Path>, contents: impl Into<Vec<u8>>) -> io::Result<()> {
-        self.write_from(path, Stdio::bytes(contents))
+        self.0.write_from(path.as_ref(), Stdio::bytes(contents), false)
     }
 
     /// Opens a file of any size for reading.
@@ -38,17 +38,6 @@ impl Session {
     /// Opens a file for writing at its end, and creates it if it is missing.
     pub fn append(&self, path: impl AsRef<Path>) -> io::Result<FileWriter> {
         self.0.create(path.as_ref(), true)
-    }
-
-    /// Copies a file to one of this process's files, or to its standard output.
-    pub fn read_into(&self, path: impl AsRef<Path>, output: impl Into<Stdio>) -> io::Result<()> {
-        self.0.read_to(path.as_ref(), output.into())
-    }
-
-    /// Creates or replaces a file with the contents of one of this process's files, or of its standard
-    /// input.
-    pub fn write_from(&self, path: impl AsRef<Path>, input: impl Into<Stdio>) -> io::Result<()> {
-        self.0.write_from(path.as_ref(), input.into(), false)
     }
 
     /// Describes a file, following a symlink.

@@ -16,14 +16,14 @@
 mod asynchronous;
 mod command;
 mod files;
-pub(crate) mod for_cli;
+pub(crate) mod internal;
 
 use std::ffi::OsStr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use sandbox_backends::Request;
-use sandbox_backends::internal::{self, Ending, SessionRequest};
+use sandbox_backends::internal::{Ending, Session as Inner, SessionRequest};
 pub use sandbox_backends::{
     CommandInfo, DirEntry, FileInfo, FileKind, FileReader, FileWriter, Grant, Log, LogChunk,
     LogStream, SessionInfo,
@@ -42,7 +42,7 @@ pub use command::SessionCommand;
 /// [`SessionEnded`](crate::ErrorKind::SessionEnded), and a command that was running has that error in
 /// its report.
 #[derive(Clone, Debug)]
-pub struct Session(internal::Session);
+pub struct Session(Inner);
 
 impl Session {
     /// Starts a session under `policy`. The preset is `agent` unless that names another.
@@ -61,11 +61,7 @@ impl Session {
     pub fn with(configure: impl FnOnce(&mut Command) -> &mut Command) -> Result<Self, Error> {
         let mut command = Command::new("");
         configure(&mut command);
-        Self::of_command(command)
-    }
-
-    fn of_command(command: Command) -> Result<Self, Error> {
-        internal::Session::start(&request(command)?).map(Self)
+        internal::start_session(command)
     }
 
     /// Connects to a session that `sandbox-runner session start` has started. Dropping the result does
@@ -74,7 +70,7 @@ impl Session {
     /// # Errors
     /// There is no session of that name.
     pub fn connect(name: &str) -> Result<Self, Error> {
-        internal::Session::connect(name).map(Self)
+        Inner::connect(name).map(Self)
     }
 
     /// Describes this user's named sessions. Of one that does not answer, only the name is known.
@@ -82,7 +78,7 @@ impl Session {
     /// # Errors
     /// The state directory cannot be read.
     pub fn list() -> Result<Vec<SessionInfo>, Error> {
-        internal::Session::list()
+        Inner::list()
     }
 
     /// Gives the file calls and the later commands of this clone a callback, as
@@ -154,8 +150,8 @@ impl Session {
         self.0.allow(grant)
     }
 
-    /// Records the workspace as it is now, and returns the checkpoint's id. After the first, this takes only
-    /// as long as the changes since are many.
+    /// Records the workspace as it is now, and returns the checkpoint's id. After the first one, this reads
+    /// only the paths that have changed.
     ///
     /// # Errors
     /// The session is on a stage or has no workspace, or the workspace is too large.
@@ -203,7 +199,7 @@ impl Command {
 
 fn request(mut command: Command) -> Result<Request, Error> {
     // An operator who names a preset has chosen the default for sessions too.
-    if LayerStack::operators_alone().is_none_or(|it| it.preset() == Preset::default()) {
+    if LayerStack::operator_policy().is_none_or(|it| it.preset() == Preset::default()) {
         command.stack.default_preset.get_or_insert(Preset::Agent);
     }
     command.request(captured_stdio())

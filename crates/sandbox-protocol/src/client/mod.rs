@@ -108,20 +108,24 @@ impl Client {
     /// # Errors
     /// It did not start, or the connection is lost.
     pub fn start(&self, request: &ProcessStart) -> Result<Process, Error> {
-        let (process, pending) = self.send_start(request)?;
-        let started = pending.wait();
-        process.started(started)
+        self.start_with(request, Pending::wait)
     }
 
-    /// Asks for a command without waiting for its start. Give the outcome to [`Process::started`].
+    /// Like [`start`](Self::start), and leaves the wait for the server's answer to `wait`, which can have a
+    /// deadline. The command may still start after `wait` has given up, so end the connection then.
     ///
     /// # Errors
-    /// The request is too long, or the connection is lost.
-    pub fn send_start(&self, request: &ProcessStart) -> Result<(Process, Pending<Started>), Error> {
+    /// As for [`start`](Self::start), or the error of `wait`.
+    pub fn start_with(
+        &self,
+        request: &ProcessStart,
+        wait: impl FnOnce(Pending<Started>) -> Result<Started, Error>,
+    ) -> Result<Process, Error> {
         let (name, window) = (&request.process, request.window.unwrap_or(DEFAULT_WINDOW));
         let inbox = self.router.expect_events(name, window)?;
-        let pending = self.send(request).inspect_err(|_| self.router.forget_events(name))?;
-        Ok((Process::new(self.clone(), name, inbox), pending))
+        let started = self.send(request).and_then(wait);
+        let started = started.inspect_err(|_| self.router.forget_events(name))?;
+        Ok(Process::new(self.clone(), name, inbox, started.command_id))
     }
 
     fn write(&self, id: Option<&Id>, request: &impl Request) -> Result<(), Error> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use super::{Client, lock};
 use crate::messages::{
     Event, Exit, ProcessAck, ProcessClose, ProcessResize, ProcessSignal, ProcessWrite, Request,
-    Signal, Started, Stream, TerminalSize,
+    Signal, Stream, TerminalSize,
 };
 use crate::{Error, ErrorKind, MAX_MESSAGE_BYTES, WINDOW_AFTER_KILL};
 
@@ -45,10 +45,10 @@ pub(super) struct Inbox {
 
 #[derive(Debug, Default)]
 struct Queue {
-    /// Each event, and what it adds to `remarks`.
+    /// Each event, and what it adds to `notice_bytes`.
     events: VecDeque<(Event, usize)>,
     /// The length of the denials and notices among them, which no window bounds.
-    remarks: usize,
+    notice_bytes: usize,
     streams: [Progress; 2],
     is_killed: bool,
     /// What follows the last event: the exit, or why none will come.
@@ -60,28 +60,22 @@ struct Progress {
     received: u64,
     acknowledged: u64,
     has_ended: bool,
+    /// Whether this client has asked the server to stop reading the stream.
+    is_closed: bool,
 }
 
 impl Process {
-    pub(super) fn new(client: Client, name: &str, inbox: Arc<Inbox>) -> Self {
-        Self { client, name: name.into(), inbox, command_id: None, written: Mutex::new(0) }
-    }
-
-    /// Completes [`Client::send_start`] with the outcome of its request.
-    ///
-    /// # Errors
-    /// That outcome is one.
-    pub fn started(mut self, outcome: Result<Started, Error>) -> Result<Self, Error> {
-        let started = outcome.inspect_err(|error| {
-            self.client.router.forget_events(&self.name);
-            self.inbox.fail(error.clone());
-        })?;
-        self.command_id = started.command_id;
-        Ok(self)
+    pub(super) fn new(
+        client: Client,
+        name: &str,
+        inbox: Arc<Inbox>,
+        command_id: Option<u64>,
+    ) -> Self {
+        Self { client, name: name.into(), inbox, command_id, written: Mutex::new(0) }
     }
 
     /// Returns the exit, or why none will come, if that is known. Events may still be unread.
-    pub fn ending(&self) -> Option<Result<Exit, Error>> {
+    pub fn try_wait(&self) -> Option<Result<Exit, Error>> {
         lock(&self.inbox.queue).ending.clone()
     }
 
@@ -104,7 +98,7 @@ impl Process {
             drop(queue);
             return ending.ok_or_else(|| self.client.router.why_ended())?.map(Event::Exit);
         };
-        queue.remarks -= length;
+        queue.notice_bytes -= length;
         if let Event::Output(output) = &event {
             let progress = &mut queue.streams[output.stream as usize];
             let consumed = output.offset + output.data.len() as u64;
@@ -123,13 +117,18 @@ impl Process {
     /// Collects the rest of the output in memory, and waits for the exit.
     ///
     /// # Errors
-    /// The connection was lost before the exit.
+    /// The connection was lost before the exit, or the server has cut off a stream that this client had not
+    /// [closed](Self::close_output).
     pub fn wait_with_output(&self) -> Result<Output, Error> {
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let is_closed = |stream| lock(&self.inbox.queue).streams[stream as usize].is_closed;
         loop {
             match self.next_event()? {
                 Event::Output(it) if it.stream == Stream::Stdout => stdout.extend(it.data.0),
                 Event::Output(it) => stderr.extend(it.data.0),
+                Event::StreamEnd(it) if it.aborted && !is_closed(it.stream) => {
+                    return Err(Error::new(ErrorKind::Io, "the output was cut off before its end"));
+                }
                 Event::Exit(exit) => return Ok(Output { stdout, stderr, exit }),
                 _ => {}
             }
@@ -167,20 +166,15 @@ impl Process {
     }
 
     /// Sends a signal without waiting for the server. A lost connection shows in the events.
-    pub fn send_signal(&self, signal: Signal) {
+    pub fn signal_without_waiting(&self, signal: Signal) {
         lock(&self.inbox.queue).is_killed |= signal == Signal::Kill;
         self.notify(&ProcessSignal::new(&self.name, signal));
     }
 
-    /// Stops reading a stream, so that the command's writes to it fail. This does not wait either.
-    pub fn close(&self, stream: Stream) {
+    /// Stops reading a stream, so that the command's writes to it fail. This does not wait for the server.
+    pub fn close_output(&self, stream: Stream) {
+        lock(&self.inbox.queue).streams[stream as usize].is_closed = true;
         self.notify(&ProcessClose::new(&self.name, stream));
-    }
-
-    fn notify(&self, request: &impl Request) {
-        if lock(&self.inbox.queue).ending.is_none() {
-            drop(self.client.write(None, request));
-        }
     }
 
     /// Sets the size of the command's terminal.
@@ -189,6 +183,12 @@ impl Process {
     /// It has none. It is not an error if the command has ended.
     pub fn resize(&self, rows: u16, columns: u16) -> Result<(), Error> {
         self.control(&ProcessResize::new(&self.name, TerminalSize::new(rows, columns)))
+    }
+
+    fn notify(&self, request: &impl Request) {
+        if lock(&self.inbox.queue).ending.is_none() {
+            drop(self.client.write(None, request));
+        }
     }
 
     fn control(&self, request: &impl Request) -> Result<(), Error> {
@@ -205,7 +205,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.send_signal(Signal::Kill);
+        self.signal_without_waiting(Signal::Kill);
     }
 }
 
@@ -242,9 +242,9 @@ impl Inbox {
                 return Err("an exit came before the end of a stream");
             }
             Event::Exit(exit) => queue.ending = Some(Ok(exit)),
-            _ if queue.remarks + length > MAX_MESSAGE_BYTES => {}
+            _ if queue.notice_bytes + length > MAX_MESSAGE_BYTES => {}
             _ => {
-                queue.remarks += length;
+                queue.notice_bytes += length;
                 queue.events.push_back((event, length));
             }
         }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, FromArgMatches};
-use sandbox_kit::internal::add_callers_operator;
+use sandbox_kit::internal::{OPERATOR_VARIABLE, add_callers_operator, set_parent_dir};
 use sandbox_kit::policy::{Limit, Limits, OnMaxOutput, printable};
 use sandbox_kit::session::SessionCommand;
 use sandbox_kit::{Command, Policy, Session, Signal};
@@ -14,13 +14,11 @@ use sandbox_protocol::{Error, ErrorKind, OsText, messages};
 use super::{Result, errors};
 use crate::options::PolicyOptions;
 
-const OPERATOR_VARIABLE: &str = "SANDBOX_POLICY";
-
 /// Gives `command` the policy and the caller that `sandbox` describes.
 pub fn apply(sandbox: &messages::Sandbox, mut command: Command) -> Result<Command> {
     let bad_policy = |error: sandbox_kit::policy::Error| errors::not_started(error.into());
     if let Some(directory) = &sandbox.parent_dir {
-        command.parent_dir(directory.to_os_string()?);
+        set_parent_dir(&mut command, path(directory)?);
     }
     if sandbox.parent_env.is_some() {
         let variables = variables("parent_env", &sandbox.parent_env)?;

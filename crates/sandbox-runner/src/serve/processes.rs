@@ -3,7 +3,7 @@
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 
-use sandbox_kit::internal::{CommandLimits, limits_of, never_suspend};
+use sandbox_kit::internal::{CommandLimits, limits_in_session, limits_of_run, never_suspend};
 use sandbox_kit::{Child, Handle, Report, Stdio};
 use sandbox_protocol::messages::{
     Done, Exit, ProcessAck, ProcessClose, ProcessResize, ProcessSignal, ProcessStart, ProcessWrite,
@@ -140,14 +140,18 @@ impl Server {
                 if request.no_suspend == Some(true) {
                     never_suspend(&mut command);
                 }
-                Spawned { child: spawn!(command), limits: Box::new(move || limits_of(&command)) }
+                Spawned {
+                    child: spawn!(command),
+                    limits: Box::new(move || limits_in_session(&command)),
+                }
             }
             (None, Some(sandbox)) => {
                 let mut command = options::run(sandbox, &request.command)?;
                 command.read_files_once();
-                let child = spawn!(command);
-                let limits = move || Some(CommandLimits::of(&command.effective_policy().ok()?));
-                Spawned { child, limits: Box::new(limits) }
+                Spawned {
+                    child: spawn!(command),
+                    limits: Box::new(move || limits_of_run(&command)),
+                }
             }
             _ => return Err(errors::invalid("give either session or sandbox")),
         };

@@ -49,11 +49,7 @@ impl Server {
             let same = subject.clone();
             command.on_denial(move |denial| self.outbox.denial(&same, denial));
             command.on_notice(move |line| self.outbox.notice(&subject, line));
-            let started = Session::with(|blank| {
-                *blank = command;
-                blank
-            });
-            started.map_err(of_kit)
+            sandbox_kit::internal::start_session(command).map_err(of_kit)
         });
     }
 

@@ -154,7 +154,7 @@ impl CommandOptions {
             let report = command.foreground(true).status()?;
             run::summarize(
                 &report,
-                || sandbox_kit::internal::limits_of(&command),
+                || sandbox_kit::internal::limits_in_session(&command),
                 "a session started with --audit",
             );
             Ok(report)

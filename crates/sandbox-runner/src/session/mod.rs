@@ -10,9 +10,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, FromArgMatches, Subcommand};
+use sandbox_kit::internal::{read_to_stdout, start_named_session, write_from_stdin};
 use sandbox_kit::policy::{HostRule, Limit, Limits, printable};
 use sandbox_kit::session::Grant;
-use sandbox_kit::{Error, Session, Stdio};
+use sandbox_kit::{Error, Session};
 
 use crate::console;
 use crate::options::PolicyOptions;
@@ -137,10 +138,10 @@ pub fn dispatch(action: SessionAction) -> Result<i32, Error> {
         SessionAction::Logs(args) => logs::logs(&args),
         SessionAction::Kill(args) => commands::kill(&args),
         SessionAction::Read(FileArgs { name, path }) => {
-            file_status("read", &path, connect(&name)?.read_into(&path, Stdio::inherit()))
+            file_status("read", &path, read_to_stdout(&connect(&name)?, &path))
         }
         SessionAction::Write(FileArgs { name, path }) => {
-            file_status("write", &path, connect(&name)?.write_from(&path, Stdio::inherit()))
+            file_status("write", &path, write_from_stdin(&connect(&name)?, &path))
         }
         SessionAction::Allow(args) => allow(&args),
         SessionAction::Checkpoint { name } => console::print(connect(&name)?.checkpoint()?),
@@ -164,11 +165,7 @@ fn start(args: &StartArgs) -> Result<i32, Error> {
     if let Some(shell) = &args.shell {
         command.session_shell(shell);
     }
-    console::print(sandbox_kit::internal::start_named_session(
-        command,
-        args.name.as_deref(),
-        args.idle_timeout.get(),
-    )?)
+    console::print(start_named_session(command, args.name.as_deref(), args.idle_timeout.get())?)
 }
 
 fn allow(args: &AllowArgs) -> Result<i32, Error> {

@@ -1,6 +1,8 @@
 //! Takes a snapshot in two runs: one prints the shell's state, and one sources the result.
 
+use std::ffi::OsString;
 use std::io::Write;
+use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -8,11 +10,9 @@ use sandbox_env::snapshot::{MAX_SNAPSHOT_BYTES, Shell, Snapshot};
 use sandbox_policy::{OnMaxOutput, printable};
 use tempfile::NamedTempFile;
 
-use super::SnapshotError;
-use super::executor;
-use super::startup_files;
+use super::{SnapshotError, executor, startup_files};
 use crate::command::inputs::Inputs;
-use crate::internal::OutputFile;
+use crate::internal::{OutputFile, conceal_secrets, prepare_output_file};
 use crate::{Command, Error, ErrorKind, Output, Report, Stdio};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -76,8 +76,7 @@ impl Capture {
         // In the foreground, the start-up files could write to the caller's terminal.
         command.sensitive(true).foreground(false).max_output(MAX_SNAPSHOT_BYTES as u64);
         command.stack.grants.limits.on_max_output = Some(OnMaxOutput::Kill);
-        let (file, name) =
-            (crate::command::output_file::prepare_output_file(file)?, printable(file));
+        let (file, name) = (prepare_output_file(file)?, printable(file));
         Ok(Self { command, inputs, shell, deadline: Instant::now() + limit, file, name })
     }
 
@@ -123,13 +122,10 @@ impl Capture {
 
     /// A start-up file may put a secret's value in any variable, alias or function.
     fn without_secrets(&self, printed: Vec<u8>) -> Result<Vec<u8>, Error> {
-        #[cfg(unix)]
-        if !self.inputs.policy.secrets().is_empty() {
-            use std::os::unix::ffi::OsStringExt;
-            let printed = std::ffi::OsString::from_vec(printed);
-            return Ok(self.command.plan()?.conceal(&printed).into_vec());
+        if self.inputs.policy.secrets().is_empty() {
+            return Ok(printed);
         }
-        Ok(printed)
+        Ok(conceal_secrets(&self.command.plan()?, OsString::from_vec(printed)).into_vec())
     }
 
     fn check_command(&self, candidate: &Candidate) -> Result<Command, Error> {

@@ -125,7 +125,7 @@ impl Relay {
         drop(state);
         match &self.process {
             Some(process) => {
-                process.send_signal(messages::Signal::Kill);
+                process.signal_without_waiting(messages::Signal::Kill);
                 drop((&self.wake.1).write(&[0]));
             }
             None => self.end(Ok(Report::new(Termination::Cancelled))),
@@ -145,7 +145,7 @@ impl Relay {
                         *output = None;
                         match error.kind() {
                             io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => {
-                                process.close(it.stream)
+                                process.close_output(it.stream)
                             }
                             _ => self.abort(format!("cannot write the command's output: {error}")),
                         }
@@ -199,7 +199,7 @@ impl Relay {
             return self.kill();
         }
         // The exit may have come, and wait behind output that nobody reads.
-        let ending = process.ending().unwrap_or_else(|| {
+        let ending = process.try_wait().unwrap_or_else(|| {
             remote.connection.cut("it did not end a command that it was told to kill");
             Err(sandbox_protocol::Error::new(sandbox_protocol::ErrorKind::Disconnected, ""))
         });
@@ -223,7 +223,7 @@ impl Process for Command {
         if signal == Signal::Suspend && self.relay.remote.upgrade().is_some_and(|it| it.is_run) {
             self.relay.observer.tell_user("a command on another machine cannot be suspended");
         } else if let Some(process) = &self.relay.process {
-            process.send_signal(far_signal(signal));
+            process.signal_without_waiting(far_signal(signal));
         }
         Ok(())
     }

@@ -93,7 +93,7 @@ impl Input {
         loop {
             if self.interrupt.is_some_and(|key| self.bytes.contains(&key)) {
                 self.bytes.clear();
-                process.send_signal(Signal::Interrupt);
+                process.signal_without_waiting(Signal::Interrupt);
             }
             if process.write(&std::mem::take(&mut self.bytes)).is_err() {
                 return Ok(());

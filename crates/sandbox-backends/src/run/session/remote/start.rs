@@ -63,9 +63,8 @@ impl Starter for Remote {
             Error::new(error.kind(), remote.paths.here(error.to_string()))
         };
         let outputs = [copy(1)?, copy(2)?];
-        let (process, pending) = connection.client().send_start(&request).map_err(explain)?;
-        let process =
-            process.started(connection.wait_for(&pending, timeout.is_some())).map_err(explain)?;
+        let wait = |pending| connection.wait_for(&pending, timeout.is_some());
+        let process = connection.client().start_with(&request, wait).map_err(explain)?;
         remote
             .workspace
             .iter()
