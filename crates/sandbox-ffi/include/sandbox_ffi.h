@@ -336,7 +336,7 @@ void sandbox_bytes_free(sandbox_bytes *bytes);
 sandbox_error *sandbox_changes_open(const char *workspace, sandbox_changes **changes);
 
 /**
- * Opens those of a session's workspace. The session can go on while they are used.
+ * Opens the checkpoints and stages of a session's workspace, which can be used while it goes on.
  */
 sandbox_error *sandbox_session_changes(const sandbox_session *session, sandbox_changes **changes);
 
@@ -872,12 +872,12 @@ sandbox_error *sandbox_file_read(const sandbox_file *file,
 sandbox_error *sandbox_file_write(const sandbox_file *file, const void *data, size_t size);
 
 /**
- * Ends the writing. Only this says that all that was written has arrived.
+ * Ends the writing. The data is known to have arrived only once this has succeeded.
  */
 sandbox_error *sandbox_file_finish(const sandbox_file *file);
 
 /**
- * Frees a file. Of one that was not finished, the last writes may be lost.
+ * Frees a file. If it was not finished, the last writes may be lost.
  */
 void sandbox_file_free(sandbox_file *file);
 

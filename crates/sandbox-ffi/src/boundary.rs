@@ -109,6 +109,13 @@ pub(crate) unsafe fn utf8_text<'a>(text: *const c_char, name: &str) -> Result<&'
 }
 
 /// # Safety
+/// `text` is NULL or a C string that outlives `'a`.
+pub(crate) unsafe fn optional_utf8<'a>(text: *const c_char, name: &str) -> Result<Option<&'a str>> {
+    // SAFETY: the contract is the same.
+    (!text.is_null()).then(|| unsafe { utf8_text(text, name) }).transpose()
+}
+
+/// # Safety
 /// `data` is NULL, or `size` readable bytes that outlive `'a`.
 pub(crate) unsafe fn slice<'a>(data: *const c_void, size: usize) -> Result<&'a [u8]> {
     match size {

@@ -7,7 +7,7 @@ use std::ffi::c_char;
 #[cfg(unix)]
 use sandbox_kit::changes::{Changes, Diff, Restore};
 
-use crate::boundary::{self, null};
+use crate::boundary::{self, null, optional_utf8};
 use crate::bytes::sandbox_bytes;
 use crate::error::{Result, sandbox_error};
 use crate::session::{create_from_session, sandbox_session};
@@ -41,13 +41,6 @@ unsafe fn borrow<'a>(changes: *const sandbox_changes) -> Result<&'a Changes> {
 }
 
 /// # Safety
-/// `text` is NULL or a C string that outlives `'a`.
-unsafe fn optional<'a>(text: *const c_char, name: &str) -> Result<Option<&'a str>> {
-    // SAFETY: the contract is the same.
-    (!text.is_null()).then(|| unsafe { boundary::utf8_text(text, name) }).transpose()
-}
-
-/// # Safety
 /// `changes` is NULL or a live handle, and the others are NULL or C strings.
 #[cfg(unix)]
 unsafe fn diff(
@@ -56,7 +49,9 @@ unsafe fn diff(
     stage: *const c_char,
 ) -> Result<Diff> {
     // SAFETY: the contract is the same.
-    match unsafe { (borrow(changes)?, optional(since, "since")?, optional(stage, "stage")?) } {
+    match unsafe {
+        (borrow(changes)?, optional_utf8(since, "since")?, optional_utf8(stage, "stage")?)
+    } {
         (changes, since, None) => Ok(changes.diff(since)?),
         (changes, None, Some(stage)) => Ok(changes.diff_stage(stage)?),
         _ => Err(sandbox_error::argument("give since or stage, not both")),
@@ -95,7 +90,7 @@ pub unsafe extern "C" fn sandbox_changes_open(
     })
 }
 
-/// Opens those of a session's workspace. The session can go on while they are used.
+/// Opens the checkpoints and stages of a session's workspace, which can be used while it goes on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_session_changes(
     session: *const sandbox_session,
@@ -189,9 +184,8 @@ pub unsafe extern "C" fn sandbox_changes_undo(
     // SAFETY: the caller passes NULL or a live handle, a C string, an array and a writable out-pointer.
     on_unix!(unsafe {
         boundary::create_handle(json, || {
-            sandbox_bytes::json(
-                &borrow(changes)?.undo(optional(to, "to")?, &restore(paths, force)?)?,
-            )
+            let to = optional_utf8(to, "to")?;
+            sandbox_bytes::json(&borrow(changes)?.undo(to, &restore(paths, force)?)?)
         })
     })
 }

@@ -21,7 +21,7 @@ pub struct sandbox_command {
 
 #[derive(Clone)]
 pub(crate) enum Builder {
-    Run(Box<Command>),
+    Standalone(Box<Command>),
     InSession(Box<SessionCommand>),
 }
 
@@ -29,7 +29,7 @@ pub(crate) enum Builder {
 macro_rules! either {
     ($builder:expr, $command:ident => $($body:tt)*) => {
         match $builder {
-            Builder::Run($command) => { $($body)* }
+            Builder::Standalone($command) => { $($body)* }
             Builder::InSession($command) => { $($body)* }
         }
     };
@@ -45,8 +45,12 @@ impl sandbox_command {
         Self::new(Builder::InSession(Box::new(command)))
     }
 
-    pub(crate) fn run(&self) -> Result<&Command> {
-        if let Builder::Run(command) = &self.inner { Ok(command) } else { Err(has_session()) }
+    pub(crate) fn standalone(&self) -> Result<&Command> {
+        if let Builder::Standalone(command) = &self.inner {
+            Ok(command)
+        } else {
+            Err(needs_standalone())
+        }
     }
 
     pub(crate) fn of_session(&self) -> Result<&SessionCommand> {
@@ -58,7 +62,7 @@ impl sandbox_command {
     }
 }
 
-fn has_session() -> sandbox_error {
+fn needs_standalone() -> sandbox_error {
     sandbox_error::argument(
         "this command has its session's policy; use one from sandbox_command_new",
     )
@@ -83,15 +87,15 @@ pub(crate) unsafe fn edit_any(
 ///
 /// # Safety
 /// `command` is NULL, or a live handle that no other call is using.
-unsafe fn edit_command(
+unsafe fn edit_standalone(
     command: *mut sandbox_command,
     edit: impl FnOnce(&mut Command) -> Result<&mut Command>,
 ) -> *mut sandbox_error {
     // SAFETY: the contract is the same.
     unsafe {
         edit_any(command, |builder| match builder {
-            Builder::Run(command) => edit(command).map(drop),
-            Builder::InSession(_) => Err(has_session()),
+            Builder::Standalone(command) => edit(command).map(drop),
+            Builder::InSession(_) => Err(needs_standalone()),
         })
     }
 }
@@ -121,7 +125,7 @@ pub unsafe extern "C" fn sandbox_command_new(
         let (program, args) = unsafe { boundary::argv(argv) }?;
         let mut inner = Command::new(program);
         inner.args(args);
-        Ok(sandbox_command::new(Builder::Run(Box::new(inner))))
+        Ok(sandbox_command::new(Builder::Standalone(Box::new(inner))))
     };
     // SAFETY: the caller passes NULL or a writable out-pointer.
     unsafe { boundary::create_handle(command, build) }
@@ -136,7 +140,7 @@ pub unsafe extern "C" fn sandbox_command_add_policy(
 ) -> *mut sandbox_error {
     // SAFETY: each is NULL or a live handle, and no other call is using the command.
     unsafe {
-        edit_command(command, |command| {
+        edit_standalone(command, |command| {
             Ok(command.policy(policy.as_ref().ok_or_else(|| null("policy"))?.layer.clone()))
         })
     }
@@ -150,7 +154,7 @@ pub unsafe extern "C" fn sandbox_command_add_policy_file(
     path: *const c_char,
 ) -> *mut sandbox_error {
     // SAFETY: no other call is using the command, and the caller passes NULL or a C string.
-    unsafe { edit_command(command, |command| Ok(command.policy_file(boundary::path(path)?))) }
+    unsafe { edit_standalone(command, |command| Ok(command.policy_file(boundary::path(path)?))) }
 }
 
 /// Grants this directory as the workspace, in place of the current directory.
@@ -160,7 +164,7 @@ pub unsafe extern "C" fn sandbox_command_set_workspace(
     path: *const c_char,
 ) -> *mut sandbox_error {
     // SAFETY: no other call is using the command, and the caller passes NULL or a C string.
-    unsafe { edit_command(command, |command| Ok(command.workspace(boundary::path(path)?))) }
+    unsafe { edit_standalone(command, |command| Ok(command.workspace(boundary::path(path)?))) }
 }
 
 /// Runs the command, or a session that starts from it, on the machine that `via` reaches, such as
@@ -171,7 +175,7 @@ pub unsafe extern "C" fn sandbox_command_set_via(
     via: *const c_char,
 ) -> *mut sandbox_error {
     // SAFETY: no other call is using the command, and the caller passes NULL or a C string.
-    unsafe { edit_command(command, |command| Ok(command.via(boundary::path(via)?))) }
+    unsafe { edit_standalone(command, |command| Ok(command.via(boundary::text(via, "via")?))) }
 }
 
 /// Uses this directory of the other machine as the workspace, and copies nothing.
@@ -181,7 +185,9 @@ pub unsafe extern "C" fn sandbox_command_set_remote_workspace(
     path: *const c_char,
 ) -> *mut sandbox_error {
     // SAFETY: no other call is using the command, and the caller passes NULL or a C string.
-    unsafe { edit_command(command, |command| Ok(command.remote_workspace(boundary::path(path)?))) }
+    unsafe {
+        edit_standalone(command, |command| Ok(command.remote_workspace(boundary::path(path)?)))
+    }
 }
 
 /// Uses `envp`, a NULL-terminated array of `NAME=VALUE`, in place of this process's environment.
@@ -194,7 +200,7 @@ pub unsafe extern "C" fn sandbox_command_set_parent_env(
     // SAFETY: no other call is using the command, and the caller passes NULL or a NULL-terminated
     // array of C strings.
     unsafe {
-        edit_command(command, |command| {
+        edit_standalone(command, |command| {
             Ok(command.parent_env(boundary::variables(&boundary::strings(envp, "envp")?)?))
         })
     }
@@ -271,14 +277,13 @@ pub unsafe extern "C" fn sandbox_command_set_max_output(
     action: *const c_char,
 ) -> *mut sandbox_error {
     let set = |builder: &mut Builder| {
-        if !action.is_null() {
-            // SAFETY: the caller passes a C string.
-            let action = unsafe { boundary::utf8_text(action, "action") }?;
+        // SAFETY: the caller passes NULL or a C string.
+        if let Some(action) = unsafe { boundary::optional_utf8(action, "action") }? {
             let (action, mut layer) =
                 (action.parse().map_err(sandbox_error::argument)?, Policy::default());
             layer.limits.on_max_output = Some(action);
             match builder {
-                Builder::Run(command) => _ = command.policy(layer),
+                Builder::Standalone(command) => _ = command.policy(layer),
                 Builder::InSession(command) => _ = command.on_max_output(action),
             }
         }
@@ -298,7 +303,9 @@ pub unsafe extern "C" fn sandbox_command_explain(
 ) -> *mut sandbox_error {
     // SAFETY: the caller passes NULL or a live handle, and NULL or a writable out-pointer.
     unsafe {
-        create_from_command(command, json, |command| sandbox_bytes::json(&command.run()?.plan()?))
+        create_from_command(command, json, |command| {
+            sandbox_bytes::json(&command.standalone()?.plan()?)
+        })
     }
 }
 
@@ -333,9 +340,10 @@ pub unsafe extern "C" fn sandbox_command_spawn(
         let [stdin, stdout, stderr] =
             unsafe { descriptor::duplicate_all([stdin_fd, stdout_fd, stderr_fd]) }?;
         let child = either!(&mut command.inner.clone(), it =>
-            let it = stdin.into_iter().fold(&mut **it, |it, file| it.stdin(file));
-            let it = stdout.into_iter().fold(it, |it, file| it.stdout(file));
-            stderr.into_iter().fold(it, |it, file| it.stderr(file)).spawn()
+            stdin.map(|file| it.stdin(file));
+            stdout.map(|file| it.stdout(file));
+            stderr.map(|file| it.stderr(file));
+            it.spawn()
         );
         Ok(sandbox_child::new(child?))
     };

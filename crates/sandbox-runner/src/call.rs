@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 
 use crate::options::PolicyOptions;
 use crate::report_file::ReportFile;
-use crate::{console, run, stderr_queue};
+use crate::{console, run, stderr_queue, summary};
 
 const MAX_INPUT_BYTES: u64 = 256 << 20;
 
@@ -37,7 +37,7 @@ pub fn call(args: &CallArgs) -> Result<i32, Error> {
     if !output.stderr.is_empty() {
         stderr_queue::write(output.stderr.clone());
     }
-    run::print_summary(&command, &output.report);
+    summary::print_for_run(&command, &output.report);
     run::finish(&output.report, file);
     match answer::<IgnoredAny>(&output) {
         // The answer is printed as the module wrote it, so that no number is rounded.

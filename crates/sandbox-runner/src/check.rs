@@ -1,10 +1,29 @@
 //! The `check` command.
 
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::Args;
 use sandbox_kit::{Error, Level};
 use serde_json::json;
 
-use crate::cli::CheckArgs;
 use crate::console;
+use crate::options::PolicyOptions;
+
+#[derive(Debug, Args)]
+pub struct CheckArgs {
+    /// The policy file; the same as --policy
+    #[arg(value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Accepted so that `run` can be swapped for `check`; nothing is run
+    #[arg(last = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    policy: PolicyOptions,
+}
 
 pub fn check(args: &CheckArgs) -> Result<i32, Error> {
     let command = args.policy.command_with(args.file.as_ref(), &args.command);

@@ -3,8 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, FromArgMatches, Parser, Subcommand};
-use sandbox_kit::policy::{Host, HostRule};
+use clap::{Args, Parser, Subcommand};
 
 use crate::options::PolicyOptions;
 
@@ -61,9 +60,9 @@ pub enum Action {
     #[cfg(unix)]
     Stage(crate::changes::StageArgs),
     /// Show what would be readable, writable, reachable and passed on, and which rule says so
-    Explain(ExplainArgs),
+    Explain(crate::explain::ExplainArgs),
     /// Check that a policy is valid and can be enforced here
-    Check(CheckArgs),
+    Check(crate::check::CheckArgs),
     /// Show what each backend can enforce on this host, and how to close the gaps
     Doctor(crate::doctor::DoctorArgs),
     /// Run a command that you trust, unconfined, and write the policy that it needs
@@ -108,45 +107,6 @@ pub struct RunArgs {
     pub shell: Option<OsString>,
 }
 
-#[derive(Debug, Args)]
-pub struct CheckArgs {
-    /// The policy file; the same as --policy
-    #[arg(value_name = "FILE")]
-    pub file: Option<PathBuf>,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-    /// Accepted so that `run` can be swapped for `check`; nothing is run
-    #[arg(last = true, value_name = "PROGRAM")]
-    pub command: Vec<OsString>,
-    #[command(flatten)]
-    pub policy: PolicyOptions,
-}
-
-#[derive(Debug, Args)]
-pub struct ExplainArgs {
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-    /// Also list the steps that set the sandbox up
-    #[arg(long)]
-    pub steps: bool,
-    /// Answer only: can this path be read or written?
-    #[arg(long, value_name = "PATH", conflicts_with = "steps")]
-    pub path: Vec<PathBuf>,
-    /// Answer only: can this host be reached? The port is 443 unless given
-    #[arg(long, value_name = "HOST[:PORT]", value_parser = parse_endpoint, conflicts_with = "steps")]
-    pub host: Vec<(Host, u16)>,
-    /// Answer only: can this request be sent, as in 'GET example.com/api/items'?
-    #[arg(long, value_name = "REQUEST", conflicts_with = "steps")]
-    pub request: Vec<crate::request::Request>,
-    /// Accepted so that `run` can be swapped for `explain`; nothing is run
-    #[arg(last = true, value_name = "PROGRAM")]
-    pub command: Vec<OsString>,
-    #[command(flatten)]
-    pub policy: PolicyOptions,
-}
-
 /// Parses the command line. Building clap's full parser takes a tenth of the time of a run, so the
 /// arguments are first tried as those of `run` alone.
 pub fn parse(args: &[OsString]) -> Result<Cli, clap::Error> {
@@ -161,21 +121,17 @@ pub fn parse(args: &[OsString]) -> Result<Cli, clap::Error> {
         [first, command @ ..] if first == "--" && !command.is_empty() => {
             Some(RunArgs { command: command.to_vec(), ..RunArgs::default() })
         }
-        [first, ..] if first.as_encoded_bytes().starts_with(b"--") => {
-            let parser = clap::Command::new("run").no_binary_name(true).args_override_self(true);
-            let matches = RunArgs::augment_args(parser).try_get_matches_from(argv).ok();
-            matches.and_then(|mut matches| RunArgs::from_arg_matches_mut(&mut matches).ok())
-        }
+        [first, ..] if first.as_encoded_bytes().starts_with(b"--") => parse_alone(argv).ok(),
         _ => None,
     };
     run.map_or_else(|| Cli::try_parse_from(args), |run| Ok(Cli { run, ..Cli::default() }))
 }
 
-pub fn parse_endpoint(text: &str) -> Result<(Host, u16), String> {
-    let rule = text.parse::<HostRule>().map_err(|error| error.to_string())?;
-    let host = rule.host().filter(|_| !text.ends_with('*'));
-    let host = host.ok_or("ask about one host and one port, as in example.com:443")?;
-    Ok((host.clone(), rule.port().unwrap_or(443)))
+/// Parses `words` as these arguments, with no other command and no `--help`.
+pub fn parse_alone<T: Args>(words: &[OsString]) -> Result<T, clap::Error> {
+    let parser = clap::Command::new("sandbox-runner").no_binary_name(true);
+    let parser = T::augment_args(parser.args_override_self(true).disable_help_flag(true));
+    T::from_arg_matches_mut(&mut parser.try_get_matches_from(words)?)
 }
 
 /// Finds the value of `--report` in a command line that does not parse.

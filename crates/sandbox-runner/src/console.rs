@@ -4,6 +4,7 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
+use sandbox_kit::policy::printable;
 use sandbox_kit::{Error, ErrorKind};
 
 /// Prints one message on standard error, without waiting for a reader that has stalled.
@@ -22,7 +23,23 @@ pub fn print(text: impl Display) -> Result<i32, Error> {
 }
 
 pub fn json(value: &impl serde::Serialize) -> Result<i32, Error> {
-    print(serde_json::to_string_pretty(value).map_err(cannot_print)?)
+    print(to_json(value).map_err(cannot_print)?)
+}
+
+/// Returns indented JSON that is safe to show. serde_json escapes only ASCII's control characters, but a
+/// command chooses file names, and a terminal may obey the others too.
+pub fn to_json(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    let mut text = String::new();
+    for character in serde_json::to_string_pretty(value)?.chars() {
+        if character < '\x7f' || printable(character.to_string()).starts_with(character) {
+            text.push(character);
+        } else {
+            for unit in character.encode_utf16(&mut [0; 2]) {
+                text += &format!("\\u{unit:04x}");
+            }
+        }
+    }
+    Ok(text)
 }
 
 pub fn cannot_print(cause: impl Display) -> Error {

@@ -20,7 +20,6 @@ mod learn;
 mod man_pages;
 mod options;
 mod report_file;
-mod request;
 mod run;
 mod schema;
 mod serve;
@@ -29,6 +28,7 @@ mod snapshot;
 #[cfg(unix)]
 mod state;
 mod stderr_queue;
+mod summary;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

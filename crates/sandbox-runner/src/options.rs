@@ -206,8 +206,12 @@ impl PolicyOptions {
         for file in file.into_iter().chain(&self.policy) {
             command.policy_file(file);
         }
-        self.via.iter().fold(&mut command, Command::via);
-        self.remote_workspace.iter().fold(&mut command, Command::remote_workspace);
+        if let Some(via) = &self.via {
+            command.via(via);
+        }
+        if let Some(directory) = &self.remote_workspace {
+            command.remote_workspace(directory);
+        }
         command.named_policy("the flags", self.layer()?);
         Ok(command)
     }

@@ -22,7 +22,7 @@ impl ReportFile {
     }
 
     pub fn write(self, report: &Report) {
-        let json = serde_json::to_string_pretty(report).map_err(std::io::Error::from);
+        let json = console::to_json(report).map_err(std::io::Error::from);
         if let Err(error) = json.and_then(|json| self.file.write((json + "\n").as_bytes(), 0o666)) {
             console::message(format!("cannot write the report {}: {error}", self.name));
         }

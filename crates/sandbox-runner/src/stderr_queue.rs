@@ -12,13 +12,13 @@ const WRITE_WAIT: Duration = Duration::from_millis(100);
 const MAX_QUEUED: usize = 4096;
 
 static QUEUE: Mutex<Queue> =
-    Mutex::new(Queue { waiting: VecDeque::new(), is_writing: false, patience: None });
+    Mutex::new(Queue { waiting: VecDeque::new(), is_writing: false, flush_timeout: None });
 static IDLE: Condvar = Condvar::new();
 
 struct Queue {
     waiting: VecDeque<Vec<u8>>,
     is_writing: bool,
-    patience: Option<Duration>,
+    flush_timeout: Option<Duration>,
 }
 
 pub fn write(bytes: Vec<u8>) {
@@ -36,19 +36,19 @@ pub fn write(bytes: Vec<u8>) {
     }
 }
 
-pub fn is_behind() -> bool {
+pub fn is_writing() -> bool {
     lock().is_writing
 }
 
 /// Limits how long [`flush`] waits.
-pub fn set_patience(patience: Duration) {
-    lock().patience = Some(patience);
+pub fn set_flush_timeout(flush_timeout: Duration) {
+    lock().flush_timeout = Some(flush_timeout);
 }
 
 /// Waits until everything is written. Call it before exiting.
 pub fn flush() {
-    let patience = lock().patience;
-    wait_until_idle(patience);
+    let flush_timeout = lock().flush_timeout;
+    wait_until_idle(flush_timeout);
 }
 
 fn wait_until_idle(timeout: Option<Duration>) {

@@ -75,7 +75,7 @@ pub unsafe extern "C" fn sandbox_session_start_from(
         // SAFETY: the caller passes NULL or a live handle, and NULL or a C string.
         let (command, shell) =
             unsafe { (command.as_ref(), boundary::optional_text(shell, "shell")?) };
-        let mut command = command.ok_or_else(|| null("command"))?.run()?.clone();
+        let mut command = command.ok_or_else(|| null("command"))?.standalone()?.clone();
         if let Some(shell) = shell {
             command.session_shell(shell);
         }

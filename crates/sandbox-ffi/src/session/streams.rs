@@ -24,7 +24,7 @@ pub struct sandbox_file {
 }
 
 enum Stream {
-    /// With a buffer, since the caller's need not be initialized.
+    /// It has a buffer of its own, since the caller's may be uninitialized.
     Reader(FileReader, Vec<u8>),
     /// `None` once it is finished.
     Writer(Option<FileWriter>),
@@ -125,7 +125,7 @@ pub unsafe extern "C" fn sandbox_file_write(
     })
 }
 
-/// Ends the writing. Only this says that all that was written has arrived.
+/// Ends the writing. The data is known to have arrived only once this has succeeded.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_file_finish(file: *const sandbox_file) -> *mut sandbox_error {
     let finish = |stream: &mut Stream| {
@@ -137,7 +137,7 @@ pub unsafe extern "C" fn sandbox_file_finish(file: *const sandbox_file) -> *mut 
     boundary::guarded_call(|| unsafe { with_stream(file, finish) })
 }
 
-/// Frees a file. Of one that was not finished, the last writes may be lost.
+/// Frees a file. If it was not finished, the last writes may be lost.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sandbox_file_free(file: *mut sandbox_file) {
     // SAFETY: the caller passes NULL or a live handle, and does not use it again.

@@ -6,9 +6,9 @@ use clap::Args;
 use sandbox_kit::changes::Diff;
 use sandbox_kit::{Error, ErrorKind};
 
+use super::highlight::Highlighter;
 use super::pager::Pager;
-use super::terminal::ForTerminal;
-use super::{MAX_REVIEW_LINES, WorkspaceArg, describe_git, describe_review, print_json, shown};
+use super::{MAX_REVIEW_LINES, WorkspaceArg, describe_git, describe_review, shown};
 use crate::console;
 
 #[derive(Debug, Args)]
@@ -36,7 +36,7 @@ pub fn diff(args: &DiffArgs) -> Result<i32, Error> {
         None => changes.diff(args.since.as_deref())?,
     };
     if args.json {
-        return print_json(&diff);
+        return console::json(&diff);
     }
     let write = |out: &mut dyn Write| {
         if args.stat { diff.write_stat(out) } else { diff.write_patch(out) }
@@ -45,9 +45,9 @@ pub fn diff(args: &DiffArgs) -> Result<i32, Error> {
     let written = if !io::stdout().is_terminal() {
         write(&mut BufWriter::new(io::stdout().lock()))
     } else if let Some(mut pager) = (!diff.changes().is_empty()).then(Pager::start).flatten() {
-        write(&mut ForTerminal::new(&mut pager))
+        write(&mut Highlighter::new(&mut pager))
     } else {
-        write(&mut ForTerminal::new(io::stdout().lock()))
+        write(&mut Highlighter::new(io::stdout().lock()))
     };
     // These come last, where they are seen after a long patch.
     remarks(&diff).for_each(console::message);

@@ -1,9 +1,9 @@
 //! The `diff`, `undo` and `stage` commands.
 
 mod diff;
+mod highlight;
 mod pager;
 mod stage;
-mod terminal;
 mod undo;
 
 use std::io::{self, IsTerminal};
@@ -20,7 +20,7 @@ pub use diff::{DiffArgs, diff};
 pub use stage::{StageArgs, stage};
 pub use undo::{UndoArgs, undo};
 
-/// A command chooses how many files there are to point out.
+/// The most files that are pointed out in each list, since a command can make any number.
 const MAX_REVIEW_LINES: usize = 20;
 
 #[derive(Debug, Args)]
@@ -89,7 +89,7 @@ fn print_restored(
 ) -> Result<i32, Error> {
     restored.notes.iter().for_each(console::message);
     if args.json {
-        return print_json(restored);
+        return console::json(restored);
     }
     let changes = restored.changes.iter().map(|it| format!("{:8} {}", it.kind, shown(&it.path)));
     let id = &restored.checkpoint;
@@ -120,22 +120,6 @@ fn describe_review(review: &[Review]) -> impl Iterator<Item = String> {
         .take(MAX_REVIEW_LINES)
         .map(|it| format!("review: {} {}", shown(&it.path), it.reason));
     lines.chain(more.map(|it| format!("review: {} more files, which `diff --json` lists", it + 1)))
-}
-
-/// JSON leaves the controls above ASCII as they are, and a terminal may obey them.
-fn print_json(value: &impl serde::Serialize) -> Result<i32, Error> {
-    let (json, mut text) =
-        (serde_json::to_string_pretty(value).map_err(console::cannot_print)?, String::new());
-    for character in json.chars() {
-        if character < '\x7f' || printable(character.to_string()).starts_with(character) {
-            text.push(character);
-        } else {
-            text.extend(
-                character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")),
-            );
-        }
-    }
-    console::print(text)
 }
 
 fn age(time: SystemTime) -> String {

@@ -25,7 +25,7 @@ impl Pager {
         }
         let mut command = Command::new("/bin/sh");
         command.args(["-c", &pager]).env("PATH", env::join_paths(path).ok()?).stdin(Stdio::piped());
-        // As git has it: leave if it fits the screen, pass colours on, and keep the screen.
+        // These are git's options for less: quit if the text fits, show colours, and do not clear the screen.
         command.env("LESS", env::var_os("LESS").unwrap_or("FRX".into())).spawn().ok().map(Self)
     }
 }

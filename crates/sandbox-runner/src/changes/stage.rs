@@ -5,7 +5,7 @@ use sandbox_kit::changes::StageInfo;
 use sandbox_kit::policy::printable;
 use sandbox_kit::{Changes, Error};
 
-use super::{RestoreArgs, WorkspaceArg, age, describe_review, print_json, print_restored};
+use super::{RestoreArgs, WorkspaceArg, age, describe_review, print_restored};
 use crate::console;
 
 #[derive(Debug, Args)]
@@ -65,7 +65,9 @@ pub fn stage(args: &StageArgs) -> Result<i32, Error> {
 fn list(changes: &Changes, json: bool) -> Result<i32, Error> {
     let stages = changes.stages()?;
     if json {
-        return print_json(&serde_json::json!({ "schema": "sandbox-stages-v1", "stages": stages }));
+        return console::json(
+            &serde_json::json!({ "schema": "sandbox-stages-v1", "stages": stages }),
+        );
     }
     let Some(width) = stages.iter().map(|it| it.name.len()).max() else {
         console::message(format!("{} has no stage", printable(changes.workspace())));

@@ -5,7 +5,7 @@ use sandbox_kit::changes::{Checkpoint, CheckpointKind};
 use sandbox_kit::policy::printable;
 use sandbox_kit::{Changes, Error};
 
-use super::{RestoreArgs, WorkspaceArg, age, print_json, print_restored};
+use super::{RestoreArgs, WorkspaceArg, age, print_restored};
 use crate::console;
 
 #[derive(Debug, Args)]
@@ -42,7 +42,7 @@ pub fn undo(args: &UndoArgs) -> Result<i32, Error> {
 fn list(changes: &Changes, json: bool) -> Result<i32, Error> {
     let checkpoints = changes.checkpoints()?;
     if json {
-        return print_json(
+        return console::json(
             &serde_json::json!({ "schema": "sandbox-checkpoints-v1", "checkpoints": checkpoints }),
         );
     } else if checkpoints.is_empty() {

@@ -30,8 +30,7 @@ impl Server {
                 let path = Some(options::path(&workspace)?).filter(|it| it.is_absolute());
                 let path = path.ok_or_else(|| errors::invalid("workspace is not absolute"))?;
                 let mut changes = Changes::open(path).map_err(of_kit)?;
-                let subject = Subject { session: None, process: None };
-                changes.on_notice(move |line| self.outbox.notice(&subject, line));
+                changes.on_notice(|line| self.outbox.notice(&Subject::default(), line));
                 Ok(changes)
             }
             _ => Err(errors::invalid("give either session or workspace")),
@@ -41,7 +40,7 @@ impl Server {
 }
 
 pub fn checkpoints(changes: &Changes, _: ChangesCheckpoints) -> Result<Checkpoints> {
-    Ok(Checkpoints::new(alike::<Vec<_>>(changes.checkpoints().map_err(of_kit)?)?))
+    Ok(Checkpoints::new(through_json::<Vec<_>>(changes.checkpoints().map_err(of_kit)?)?))
 }
 
 pub fn diff(changes: &Changes, request: ChangesDiff) -> Result<Diff> {
@@ -78,7 +77,7 @@ pub fn undo(changes: &Changes, request: ChangesUndo) -> Result<Restored> {
 }
 
 pub fn stages(changes: &Changes, _: StageList) -> Result<Stages> {
-    Ok(Stages::new(alike::<Vec<_>>(changes.stages().map_err(of_kit)?)?))
+    Ok(Stages::new(through_json::<Vec<_>>(changes.stages().map_err(of_kit)?)?))
 }
 
 pub fn apply(changes: &Changes, request: StageApply) -> Result<Restored> {
@@ -95,7 +94,7 @@ pub fn fork(changes: &Changes, request: StageFork) -> Result<Done> {
 }
 
 fn restore(paths: &Option<Vec<OsText>>, force: Option<bool>) -> Result<Restore> {
-    // To the library that means every path, which a client that has filtered a list does not want.
+    // The library takes an empty list for every path, which a client whose filter matched nothing does not mean.
     if paths.as_ref().is_some_and(Vec::is_empty) {
         return Err(errors::invalid("paths is empty; leave it out to change every path"));
     }
@@ -125,7 +124,7 @@ fn counts(it: kit::Counts) -> Counts {
 }
 
 /// Converts to the protocol's type that has the same JSON.
-fn alike<T: serde::de::DeserializeOwned>(value: impl serde::Serialize) -> Result<T> {
+fn through_json<T: serde::de::DeserializeOwned>(value: impl serde::Serialize) -> Result<T> {
     let converted = serde_json::to_value(value).and_then(serde_json::from_value);
     converted.map_err(|error| Error::new(ErrorKind::Other, error.to_string()))
 }

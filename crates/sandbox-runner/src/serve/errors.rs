@@ -10,12 +10,12 @@ pub fn invalid(message: impl Display) -> Error {
     Error::new(ErrorKind::InvalidArgument, message.to_string())
 }
 
-/// For what the protocol's crate knows and this server does not.
+/// The error for a value that the protocol defines and this server does not handle.
 pub fn unsupported(what: &str) -> Error {
     invalid(format!("this runner does not support that {what}; update it"))
 }
 
-/// For a job that was dropped, because it got no thread or has panicked.
+/// The error for a job that got no thread, or has panicked.
 pub fn abandoned() -> Error {
     let message = "the server could not carry this out; it may be unable to start more threads";
     Error::new(ErrorKind::Other, message)

@@ -9,7 +9,7 @@ use super::{Result, errors, options};
 pub fn explain(request: &Explain) -> Result<Explanation> {
     let paths = options::strings(&request.paths)?;
     let hosts = request.hosts.iter().flatten().map(|text| {
-        crate::cli::parse_endpoint(text).map_err(|why| errors::invalid(format!("hosts: {why}")))
+        crate::explain::parse_endpoint(text).map_err(|why| errors::invalid(format!("hosts: {why}")))
     });
     let hosts = hosts.collect::<Result<Vec<_>>>()?;
     let plan =

@@ -5,6 +5,7 @@
 
 #[cfg(unix)]
 mod changes;
+mod dispatch;
 mod errors;
 mod explain;
 mod files;
@@ -28,11 +29,11 @@ use std::time::Duration;
 
 use sandbox_kit::policy::printable;
 use sandbox_protocol::framing::{Frame, Reader};
-use sandbox_protocol::messages::{Call, Done, Initialize, Initialized};
+use sandbox_protocol::messages::{Call, Initialize, Initialized};
 use sandbox_protocol::{Error, ErrorKind, VERSION};
 
 use names::Names;
-use outbox::{Outbox, Responder};
+use outbox::Outbox;
 use workers::Workers;
 
 /// How long the clean-up may take. What is left then ends with this process.
@@ -50,7 +51,7 @@ struct Server {
     #[cfg(all(feature = "remote", any(target_os = "linux", target_os = "macos")))]
     mirror: mirror::Slot,
     parent: system::Parent,
-    /// Whether the client has sent anything since the last look.
+    /// Whether the client has sent anything since the heartbeat thread last checked.
     has_heard: AtomicBool,
 }
 
@@ -70,7 +71,7 @@ pub fn serve() -> std::result::Result<i32, sandbox_kit::Error> {
         files: Names::new("file"),
         #[cfg(all(feature = "remote", any(target_os = "linux", target_os = "macos")))]
         mirror: mirror::Slot::default(),
-        parent: system::Parent::note(),
+        parent: system::Parent::current(),
         has_heard: AtomicBool::new(false),
     }));
     let read = move || server.outbox.hang_up(server.read_requests(input));
@@ -119,7 +120,7 @@ impl Server {
                 }
                 (Some(Ok(_)), false) => reply.fail(misplaced("call initialize first")),
                 (Some(Ok(call)), true) => match self.outbox.check_load() {
-                    Err(error) if !lightens_the_load(&call) => reply.fail(error),
+                    Err(error) if !dispatch::lightens_the_load(&call) => reply.fail(error),
                     _ => self.dispatch(call, reply),
                 },
             }
@@ -147,97 +148,8 @@ impl Server {
             }
             self.start_heartbeats(timeout).map_err(|it| errors::of_io("start a thread", it))?;
         }
-        let has_mirrors =
-            cfg!(all(feature = "remote", any(target_os = "linux", target_os = "macos")));
-        let methods = Call::METHODS.iter().filter(|it| has_mirrors || !it.starts_with("mirror/"));
-        let methods: Vec<_> = methods.map(ToString::to_string).collect();
-        Ok(Initialized::new(VERSION, release, methods))
+        Ok(Initialized::new(VERSION, release, dispatch::methods()))
     }
-
-    fn dispatch(&'static self, call: Call, reply: Responder) {
-        /// Runs a handler on a worker, once the request's session has started.
-        macro_rules! in_session {
-            ($request:ident, $handler:path) => {
-                self.in_session(self.sessions.get(&$request.session), $request, reply, $handler)
-            };
-        }
-        #[cfg(unix)]
-        macro_rules! with_changes {
-            ($request:ident, $handler:path) => {{
-                let place = ($request.session.clone(), $request.workspace.clone());
-                self.with_changes(place, $request, reply, $handler)
-            }};
-        }
-        match call {
-            Call::Ping(_) => reply.send(Ok(Done::new())),
-            Call::Explain(it) => self.workers.run(move || reply.send(explain::explain(&it))),
-            Call::ProcessStart(it) => self.start_process(it, reply),
-            Call::ProcessWrite(it) => self.write_to_process(it, reply),
-            Call::ProcessAck(it) => reply.send(self.acknowledge(&it)),
-            Call::ProcessClose(it) => reply.send(self.close_output(&it)),
-            Call::ProcessSignal(it) => self.signal_process(&it, reply),
-            Call::ProcessResize(it) => self.resize_process(it, reply),
-            Call::SessionStart(it) => self.start_session(it, reply),
-            Call::SessionConnect(it) => self.connect_session(it, reply),
-            Call::SessionList(_) => self.workers.run(move || reply.send(sessions::list())),
-            Call::SessionDescribe(it) => in_session!(it, sessions::describe),
-            Call::SessionAllow(it) => in_session!(it, sessions::allow),
-            Call::SessionDetach(it) => in_session!(it, sessions::detach),
-            Call::SessionLog(it) => in_session!(it, sessions::log),
-            Call::SessionKill(it) => in_session!(it, sessions::kill),
-            Call::SessionCheckpoint(it) => in_session!(it, sessions::checkpoint),
-            Call::SessionStop(it) => self.release_session(&it.session, true, reply),
-            Call::SessionClose(it) => self.release_session(&it.session, false, reply),
-            Call::FsRead(it) => in_session!(it, files::read),
-            Call::FsWrite(it) => in_session!(it, files::write),
-            Call::FsStat(it) => in_session!(it, files::stat),
-            Call::FsList(it) => in_session!(it, files::list),
-            Call::FsMkdir(it) => in_session!(it, files::mkdir),
-            Call::FsRename(it) => in_session!(it, files::rename),
-            Call::FsRemove(it) => in_session!(it, files::remove),
-            Call::FileOpen(it) => self.open_file(it, reply),
-            Call::FileRead(it) => self.read_file(&it, reply),
-            Call::FileWrite(it) => self.write_file(it, reply),
-            Call::FileClose(it) => self.close_file(&it, reply),
-            #[cfg(unix)]
-            Call::ChangesCheckpoints(it) => with_changes!(it, changes::checkpoints),
-            #[cfg(unix)]
-            Call::ChangesDiff(it) => with_changes!(it, changes::diff),
-            #[cfg(unix)]
-            Call::ChangesUndo(it) => with_changes!(it, changes::undo),
-            #[cfg(unix)]
-            Call::StageList(it) => with_changes!(it, changes::stages),
-            #[cfg(unix)]
-            Call::StageApply(it) => with_changes!(it, changes::apply),
-            #[cfg(unix)]
-            Call::StageDiscard(it) => with_changes!(it, changes::discard),
-            #[cfg(unix)]
-            Call::StageFork(it) => with_changes!(it, changes::fork),
-            #[cfg(all(feature = "remote", any(target_os = "linux", target_os = "macos")))]
-            Call::MirrorOpen(it) => self.open_mirror(it, reply),
-            #[cfg(all(feature = "remote", any(target_os = "linux", target_os = "macos")))]
-            Call::MirrorChanges(it) => self.send_changes(it, reply),
-            #[cfg(all(feature = "remote", any(target_os = "linux", target_os = "macos")))]
-            Call::MirrorRead(_) => self.read_mirror(reply),
-            #[cfg(all(feature = "remote", any(target_os = "linux", target_os = "macos")))]
-            Call::MirrorWrite(it) => self.write_mirror(it, reply),
-            _ => reply.fail(errors::unsupported("method")),
-        }
-    }
-}
-
-/// These must get through to a server that is at its limits, since they are how a client relieves it.
-fn lightens_the_load(call: &Call) -> bool {
-    matches!(
-        call,
-        Call::Ping(_)
-            | Call::ProcessAck(_)
-            | Call::ProcessClose(_)
-            | Call::ProcessSignal(_)
-            | Call::SessionStop(_)
-            | Call::SessionClose(_)
-            | Call::FileClose(_)
-    )
 }
 
 fn unknown_method(method: &str) -> Error {

@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, FromArgMatches};
 use sandbox_kit::internal::{OPERATOR_VARIABLE, add_callers_operator, set_parent_dir};
 use sandbox_kit::policy::{Limit, Limits, OnMaxOutput, printable};
 use sandbox_kit::session::SessionCommand;
@@ -35,17 +34,20 @@ pub fn apply(sandbox: &messages::Sandbox, mut command: Command) -> Result<Comman
             _ => drop(command.named_policy(printable(&layer.name), policy)),
         }
     }
-    strings(&sandbox.policy_files)?.into_iter().fold(&mut command, Command::policy_file);
+    for file in strings(&sandbox.policy_files)? {
+        command.policy_file(file);
+    }
     if let Some(policy) = &sandbox.policy {
         command.policy(Policy::from_json(policy.as_str()).map_err(bad_policy)?);
     }
     match strings(&sandbox.flags)? {
         flags if flags.is_empty() => Ok(command),
-        flags => parse_flags(flags)?.apply(command, None).map_err(errors::not_started),
+        flags => parse_flags(&flags)?.apply(command, None).map_err(errors::not_started),
     }
 }
 
-/// Only this process's operator's policy applies. A caller that names another must not run without it.
+/// The server applies only its own `SANDBOX_POLICY`. A caller that has another is refused, since it would
+/// otherwise run without that.
 fn check_operator(variables: &[(OsString, OsString)]) -> Result<()> {
     let own = std::env::var_os(OPERATOR_VARIABLE).unwrap_or_default();
     let is_other = |(name, value): &(OsString, OsString)| {
@@ -60,11 +62,8 @@ fn check_operator(variables: &[(OsString, OsString)]) -> Result<()> {
     Err(Error::new(ErrorKind::InvalidPolicy, message))
 }
 
-fn parse_flags(flags: Vec<OsString>) -> Result<PolicyOptions> {
-    let parser = clap::Command::new("flags").no_binary_name(true).args_override_self(true);
-    let matches =
-        PolicyOptions::augment_args(parser.disable_help_flag(true)).try_get_matches_from(flags);
-    matches.and_then(|mut it| PolicyOptions::from_arg_matches_mut(&mut it)).map_err(|error| {
+fn parse_flags(flags: &[OsString]) -> Result<PolicyOptions> {
+    crate::cli::parse_alone(flags).map_err(|error| {
         let text = error.to_string();
         let first = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
         errors::invalid(format!("flags: {}", printable(first)))
@@ -133,7 +132,9 @@ pub fn in_session(session: &Session, wanted: &messages::Command) -> Result<Sessi
     };
     command.args(argv);
     set_common!(command, wanted);
-    on_max_output(wanted)?.into_iter().fold(&mut command, SessionCommand::on_max_output);
+    if let Some(action) = on_max_output(wanted)? {
+        command.on_max_output(action);
+    }
     Ok(command)
 }
 

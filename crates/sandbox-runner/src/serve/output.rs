@@ -12,8 +12,8 @@ use super::outbox::Outbox;
 use super::{lock, system};
 
 const CHUNK: usize = 64 << 10;
-/// How often a quiet pipe's command is checked on. A process outside its tree, to which it has passed the
-/// pipe, would keep the end of file away.
+/// How often to check whether the command of a quiet pipe has ended. If it has passed the pipe to a process
+/// outside its tree, the end of file never comes.
 pub const END_CHECK: Duration = Duration::from_secs(1);
 /// More than a pipe holds. What comes after this much was not written by a command that has ended.
 const MAX_AFTER_END: usize = 4 << 20;

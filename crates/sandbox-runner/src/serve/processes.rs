@@ -292,7 +292,7 @@ fn exit(
     report: &Report,
     limits: impl Fn() -> Option<CommandLimits>,
 ) -> Result<Vec<u8>> {
-    let summary = crate::run::summary(report, limits);
+    let summary = crate::summary::lines(report, limits);
     let exit = Exit::new(name, report.exit_status(), documents::Report::of(report)?, summary);
     framing::encode_call(None, &exit)
 }

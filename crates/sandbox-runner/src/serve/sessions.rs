@@ -129,13 +129,13 @@ pub fn describe(session: &Session, _: SessionDescribe) -> Result<SessionInfo> {
 
 pub fn allow(session: &Session, request: SessionAllow) -> Result<Done> {
     let mut grant = Grant::new();
-    options::strings(&request.read)?.into_iter().fold(&mut grant, Grant::read);
-    options::strings(&request.write)?.into_iter().fold(&mut grant, Grant::write);
+    options::strings(&request.read)?.iter().for_each(|path| _ = grant.read(path));
+    options::strings(&request.write)?.iter().for_each(|path| _ = grant.write(path));
     for rule in request.allow_host.iter().flatten() {
         grant
             .allow_host(rule.parse().map_err(|why| errors::invalid(format!("allow_host: {why}")))?);
     }
-    request.publish.into_iter().flatten().fold(&mut grant, Grant::publish);
+    request.publish.into_iter().flatten().for_each(|port| _ = grant.publish(port));
     for entry in request.secret.iter().flatten() {
         let mut parts = entry.0.splitn(2, |byte| *byte == b'=');
         let name = String::from_utf8_lossy(parts.next().unwrap_or_default());

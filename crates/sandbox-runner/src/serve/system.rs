@@ -60,13 +60,13 @@ mod platform {
     pub struct Parent(u32);
 
     impl Parent {
-        pub fn note() -> Self {
+        pub fn current() -> Self {
             Self(parent_id())
         }
 
         pub fn on_death(self, callback: impl FnOnce() + Send + 'static) -> io::Result<()> {
             let watch = move || {
-                // The second look at the parent shows that the pidfd is not of a reused id.
+                // If the parent is still the same afterwards, the pidfd is not that of a reused pid.
                 #[cfg(target_os = "linux")]
                 if let Some(pid) = rustix::process::getppid()
                     && let Ok(pidfd) =
@@ -120,7 +120,7 @@ mod platform {
     pub struct Parent;
 
     impl Parent {
-        pub fn note() -> Self {
+        pub fn current() -> Self {
             Self
         }
 

@@ -6,15 +6,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use sandbox_kit::env::{self, Env, Inherit};
+use sandbox_kit::internal::limits_in_session;
 use sandbox_kit::policy::{Limit, Limits, OnMaxOutput};
 use sandbox_kit::session::SessionCommand;
 use sandbox_kit::{Error, ErrorKind, Report, Session, Signal};
 
 use super::connect;
 use crate::report_file::ReportFile;
-use crate::{console, run};
+use crate::{console, run, summary};
 
-/// The shell refuses a longer script, so no more is read.
+/// The session refuses a script of this length, so a longer one is never run in part.
 const MAX_SCRIPT: u64 = 1 << 20;
 
 #[derive(Debug, Args)]
@@ -71,13 +73,14 @@ pub struct KillArgs {
     /// Send only this signal: HUP, INT, QUIT, TERM, USR1, USR2, TSTP, CONT or KILL [default: TERM, and
     /// KILL a second later]
     #[arg(long, value_name = "SIG", value_parser = parse_signal)]
-    signal: Option<Chosen>,
+    signal: Option<SignalArg>,
 }
 
+/// The value of `--signal`. The library has a call of its own for `SIGKILL`.
 #[derive(Clone, Copy, Debug)]
-enum Chosen {
-    Signal(Signal),
+enum SignalArg {
     Kill,
+    Other(Signal),
 }
 
 impl ExecArgs {
@@ -134,8 +137,8 @@ pub fn kill(args: &KillArgs) -> Result<i32, Error> {
     let session = connect(&args.name)?;
     match args.signal {
         None => session.terminate(args.id),
-        Some(Chosen::Kill) => session.kill(args.id),
-        Some(Chosen::Signal(signal)) => session.signal(args.id, signal),
+        Some(SignalArg::Kill) => session.kill(args.id),
+        Some(SignalArg::Other(signal)) => session.signal(args.id, signal),
     }
     .map(|()| 0)
 }
@@ -152,9 +155,9 @@ impl CommandOptions {
         }
         let report = command.and_then(|mut command| {
             let report = command.foreground(true).status()?;
-            run::summarize(
+            summary::print(
                 &report,
-                || sandbox_kit::internal::limits_in_session(&command),
+                || limits_in_session(&command),
                 "a session started with --audit",
             );
             Ok(report)
@@ -163,26 +166,28 @@ impl CommandOptions {
     }
 
     fn apply(&self, mut command: SessionCommand) -> SessionCommand {
-        self.cwd.iter().fold(&mut command, SessionCommand::current_dir);
-        self.timeout
-            .iter()
-            .fold(&mut command, |it, limit| it.timeout(limit.get().unwrap_or_default()));
-        self.max_output
-            .iter()
-            .fold(&mut command, |it, limit| it.max_output(limit.get().unwrap_or_default()));
-        self.on_max_output.into_iter().fold(&mut command, SessionCommand::on_max_output);
+        if let Some(directory) = &self.cwd {
+            command.current_dir(directory);
+        }
+        // The builder takes zero for no limit.
+        if let Some(limit) = self.timeout {
+            command.timeout(limit.get().unwrap_or_default());
+        }
+        if let Some(limit) = self.max_output {
+            command.max_output(limit.get().unwrap_or_default());
+        }
+        if let Some(action) = self.on_max_output {
+            command.on_max_output(action);
+        }
         for entry in &self.env {
             if let Some((name, value)) = clap_lex::OsStrExt::split_once(entry.as_os_str(), "=") {
                 command.env(name, value);
                 continue;
             }
-            // A pattern passes what it would for a run, and so no secret.
-            let mut policy = sandbox_kit::env::Env::default();
-            (policy.inherit, policy.pass) =
-                (Some(sandbox_kit::env::Inherit::None), vec![entry.clone()]);
-            for (name, value) in
-                sandbox_kit::env::filter(std::env::vars_os(), &policy).into_variables()
-            {
+            // The filter is that of a run, so a pattern passes no secret.
+            let mut policy = Env::default();
+            (policy.inherit, policy.pass) = (Some(Inherit::None), vec![entry.clone()]);
+            for (name, value) in env::filter(std::env::vars_os(), &policy).into_variables() {
                 command.env(name, value);
             }
         }
@@ -190,13 +195,13 @@ impl CommandOptions {
     }
 }
 
-fn parse_signal(text: &str) -> Result<Chosen, &'static str> {
+fn parse_signal(text: &str) -> Result<SignalArg, &'static str> {
     let text = text.trim().to_uppercase();
-    Ok(Chosen::Signal(match text.trim_start_matches("SIG") {
+    Ok(SignalArg::Other(match text.trim_start_matches("SIG") {
         "HUP" | "1" => Signal::Hangup,
         "INT" | "2" => Signal::Interrupt,
         "QUIT" | "3" => Signal::Quit,
-        "KILL" | "9" => return Ok(Chosen::Kill),
+        "KILL" | "9" => return Ok(SignalArg::Kill),
         "USR1" | "10" => Signal::User1,
         "USR2" | "12" => Signal::User2,
         "TERM" | "15" => Signal::Terminate,

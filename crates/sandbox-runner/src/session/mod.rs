@@ -9,12 +9,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::{ArgGroup, Args, FromArgMatches, Subcommand};
+use clap::{ArgGroup, Args, Subcommand};
 use sandbox_kit::internal::{read_to_stdout, start_named_session, write_from_stdin};
 use sandbox_kit::policy::{HostRule, Limit, Limits, printable};
 use sandbox_kit::session::Grant;
 use sandbox_kit::{Error, Session};
 
+use crate::cli::parse_alone;
 use crate::console;
 use crate::options::PolicyOptions;
 use commands::{ExecArgs, KillArgs, ShellArgs};
@@ -102,13 +103,9 @@ pub struct AllowArgs {
     secret: Vec<String>,
 }
 
-/// Parses what follows `session`, if that is one of the commands whose time counts. Building clap's full
+/// Parses what follows `session`, if it is one of the commands that must be fast. Building clap's full
 /// parser would take longer than they do.
 pub fn parse_quickly(args: &[OsString]) -> Option<SessionAction> {
-    fn parse<T: Args + FromArgMatches>(args: &[OsString]) -> Option<T> {
-        let parser = clap::Command::new("session").no_binary_name(true).args_override_self(true);
-        T::from_arg_matches_mut(&mut T::augment_args(parser).try_get_matches_from(args).ok()?).ok()
-    }
     let (action, args) = args.split_first()?;
     let plain = match args {
         [name, dashes, words @ ..] if dashes == "--" => {
@@ -123,9 +120,9 @@ pub fn parse_quickly(args: &[OsString]) -> Option<SessionAction> {
         ("shell", Some((name, [script]))) => {
             Some(SessionAction::Shell(ShellArgs::plain(name, script)))
         }
-        ("exec", _) => parse(args).map(SessionAction::Exec),
-        ("shell", _) => parse(args).map(SessionAction::Shell),
-        ("start", _) => parse(args).map(SessionAction::Start),
+        ("exec", _) => parse_alone(args).ok().map(SessionAction::Exec),
+        ("shell", _) => parse_alone(args).ok().map(SessionAction::Shell),
+        ("start", _) => parse_alone(args).ok().map(SessionAction::Start),
         _ => None,
     }
 }
@@ -170,11 +167,11 @@ fn start(args: &StartArgs) -> Result<i32, Error> {
 
 fn allow(args: &AllowArgs) -> Result<i32, Error> {
     let mut grant = Grant::new();
-    args.read.iter().fold(&mut grant, Grant::read);
-    args.write.iter().fold(&mut grant, Grant::write);
-    args.allow_host.iter().cloned().fold(&mut grant, Grant::allow_host);
-    args.secret.iter().fold(&mut grant, Grant::secret);
-    args.publish.iter().copied().fold(&mut grant, Grant::publish);
+    args.read.iter().for_each(|path| _ = grant.read(path));
+    args.write.iter().for_each(|path| _ = grant.write(path));
+    args.allow_host.iter().for_each(|rule| _ = grant.allow_host(rule.clone()));
+    args.secret.iter().for_each(|name| _ = grant.secret(name));
+    args.publish.iter().for_each(|port| _ = grant.publish(*port));
     connect(&args.name)?.allow(&grant).map(|()| 0)
 }
 

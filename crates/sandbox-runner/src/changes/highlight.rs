@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use sandbox_kit::policy::printable;
 
-pub(super) struct ForTerminal<W: Write> {
+pub(super) struct Highlighter<W: Write> {
     out: BufWriter<W>,
     line: Vec<u8>,
     has_colour: bool,
@@ -14,7 +14,7 @@ pub(super) struct ForTerminal<W: Write> {
     is_in_hunk: bool,
 }
 
-impl<W: Write> ForTerminal<W> {
+impl<W: Write> Highlighter<W> {
     pub(super) fn new(out: W) -> Self {
         let has_colour = std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty())
             && std::env::var_os("TERM").is_none_or(|it| it != "dumb");
@@ -45,7 +45,7 @@ impl<W: Write> ForTerminal<W> {
 }
 
 /// A patch ends in a newline, so no part of a line is left.
-impl<W: Write> Write for ForTerminal<W> {
+impl<W: Write> Write for Highlighter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         for part in bytes.split_inclusive(|byte| *byte == b'\n') {
             self.line.extend_from_slice(part);
