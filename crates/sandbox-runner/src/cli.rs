@@ -8,20 +8,57 @@ use clap::{Args, Parser, Subcommand};
 use crate::options::PolicyOptions;
 
 pub const INTRODUCTION: &str = "\
-By default the current directory is writable, the system and your toolchains are readable, the rest
-of your home is hidden, the network is off, and secrets are dropped from the environment.
+By default the current directory is writable, the system and your toolchains
+are readable, the rest of your home is hidden, the network is off, and secrets
+are dropped from the environment.
 
 Examples:
   sandbox-runner -- make test
-  sandbox-runner --allow-host example.com --read ~/data --timeout 5m -- ./fetch.sh
-  sandbox-runner --preset agent --checkpoint -- ./upgrade.sh    # then `diff` or `undo`
-  sandbox-runner --audit -- ./failing.sh                        # says what was denied";
+  sandbox-runner --allow-host example.com --read ~/data -- ./fetch.sh
+  sandbox-runner --deny '**/.env' --timeout 5m -- npm test
+  sandbox-runner --checkpoint -- ./upgrade.sh    # then `diff` or `undo`
+  sandbox-runner --audit -- ./failing.sh         # says what was denied
+  sandbox-runner --preset agent -- bash          # a coding agent's shell";
+
+const SESSION_EXAMPLES: &str = "\
+Examples:
+  sandbox-runner session start --name dev --allow-host example.com
+  sandbox-runner session exec dev -- make test
+  sandbox-runner session shell dev -- 'cd src && export A=1'
+  sandbox-runner session stop dev";
+
+#[cfg(unix)]
+const CHANGES_EXAMPLES: &str = "\
+Examples:
+  sandbox-runner --checkpoint -- ./upgrade.sh
+  sandbox-runner diff --stat
+  sandbox-runner undo";
+
+#[cfg(unix)]
+const STAGE_EXAMPLES: &str = "\
+Examples:
+  sandbox-runner --stage try -- ./upgrade.sh
+  sandbox-runner diff --stage try
+  sandbox-runner stage apply try";
+
+const EXPLAIN_EXAMPLES: &str = "\
+Examples:
+  sandbox-runner explain --preset agent
+  sandbox-runner explain --path ~/.ssh --host example.com";
+
+#[cfg(feature = "learn")]
+const LEARN_EXAMPLES: &str = "\
+Examples:
+  sandbox-runner learn --output build.toml -- make
+  sandbox-runner --policy build.toml -- make";
 
 const AFTER_HELP: &str = "\
+`sandbox-runner COMMAND --help` describes each command.
 The policy file that SANDBOX_POLICY names always applies.
 
-Exit status: the command's own, or 128+N for signal N; 124 timed out; 125 never started;
-126 cannot be executed; 127 not found; 137 killed for memory, output or a network denial.";
+Exit status: the command's own, or 128+N for signal N; 124 timed out;
+125 never started; 126 cannot be executed; 127 not found; 137 killed for
+memory, output or a network denial.";
 
 /// Runs a command that you do not trust, confined to what a policy grants.
 #[derive(Debug, Default, Parser)]
@@ -46,20 +83,25 @@ pub struct Cli {
 #[derive(Debug, Subcommand)]
 pub enum Action {
     /// Run a command (the default)
+    #[command(after_help = INTRODUCTION)]
     Run(RunArgs),
     /// Keep one sandbox for many commands, which share its /tmp, its loopback and its processes
-    #[command(subcommand)]
+    #[command(subcommand, after_help = SESSION_EXAMPLES)]
     Session(crate::session::SessionAction),
     /// Show what the latest run with --checkpoint changed, or what a stage would change
     #[cfg(unix)]
+    #[command(after_help = CHANGES_EXAMPLES)]
     Diff(crate::changes::DiffArgs),
     /// Take back the latest run with --checkpoint, or the latest apply of a stage
     #[cfg(unix)]
+    #[command(after_help = CHANGES_EXAMPLES)]
     Undo(crate::changes::UndoArgs),
     /// List, apply, discard or fork the stages that runs with --stage have written
     #[cfg(unix)]
+    #[command(after_help = STAGE_EXAMPLES)]
     Stage(crate::changes::StageArgs),
     /// Show what would be readable, writable, reachable and passed on, and which rule says so
+    #[command(after_help = EXPLAIN_EXAMPLES)]
     Explain(crate::explain::ExplainArgs),
     /// Check that a policy is valid and can be enforced here
     Check(crate::check::CheckArgs),
@@ -67,6 +109,7 @@ pub enum Action {
     Doctor(crate::doctor::DoctorArgs),
     /// Run a command that you trust, unconfined, and write the policy that it needs
     #[cfg(feature = "learn")]
+    #[command(after_help = LEARN_EXAMPLES)]
     Learn(crate::learn::LearnArgs),
     /// Print the settings of another sandbox as a policy
     Import(crate::import::ImportArgs),

@@ -14,25 +14,40 @@ use sandbox_kit::{Command, Error, ErrorKind, Guarantee, Policy, Preset};
 
 #[derive(Debug, Default, Args)]
 pub struct PolicyOptions {
-    /// Start from workspace (default), agent, read-only, scratch, container or unconfined
-    #[arg(long, value_name = "NAME", help_heading = "Policy")]
-    preset: Option<Preset>,
-    /// Add a TOML or JSON policy file
-    #[arg(long, value_name = "FILE", help_heading = "Policy")]
-    policy: Vec<PathBuf>,
-    /// Observe and report file and socket denials too
-    #[arg(long, help_heading = "Policy")]
-    audit: bool,
-
     /// Grant read access
-    #[arg(long, value_name = "PATH", help_heading = "Files")]
+    #[arg(long, value_name = "PATH", help_heading = "Common options")]
     read: Vec<PathBuf>,
     /// Grant read and write access
-    #[arg(long, value_name = "PATH", help_heading = "Files")]
+    #[arg(long, value_name = "PATH", help_heading = "Common options")]
     write: Vec<PathBuf>,
     /// Hide a path, or what a glob matches
-    #[arg(long, value_name = "PATH_OR_GLOB", help_heading = "Files")]
+    #[arg(long, value_name = "PATH_OR_GLOB", help_heading = "Common options")]
     deny: Vec<PathBuf>,
+    /// Allow example.com, *.example.com, example.com:22, localhost:5432, an address or a range
+    #[arg(long, value_name = "RULE", help_heading = "Common options")]
+    allow_host: Vec<HostRule>,
+    /// Open the network
+    #[arg(long, help_heading = "Common options")]
+    net: bool,
+    /// Set an environment variable, or pass on those of yours that match this name or pattern
+    #[arg(long, value_name = "NAME[=VALUE]", help_heading = "Common options")]
+    env: Vec<OsString>,
+    /// End the run after this long, as in 30s or 5m; 0 or none lifts any limit
+    #[arg(long, value_name = "T", value_parser = Limits::parse_timeout, allow_hyphen_values = true, help_heading = "Common options")]
+    timeout: Option<Limit<Duration>>,
+    /// Record the workspace before and after the command, for `diff` and `undo`
+    #[arg(long, help_heading = "Common options")]
+    checkpoint: bool,
+    /// Observe and report file and socket denials too
+    #[arg(long, help_heading = "Common options")]
+    audit: bool,
+    /// Start from workspace (default), agent, read-only, scratch, container or unconfined
+    #[arg(long, value_name = "NAME", help_heading = "Common options")]
+    preset: Option<Preset>,
+    /// Add a TOML or JSON policy file
+    #[arg(long, value_name = "FILE", help_heading = "Common options")]
+    policy: Vec<PathBuf>,
+
     /// Keep a path, or what a glob matches, from being changed
     #[arg(long, value_name = "PATH_OR_GLOB", help_heading = "Files")]
     deny_write: Vec<PathBuf>,
@@ -64,12 +79,6 @@ pub struct PolicyOptions {
     #[arg(long, help_heading = "Files")]
     gpu: bool,
 
-    /// Allow example.com, *.example.com, example.com:22, localhost:5432, an address or a range
-    #[arg(long, value_name = "RULE", help_heading = "Network")]
-    allow_host: Vec<HostRule>,
-    /// Open the network
-    #[arg(long, help_heading = "Network")]
-    net: bool,
     /// Let the command use your variable NAME on requests to HOST, without being able to read it
     #[arg(long, value_name = "NAME@HOST", help_heading = "Network")]
     secret: Vec<String>,
@@ -98,17 +107,11 @@ pub struct PolicyOptions {
     #[arg(long, value_name = "NAME", help_heading = "Network")]
     allow_mach_service: Vec<String>,
 
-    /// Set an environment variable, or pass on those of yours that match this name or pattern
-    #[arg(long, value_name = "NAME[=VALUE]", help_heading = "Environment")]
-    env: Vec<OsString>,
     /// Which of your environment variables are inherited, except secrets: none, core (default) or
     /// all
     #[arg(long, value_name = "WHICH", help_heading = "Environment")]
     inherit_env: Option<Inherit>,
 
-    /// End the run after this long, as in 30s or 5m; 0 or none lifts any limit
-    #[arg(long, value_name = "T", value_parser = Limits::parse_timeout, allow_hyphen_values = true, help_heading = "Limits")]
-    timeout: Option<Limit<Duration>>,
     /// Resident memory of the whole process tree, as in 512M
     #[arg(long, value_name = "SIZE", value_parser = Limits::parse_memory, allow_hyphen_values = true, help_heading = "Limits")]
     memory: Option<Limit<u64>>,
@@ -125,9 +128,6 @@ pub struct PolicyOptions {
     #[arg(long, value_name = "ACTION", help_heading = "Limits")]
     on_max_output: Option<OnMaxOutput>,
 
-    /// Record the workspace before and after the command, for `diff` and `undo`
-    #[arg(long, help_heading = "Changes")]
-    checkpoint: bool,
     /// Send the writes in the workspace to this stage, for `diff --stage` and `stage apply`
     #[arg(long, value_name = "NAME", help_heading = "Changes")]
     stage: Option<String>,

@@ -52,3 +52,14 @@ fn json_holds_no_character_that_a_terminal_would_obey() {
     assert!(text.replace('é', "").is_ascii() && text.contains('é'), "{text}");
     serde_json::from_str::<serde_json::Value>(&text).unwrap();
 }
+
+#[test]
+fn the_help_has_examples_and_the_common_options_first_and_fits_the_terminal() {
+    let mut runner = Command::new(env!("CARGO_BIN_EXE_sandbox-runner"));
+    let help =
+        String::from_utf8(runner.arg("--help").env("COLUMNS", "80").output().unwrap().stdout);
+    let help = help.unwrap();
+    let places = ["Examples:", "Common options:", "Files:"].map(|it| help.find(it).unwrap());
+    assert!(places.is_sorted(), "{help}");
+    assert!(help.lines().all(|line| line.len() <= 80), "{help}");
+}
