@@ -7,6 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::dev_build;
 use crate::shell::{self, command};
 
 pub const HEADER: &str = "crates/sandbox-ffi/include/sandbox_ffi.h";
@@ -40,18 +41,11 @@ fn generated_header() -> Result<String> {
     shell::output(&mut command("cargo run --quiet -p xtask --features cbindgen --bin c-header"))
 }
 
-/// The directory of the dev profile's binary and libraries. Selecting what `cargo test --workspace`
-/// does gives every dependency the same features, so nothing that it built is built again.
-pub fn dev_build() -> Result<PathBuf> {
-    shell::run(&mut command("cargo build --quiet --workspace --lib --bins --examples"))?;
-    Ok(shell::target_dir().join("debug"))
-}
-
 /// `cargo xtask c-api [DIR]`, for the libraries in that directory or else the dev profile's.
 pub fn test(args: &[String]) -> Result<()> {
     let libraries = match args.first() {
         Some(directory) => std::path::absolute(directory)?,
-        None => dev_build()?,
+        None => dev_build::directory()?,
     };
     let scratch = tempfile::tempdir()?;
     check_exports(&libraries)?;

@@ -7,8 +7,8 @@ use std::time::{Instant, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::shell::{self, command};
-use crate::{c_api, dist, files, release, verify, workspace};
+use crate::shell::{self, command, line};
+use crate::{c_api, dev_build, dist, files, lints, release, verify};
 
 type Step = fn() -> Result<()>;
 
@@ -17,11 +17,11 @@ const SKIPPED: &str = "SKIPPED for lack of time; name the step to run it";
 /// The steps that run the product, after a few quick checks.
 #[rustfmt::skip]
 const STEPS: &[(&str, Step)] = &[
-    ("format", format),
+    ("format", lints::format),
     ("layers", || crate::layers::run(&[])),
     ("bindings", crate::bindings::check),
-    ("shellcheck", shellcheck),
-    ("scripts", lint_shipped_scripts),
+    ("shellcheck", lints::shellcheck),
+    ("scripts", lints::shipped_scripts),
     ("deny", || line("cargo deny --locked check licenses bans sources")),
     ("test", || line("cargo test --workspace --locked --no-fail-fast")),
     ("node", crate::node::check),
@@ -30,7 +30,7 @@ const STEPS: &[(&str, Step)] = &[
     ("backends", crate::backends::check),
     ("c-api", || c_api::test(&[])),
     ("link-order", || crate::link_order::run(&[])),
-    ("released", || crate::released::run(&["cli", "c"].map(String::from))),
+    ("released", || crate::released::run(&arguments("cli c"))),
     ("kubernetes", || lab("kubernetes short")),
     ("aarch64", || lab("aarch64 short")),
     // `delegated` is left out: it takes longest, and `leaf` also runs as a user with cgroups.
@@ -44,13 +44,13 @@ const STEPS: &[(&str, Step)] = &[
 const LINTS: &[(&str, Step)] = &[
     // The init is linted too, by the build script of sandbox-backends.
     ("clippy", || line("cargo clippy --workspace --all-targets --all-features -- -D warnings")),
-    ("fuzz", lint_fuzz_targets),
-    ("cross", lint_other_platforms),
+    ("fuzz", lints::fuzz_targets),
+    ("cross", lints::other_platforms),
     ("header", c_api::check_header),
-    ("doc", doc),
+    ("doc", lints::doc),
     // This follows `doc`, whose compiled dependencies it uses.
     ("semver", || crate::released::run(&["rust".into()])),
-    ("features", each_feature_alone),
+    ("features", lints::each_feature_alone),
     ("package", || release::run(&["--dry-run".into()])),
 ];
 
@@ -150,109 +150,21 @@ fn seconds_left() -> Option<u64> {
     Some(deadline.saturating_sub(UNIX_EPOCH.elapsed().ok()?.as_secs()))
 }
 
-fn line(words: &str) -> Result<()> {
-    shell::run(&mut command(words))
-}
-
-fn format() -> Result<()> {
-    line("cargo fmt --all --check")?;
-    line("cargo fmt --check --manifest-path tests/fuzz/Cargo.toml")?;
-    line("cargo fmt --check --manifest-path tests/clients/wm/Cargo.toml")?;
-    line("rustfmt --check --edition 2024 crates/sandbox-backends/init/main.rs")
+fn arguments(words: &str) -> Vec<String> {
+    words.split(' ').map(String::from).collect()
 }
 
 fn lab(words: &str) -> Result<()> {
-    crate::lab::run(&words.split(' ').map(String::from).collect::<Vec<_>>())
+    crate::lab::run(&arguments(words))
 }
 
 fn test_adapters() -> Result<()> {
-    let binary = c_api::dev_build()?.join("sandbox-runner");
-    shell::run(command(".ci/adapters").env("SANDBOX_RUNNER_BINARY", binary))
-}
-
-fn lint_fuzz_targets() -> Result<()> {
-    let mut clippy = command("cargo clippy --manifest-path tests/fuzz/Cargo.toml --target-dir");
-    // Nothing is linked, so libFuzzer need not be compiled.
-    clippy.arg(shell::target_dir()).env("CUSTOM_LIBFUZZER_PATH", "unused/libfuzzer.a");
-    shell::run(clippy.args(["--", "-D", "warnings"]))
-}
-
-fn shellcheck() -> Result<()> {
-    let scripts = ["launch.sh", "dump.sh", "dump.bash"];
-    let scripts = scripts.map(|name| format!("crates/sandbox-env/src/snapshot/scripts/{name}"));
-    let shell = "crates/sandbox-backends/src/run/session/shell";
-    line(&format!("shellcheck {shell}/save.sh {shell}/save.bash"))?;
-    for directory in ["crates/sandbox-backends/src/backends/kubernetes", "xtask/src/lab/kubernetes"]
-    {
-        let scripts = files::beneath(directory)?.into_iter();
-        let scripts = scripts.filter(|it| it.extension().is_some_and(|it| it == "sh"));
-        shell::run(command("shellcheck").args(scripts.map(|it| Path::new(directory).join(it))))?;
-    }
-    line("shellcheck .ci/adapters .ci/macos xtask/src/lab/wine.sh")?;
-    line("shellcheck xtask/src/released/rustdoc-json tests/tests/work/git_tripwire.sh")?;
-    line(&format!("shellcheck .ci/run .ci/podman xtask/src/lab/guest.sh {}", scripts.join(" ")))
-}
-
-/// Lints for macOS and Windows with the toolchain that `.ci/run` installs. Nothing is linked or
-/// run.
-fn lint_other_platforms() -> Result<()> {
-    let tools = std::env::var("SANDBOX_CROSS_TOOLS").unwrap_or("/opt/sandbox-ci/cross/bin".into());
-    let ring = workspace::packages("--all-features")?.into_iter().find(|it| it.name() == "ring");
-    let ring = ring.context("ring is no longer a dependency")?;
-    // The macOS workflow builds the suites, so they are linted too.
-    for (target, what) in [
-        ("aarch64-apple-darwin", "--exclude xtask --all-targets"),
-        ("x86_64-pc-windows-msvc", "--exclude xtask --exclude sandbox-tests"),
-    ] {
-        let mut clippy =
-            command(&format!("cargo clippy --workspace --all-features --target {target} {what}"));
-        // This stands in for ring's build script, which needs a C compiler for the target.
-        let script = format!("target.{target}.{}.rustc-link-lib=[]", ring.text("links"));
-        clippy.args(["--config", &script]);
-        clippy.arg("--target-dir").arg(shell::target_dir().join("cross"));
-        clippy.env("PATH", format!("{tools}:{}", std::env::var("PATH")?)).env_remove("CARGO");
-        shell::run(clippy.args(["--", "-D", "warnings"]))?;
-    }
-    Ok(())
-}
-
-fn lint_shipped_scripts() -> Result<()> {
-    line("shellcheck xtask/packaging/postinst xtask/packaging/prerm")?;
-    line("shellcheck crates/sandbox-runner/examples/tour.sh")?;
-    let python = "crates/sandbox-ffi/examples/threads.py xtask/packaging/prebuilt-cargo";
-    line(&format!("ruff check --no-cache --extend-select ANN {python} tests/tests"))?;
-    line(&format!("ruff format --no-cache --check {python}"))?;
-    line(&format!("mypy --strict --cache-dir=target/mypy {python}"))
+    shell::run(command(".ci/adapters").env("SANDBOX_RUNNER_BINARY", dev_build::runner()?))
 }
 
 /// The release workflow does this with the release profile, and tries `cargo install` too.
 fn install_dev_build() -> Result<()> {
-    dist::pack(&c_api::dev_build()?, None, dist::Effort::Quickest)?;
+    dist::pack(&dev_build::directory()?, None, dist::Effort::Quickest)?;
     let ways = "--dev archive deb wheel pip-git-prebuilt npm npm-checkout downstream";
-    verify::run(&ways.split(' ').map(String::from).collect::<Vec<_>>())
-}
-
-fn doc() -> Result<()> {
-    let mut doc = command("cargo doc --workspace --all-features --no-deps");
-    shell::run(doc.env("RUSTDOCFLAGS", "-D warnings"))
-}
-
-/// Each published crate with no feature, and with each of its features by itself. A feature that its
-/// source never tests only turns on a dependency's, which is checked there.
-fn each_feature_alone() -> Result<()> {
-    for package in workspace::published()? {
-        let name = package.name();
-        let directory = package.directory().join("src");
-        let sources =
-            files::beneath(&directory)?.into_iter().map(|it| files::read(directory.join(it)));
-        let source = sources.collect::<Result<String>>()?;
-        let tested =
-            package.features().filter(|it| source.contains(&format!("feature = \"{it}\"")));
-        for feature in [""].into_iter().chain(tested) {
-            println!("{name} [{feature}]");
-            let check = "cargo check --quiet --no-default-features";
-            line(&format!("{check} --package {name} --features={feature}"))?;
-        }
-    }
-    Ok(())
+    verify::run(&arguments(ways))
 }

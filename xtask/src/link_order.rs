@@ -7,7 +7,7 @@
 use anyhow::{Result, ensure};
 
 use crate::shell::{self, command};
-use crate::{c_api, files};
+use crate::{dev_build, files};
 
 const SCRIPT: &str = "crates/sandbox-runner/rare.ld";
 
@@ -24,7 +24,7 @@ const HOT: &[&str] = &[
 
 pub fn run(args: &[String]) -> Result<()> {
     ensure!(args.is_empty(), "`link-order` takes no arguments");
-    let runner = c_api::dev_build()?.join("sandbox-runner");
+    let runner = dev_build::directory()?.join("sandbox-runner");
     let listing = shell::output(command("nm --defined-only --portability").arg(runner))?;
     let functions = listing.lines().filter_map(|line| {
         let (symbol, rest) = line.split_once(' ')?;

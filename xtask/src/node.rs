@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::shell::{self, command};
 use crate::workspace::VERSION;
-use crate::{c_api, files};
+use crate::{dev_build, files};
 
 pub const DIRECTORY: &str = "crates/sandbox-runner/node";
 
@@ -36,16 +36,8 @@ pub fn check() -> Result<()> {
     let tests = tests.filter(|it| it.to_string_lossy().ends_with(".test.mjs"));
     let mut node = in_package("node --test --test-reporter=spec --test-concurrency=2");
     node.arg("--test-timeout=300000").args(tests.map(|it| Path::new("test").join(it)));
-    node.env("SANDBOX_RUNNER_BINARY", dev_runner()?);
+    node.env("SANDBOX_RUNNER_BINARY", dev_build::runner()?);
     shell::run(node.env("SANDBOX_TEST_NODE_TYPES", types))
-}
-
-/// The binary that `SANDBOX_TEST_RUNNER` names, or else the dev build.
-pub fn dev_runner() -> Result<PathBuf> {
-    match env::var_os("SANDBOX_TEST_RUNNER") {
-        Some(path) => Ok(std::path::absolute(path)?),
-        None => Ok(c_api::dev_build()?.join("sandbox-runner")),
-    }
 }
 
 /// Writes the JavaScript and its declarations to `out`. Types are not checked, so only `tsc` is needed.

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::c_api;
+use crate::dev_build;
 use crate::shell::{self, command};
 
 pub const PACKAGE: &str = "crates/sandbox-runner/python";
@@ -28,7 +28,7 @@ pub fn check() -> Result<()> {
         shell::run(&mut in_package(line))?;
     }
     let mut pytest = in_package("pytest --quiet -p no:cacheprovider --ignore tests/adapters");
-    shell::run(pytest.env("SANDBOX_RUNNER_BINARY", c_api::dev_build()?.join("sandbox-runner")))
+    shell::run(pytest.env("SANDBOX_RUNNER_BINARY", dev_build::runner()?))
 }
 
 /// A command for a tool from PyPI. Unless it is on `PATH`, `requirements` are installed first, in

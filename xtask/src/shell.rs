@@ -28,11 +28,25 @@ pub fn command(line: &str) -> Command {
     command
 }
 
+/// Puts a Rust toolchain that `.ci/run` installs, `cross` or `aarch64`, first on the command's `PATH`.
+/// `SANDBOX_CROSS_TOOLS` or `SANDBOX_AARCH64_TOOLS` names another directory for it.
+pub fn use_toolchain(command: &mut Command, name: &str) -> Result<()> {
+    let directory = std::env::var(format!("SANDBOX_{}_TOOLS", name.to_uppercase()));
+    let directory = directory.unwrap_or(format!("/opt/sandbox-ci/{name}/bin"));
+    command.env("PATH", format!("{directory}:{}", std::env::var("PATH")?)).env_remove("CARGO");
+    Ok(())
+}
+
 /// Fails unless the command succeeds.
 pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot start {}", shown(command)))?;
     ensure!(status.success(), "{} ended with {status}", shown(command));
     Ok(())
+}
+
+/// Runs a command from words with spaces between them.
+pub fn line(words: &str) -> Result<()> {
+    run(&mut command(words))
 }
 
 /// The standard output of a command that must succeed.

@@ -16,9 +16,12 @@ use std::process::Command;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::files;
 use crate::shell::{self, command};
 use crate::workspace::{self, VERSION};
+use crate::{dev_build, files};
+pub use deb::{file_name as deb_name, library_directory as deb_library_directory};
+pub use notices::print as print_licences;
+pub use npm::file_name as npm_name;
 use static_runner::STATIC_NAME;
 
 /// The name of the package, and of its binary.
@@ -31,7 +34,7 @@ pub fn run(args: &[String]) -> Result<()> {
         [] => pack(&release_build()?, Some(&portable::build(true)?), Effort::Smallest),
         [flag] if flag == "--dev" => {
             static_runner::build(false, &shell::target_dir().join("debug").join(STATIC_NAME))?;
-            pack(&crate::c_api::dev_build()?, Some(&portable::build(false)?), Effort::Quickest)
+            pack(&dev_build::directory()?, Some(&portable::build(false)?), Effort::Quickest)
         }
         [flag, directory] if flag == "--from" => {
             pack(&std::path::absolute(directory)?, None, Effort::Quickest)
@@ -59,10 +62,6 @@ pub fn archive_name() -> Result<String> {
 pub fn wheel_name() -> Result<String> {
     wheel::file_name(&directory())
 }
-
-pub use deb::{file_name as deb_name, library_directory as deb_library_directory};
-pub use notices::print as print_licences;
-pub use npm::file_name as npm_name;
 
 /// The value is gzip's compression level.
 #[derive(Clone, Copy)]

@@ -95,15 +95,13 @@ pub fn aarch64_packages(debian: &Debian) -> Result<(PathBuf, PathBuf)> {
 fn aarch64_programs(debian: &Debian) -> Result<Files> {
     let (gcc, busybox) = aarch64_packages(debian)?;
     let linker = Some(gcc.join("usr/bin/aarch64-linux-gnu-gcc")).filter(|it| it.exists());
-    let rust =
-        std::env::var("SANDBOX_AARCH64_TOOLS").unwrap_or("/opt/sandbox-ci/aarch64/bin".into());
     let mut cargo = command(
         "cargo build --target aarch64-unknown-linux-gnu -p sandbox-runner -p sandbox-tests \
          --no-default-features --features sandbox-runner/namespaces,sandbox-runner/landlock,\
          sandbox-runner/egress --target-dir",
     );
     use_libraries(&mut cargo, &gcc).arg(shell::target_dir().join("aarch64"));
-    cargo.env("PATH", format!("{rust}:{}", std::env::var("PATH")?)).env_remove("CARGO");
+    shell::use_toolchain(&mut cargo, "aarch64")?;
     let target = "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU";
     cargo.env(format!("{target}_LINKER"), linker.unwrap_or("aarch64-linux-gnu-gcc".into()));
     cargo.env(

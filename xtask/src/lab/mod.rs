@@ -25,8 +25,8 @@ use machines::MACHINES;
 const GUEST: &str = include_str!("guest.sh");
 /// A stuck test prints a warning after a minute, so this much silence means that the guest has
 /// hung.
-/// QEMU's emulation of two CPUs now and then locks the whole guest up.
 const SILENCE: Duration = Duration::from_secs(100);
+/// QEMU's emulation of two CPUs now and then locks the whole guest up, so it may be booted again.
 const BOOTS: usize = 3;
 
 /// Downloads and unpacks what these machines need, so that a later [`run`] finds it.

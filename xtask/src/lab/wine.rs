@@ -9,12 +9,11 @@ use crate::shell::{self, command};
 
 pub fn run(debian: &Debian, directory: &Path) -> Result<()> {
     let tools = debian.tools("wine", "wine64 wine gcc-mingw-w64-x86-64-win32")?;
-    let rust = std::env::var("SANDBOX_CROSS_TOOLS").unwrap_or("/opt/sandbox-ci/cross/bin".into());
     // The namespaces give Wine no network, show it its files in /usr, and end its server.
     let mut script = command("unshare --map-root-user --net --mount --pid --fork --kill-child");
     script.args(["--mount-proc", "bash", "xtask/src/lab/wine.sh"]);
     script.arg(tools.join("usr")).arg(directory.join("windows"));
-    script.env("PATH", format!("{rust}:{}", std::env::var("PATH")?)).env_remove("CARGO");
+    shell::use_toolchain(&mut script, "cross")?;
     shell::run(
         command("cargo fetch --quiet --locked --target x86_64-pc-windows-msvc").env_remove("CARGO"),
     )?;

@@ -71,7 +71,7 @@ fn forbidden_uses(tree: &SourceTree, file: &File) -> Vec<String> {
 
 fn objection(tree: &SourceTree, user: &[String], used: &[String]) -> Option<String> {
     if layer(used)? >= layer(user)? && user[0] != used[0] {
-        return Some(format!("`{}`, which is not below `{}`", used[0], user[0]));
+        return Some(format!("`{}`, which is not in an earlier layer than `{}`", used[0], user[0]));
     }
     // An inline module of `backends/mod.rs`, such as its tests, is not a backend.
     let backend = |module: &[String]| match &tree.file_of(module)?.module[..] {

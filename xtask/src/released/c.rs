@@ -4,12 +4,12 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use crate::c_api;
+use crate::dev_build;
 use crate::shell::{self, command};
 use crate::verify::User;
 
 pub fn check(source: &Path) -> Result<()> {
-    let (libraries, user) = (c_api::dev_build()?, User::new()?);
+    let (libraries, user) = (dev_build::directory()?, User::new()?);
     let (ffi, program) = (source.join("crates/sandbox-ffi"), user.path("confined"));
     let mut compile = command("cc -Wall -Werror -I");
     compile.arg(ffi.join("include")).arg(ffi.join("examples/confined.c"));

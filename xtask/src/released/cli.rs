@@ -10,7 +10,7 @@ use std::process::Output;
 use anyhow::{Result, ensure};
 
 use crate::verify::User;
-use crate::{c_api, files};
+use crate::{dev_build, files};
 
 /// A command line that names this file must get as far as failing to read it. That shows that the
 /// whole line was parsed and validated, and runs nothing. Any other command line must succeed.
@@ -65,7 +65,7 @@ const BACKENDS: &str = "auto namespaces bubblewrap bwrap landlock seatbelt sandb
                         sandbox_exec docker podman host native";
 
 pub fn check(_source: &Path) -> Result<()> {
-    let (runner, user) = (c_api::dev_build()?.join("sandbox-runner"), User::new()?);
+    let (runner, user) = (dev_build::runner()?, User::new()?);
     let input = user.path("input.json");
     files::write(&input, "{}")?;
     let no_engine = format!("unix://{}", user.path("no-engine").display());

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::packages::download;
 use super::{Profile, User};
 use crate::shell::{self, command};
-use crate::{dist, files, node};
+use crate::{dev_build, dist, files, node};
 
 /// It takes a directory to grant and a command, and uses both `import` and `require`.
 const PROGRAM: &str = r#"
@@ -38,7 +38,7 @@ pub fn checkout(user: &User, profile: Profile) -> Result<()> {
         files::copy(Path::new(node::DIRECTORY).join(path), copy.join(path))?;
     }
     let runner = match profile {
-        Profile::Dev => node::dev_runner()?,
+        Profile::Dev => dev_build::runner()?,
         Profile::Release => dist::release_build()?.join(dist::NAME),
     };
     shell::run(install(user)?.arg(copy).env("SANDBOX_RUNNER_BINARY", runner))?;

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::{Profile, User, packages, source};
 use crate::shell::{self, command};
-use crate::{c_api, dist, python};
+use crate::{dev_build, dist, python};
 
 /// Each runs the command in `sys.argv[2:]`, which may read `sys.argv[1]`.
 const PROGRAMS: [&str; 2] = [
@@ -34,7 +34,7 @@ pub fn git(user: &User, profile: Profile) -> Result<()> {
 /// The same, with the dev build's binary in place of compiling.
 pub fn git_prebuilt(user: &User, _: Profile) -> Result<()> {
     let binary = user.path(dist::NAME);
-    shell::run(command("strip -o").arg(&binary).arg(c_api::dev_build()?.join(dist::NAME)))?;
+    shell::run(command("strip -o").arg(&binary).arg(dev_build::directory()?.join(dist::NAME)))?;
     shell::run(python::use_prebuilt(&mut from_git(user)?, &binary))?;
     check(user)
 }
