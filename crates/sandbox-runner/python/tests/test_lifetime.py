@@ -163,6 +163,28 @@ def test_a_binary_that_does_not_serve_is_named(
             call()
 
 
+def test_output_that_the_server_has_cut_off_raises(monkeypatch: pytest.MonkeyPatch) -> None:
+    source = """
+        import json, sys
+        def send(**message): print(json.dumps(message), flush=True)
+        for request in map(json.loads, sys.stdin):
+            send(id=request["id"], result={})
+            if name := request["params"].get("process"):
+                for stream in ("stdout", "stderr"):
+                    end = {"process": name, "stream": stream, "aborted": stream == "stdout"}
+                    send(method="process/end", params=end)
+                ending = {"status": 0, "report": {"termination": "exited"}, "summary": []}
+                send(method="process/exit", params={"process": name, **ending})
+    """
+    Path("fake").write_text(f"#!{sys.executable}{textwrap.dedent(source)}")
+    Path("fake").chmod(0o755)
+    monkeypatch.setenv("SANDBOX_RUNNER_BINARY", "fake")
+    for read in (lambda: run("true"), lambda: spawn("true").communicate()):
+        with pytest.raises(OSError, match="stdout was cut off"):
+            read()
+    assert run("true", stdout=sandbox_runner.DEVNULL).stderr == b""
+
+
 def test_the_path_is_not_searched_for_the_binary(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("PATH", os.path.dirname(sandbox_runner.binary()))
     monkeypatch.delenv("SANDBOX_RUNNER_BINARY")

@@ -155,7 +155,7 @@ class Session(_Changes):
         newline: str | None = None,
     ) -> IO[str]: ...
     def open(self, path: AnyPath, mode: str = "r", **text: Any) -> IO[Any]:
-        """Opens a file of any size. Only closing it says that what was written has arrived."""
+        """Opens a file of any size. A write is known to have arrived only once it is closed."""
         if mode[:1] not in _BINARY_MODES or mode[1:] not in ("", "t", "b"):
             raise ValueError(f"invalid mode {mode!r}; give r, w or a, and add b for bytes")
         if mode[1:] == "b" and text:

@@ -20,7 +20,7 @@ _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 class File:
-    """An open file of a session. Only `close` says that what was written has arrived."""
+    """An open file of a session. A write is known to have arrived only once `close` returns."""
 
     def __init__(self, connection: Connection, session: Files, path: AnyPath, mode: str) -> None:
         self.name, self.mode, self.closed = path, mode, False

@@ -257,7 +257,7 @@ class Process:
         if method == "process/output":
             self._outputs[params["stream"]]._receive(decode_bytes(params["data"]))
         elif method == "process/end":
-            self._outputs[params["stream"]]._has_ended = True
+            self._outputs[params["stream"]]._end(params["aborted"])
         elif method == "denial":
             self.denials.append(Denial(params["denial"]))
         elif method == "notice":

@@ -33,6 +33,7 @@ class StreamReader:
         self._buffer = bytearray()
         self._received = self._consumed = self._acknowledged = 0
         self._is_unbounded = self._is_discarded = self._has_ended = False
+        self._is_closed = self._was_cut = False
         self._error: Json | None = None
 
     async def read(self, n: int = -1) -> bytes:
@@ -61,11 +62,12 @@ class StreamReader:
         return self._take(n)
 
     def at_eof(self) -> bool:
-        return self._has_ended and not self._chunks and not self._buffer
+        return self._has_ended and not (self._chunks or self._buffer or self._was_cut)
 
     def close(self) -> None:
         """Stops reading, so that the command gets `SIGPIPE` if it writes more."""
         if not self._has_ended:
+            self._is_closed = True
             self._connection.notify("process/close", self._subject)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -91,7 +93,13 @@ class StreamReader:
         await self._monitor.until(lambda: self._chunks or self._has_ended or self._error)
         if not self._chunks and not self._has_ended and self._error:
             raise exception(self._error)
+        if not self._chunks:
+            self._check_whole()
         return self._gather()
+
+    def _check_whole(self) -> None:
+        if self._was_cut:
+            raise OSError(f"{self._subject['stream']} was cut off before its end")
 
     def _gather(self) -> bool:
         before = len(self._buffer)
@@ -109,6 +117,7 @@ class StreamReader:
 
     def _take_all(self) -> bytes:
         """Returns the rest of a stream that has ended."""
+        self._check_whole()
         rest = b"".join([self._buffer, *self._chunks])
         self._buffer.clear()
         self._chunks.clear()
@@ -131,6 +140,10 @@ class StreamReader:
             self._chunks.append(data)
         if self._is_unbounded or self._is_discarded:
             self._acknowledge(self._received)
+
+    def _end(self, is_aborted: bool) -> None:
+        self._was_cut = is_aborted and not self._is_closed
+        self._has_ended = True
 
 
 class StreamWriter:

@@ -144,8 +144,9 @@ async def test_failures_have_the_types_that_inspect_expects(
         for size in (101, 1 << 20):
             with pytest.raises(OutputLimitExceededError):
                 await environment.exec(["head", f"-c{size}", "/dev/zero"])
-    await session.close()
+    session._connected()[0]._server.kill()
     with pytest.raises(SandboxUnavailableError):
         await environment.exec(["true"])
+    await session.close()
     with pytest.raises(SandboxUnavailableError):
         await environment.read_file("a")

@@ -2,6 +2,8 @@
 
 import io
 import json
+import os
+import signal
 import socket
 import tempfile
 from collections.abc import Callable
@@ -17,6 +19,7 @@ from agents.sandbox.manifest import Environment
 from agents.sandbox.snapshot import LocalSnapshot
 from agents.testing import ScriptedModel, assistant_message, function_call
 from openai.types.responses import ResponseCustomToolCall
+from support import servers
 
 from sandbox_runner.adapters.openai_agents import SandboxRunnerClient
 
@@ -178,6 +181,16 @@ async def test_the_session_interface(workspace: Path) -> None:
     assert not await session.running()
     await client.delete(session)
     assert temporary_workspaces() == []
+
+
+async def test_a_dead_server_is_not_a_failed_command() -> None:
+    session = await SandboxRunnerClient(workspace=".").create()
+    await session.start()
+    for pid in servers():
+        os.kill(pid, signal.SIGKILL)
+    with pytest.raises(errors.ExecTransportError):
+        await session.exec("true")
+    await session.shutdown()
 
 
 async def test_what_cannot_be_honoured_is_refused(workspace: Path) -> None:

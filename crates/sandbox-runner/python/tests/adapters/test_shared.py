@@ -9,7 +9,8 @@ import tomllib
 from support import PACKAGE
 
 import sandbox_runner
-from sandbox_runner.adapters import _shared
+from sandbox_runner.adapters._limits import Limits
+from sandbox_runner.adapters._notes import Notes, summarize
 
 
 @pytest.mark.parametrize(
@@ -32,7 +33,7 @@ def test_a_missing_framework_names_its_extra(module: str, extra: str) -> None:
 
 @pytest.mark.parametrize("seconds", [172800, 7200, 5400, 90, 0.25, 0.000_25, 0.000_000_25])
 def test_the_policys_timeout_is_read_from_the_plan(workspace: Path, seconds: float) -> None:
-    limits = _shared.Limits.of(sandbox_runner.explain(timeout=seconds).plan)
+    limits = Limits.of(sandbox_runner.explain(timeout=seconds).plan)
     assert limits.timeout == pytest.approx(seconds)
 
 
@@ -44,14 +45,14 @@ def test_the_policys_timeout_is_read_from_the_plan(workspace: Path, seconds: flo
 def test_a_models_timeout_stays_within_the_policys(
     policy: float | None, asked: float | None, given: float
 ) -> None:
-    assert _shared.Limits(policy, caps_output=True).for_command(asked, 1) == {"timeout": given}
+    assert Limits(policy, caps_output=True).for_command(asked, 1) == {"timeout": given}
 
 
 def test_probes_for_optional_files_are_not_mentioned(workspace: Path, hidden: Path) -> None:
     def lines(script: str) -> list[str]:
         done = sandbox_runner.run(script, shell=True, audit=True)
         assert done.summary
-        return _shared.summarize(done.report, done.summary)
+        return summarize(done.report, done.summary)
 
     (Path.home() / ".inputrc").touch()
     assert lines("cat ~/.inputrc") == []
@@ -65,7 +66,7 @@ def test_the_operators_limit_is_mentioned_once(
 ) -> None:
     hidden.with_suffix(".toml").write_text("[limits]\ntimeout = '1m'\n")
     monkeypatch.setenv("SANDBOX_POLICY", str(hidden.with_suffix(".toml")))
-    notes = _shared.Notes()
+    notes = Notes()
     with sandbox_runner.Session(on_notice=notes.on_notice) as session:
         told = [notes.after(session.run(["true"], timeout=0, text=True).stdout) for _ in range(2)]
     assert told == ["[sandbox] the operator's policy keeps limits.timeout at 1m\n", ""]

@@ -11,9 +11,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import sandbox_runner
 from sandbox_runner._waiting import block
-from sandbox_runner.adapters import _shared
+from sandbox_runner.adapters import _files
+from sandbox_runner.adapters._limits import Limits
+from sandbox_runner.adapters._notes import Notes, summarize
+from sandbox_runner.adapters._setup import needs_extra, session_options
 
-with _shared.needs_extra("deepagents"):
+with needs_extra("deepagents"):
     from deepagents.backends.protocol import (
         EditResult,
         ExecuteResponse,
@@ -67,10 +70,10 @@ class SandboxRunnerBackend(SandboxBackendProtocol):
     """The workspace's absolute path. Tell the model, since its file tools take absolute paths."""
 
     def __init__(self, **options: Unpack[Options]) -> None:
-        options = _shared.session_options(options)
+        options = session_options(options)
         self._id = f"sandbox-runner-{uuid.uuid4().hex[:12]}"
-        self._limits = _shared.Limits.of(sandbox_runner.explain(**options).plan)
-        self._notes = _shared.Notes()
+        self._limits = Limits.of(sandbox_runner.explain(**options).plan)
+        self._notes = Notes()
         self.session = sandbox_runner.Session(on_notice=self._notes.on_notice, **options)
         self.workspace = self.session.info().workspace
 
@@ -99,7 +102,7 @@ class SandboxRunnerBackend(SandboxBackendProtocol):
             )
         except (sandbox_runner.SandboxError, ValueError) as error:
             return ExecuteResponse(self._notes.after("", [str(error)]), exit_code=125)
-        lines = _shared.summarize(done.report, done.summary, self._limits)
+        lines = summarize(done.report, done.summary, self._limits)
         output = self._notes.after(done.stdout, lines)
         return ExecuteResponse(output, done.status, done.report.output_truncated)
 
@@ -161,7 +164,7 @@ class _FileTools(BaseSandbox):
     and the sandbox's lines are kept apart from that output.
     """
 
-    def __init__(self, session: sandbox_runner.Session, limits: _shared.Limits) -> None:
+    def __init__(self, session: sandbox_runner.Session, limits: Limits) -> None:
         self._session, self._limits = session, limits
         self.lines: list[str] = []
 
@@ -181,7 +184,7 @@ class _FileTools(BaseSandbox):
             on_max_output="kill",
         )
         # These scripts report a failure in their output, and the lines are used only then.
-        self.lines += _shared.summarize(done.report, done.summary, has_failed=True)
+        self.lines += summarize(done.report, done.summary, has_failed=True)
         return ExecuteResponse(done.stdout, done.status, done.report.output_truncated)
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
@@ -194,7 +197,7 @@ class _FileTools(BaseSandbox):
         if not _is_valid(path):
             return "invalid_path"
         try:
-            block(_shared.write_file(self._session._aio, _locate(path), data))
+            block(_files.write_file(self._session._aio, _locate(path), data))
         except OSError as error:
             return _error_code(error)
         return None
@@ -203,9 +206,7 @@ class _FileTools(BaseSandbox):
         if not _is_valid(path):
             return FileDownloadResponse(path, error="invalid_path")
         try:
-            data = block(
-                _shared.read_file(self._session._aio, _locate(path), _shared.MAX_FILE_SIZE)
-            )
+            data = block(_files.read_file(self._session._aio, _locate(path), _files.MAX_FILE_SIZE))
         except OSError as error:
             return FileDownloadResponse(path, error=_error_code(error))
         return FileDownloadResponse(path, content=data)

@@ -7,10 +7,13 @@ import errno
 import os
 from typing import Any, Literal, overload
 
-from sandbox_runner import SandboxError, aio
-from sandbox_runner.adapters import _shared
+from sandbox_runner import SandboxError, SessionEndedError, aio
+from sandbox_runner.adapters import _files
+from sandbox_runner.adapters._notes import Notes, summarize
+from sandbox_runner.adapters._setup import needs_extra
+from sandbox_runner.adapters._workspaces import make_temporary_workspace, remove_temporary_workspace
 
-with _shared.needs_extra("inspect"):
+with needs_extra("inspect"):
     import anyio
     from inspect_ai.util import (
         ExecResult,
@@ -44,7 +47,7 @@ class SandboxRunnerEnvironment(SandboxEnvironment):
     session: aio.Session
     """The session, for live grants and checkpoints."""
 
-    def __init__(self, session: aio.Session, notes: _shared.Notes, workspace: str) -> None:
+    def __init__(self, session: aio.Session, notes: Notes, workspace: str) -> None:
         super().__init__()
         self.session, self._notes, self._workspace = session, notes, workspace
 
@@ -56,8 +59,8 @@ class SandboxRunnerEnvironment(SandboxEnvironment):
     async def sample_init(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
-        policy, notes = _parse_config(config), _shared.Notes()
-        workspace = _shared.make_temporary_workspace()
+        policy, notes = _parse_config(config), Notes()
+        workspace = make_temporary_workspace()
         try:
             session = await aio.Session.start(
                 flags=[f"--workspace={workspace}", *policy.flags],
@@ -65,7 +68,7 @@ class SandboxRunnerEnvironment(SandboxEnvironment):
                 on_notice=notes.on_notice,
             )
         except BaseException:
-            _shared.remove_temporary_workspace(workspace)
+            remove_temporary_workspace(workspace)
             raise
         return {"default": cls(session, notes, workspace)}
 
@@ -83,7 +86,7 @@ class SandboxRunnerEnvironment(SandboxEnvironment):
                 try:
                     await environment.session.close()
                 finally:
-                    await asyncio.to_thread(_shared.remove_temporary_workspace, workspace)
+                    await asyncio.to_thread(remove_temporary_workspace, workspace)
 
     def default_polling_interval(self) -> float:
         return 0.2
@@ -116,18 +119,18 @@ class SandboxRunnerEnvironment(SandboxEnvironment):
             return self._not_started(error)
         stdout, stderr = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
         if done.report.termination == "timed_out":
-            message = "; ".join(_shared.summarize(done.report, done.summary))
+            message = "; ".join(summarize(done.report, done.summary))
             raise SandboxTimeoutError(message, stdout + stderr, reason="command")
         if done.report.output_truncated or max(len(done.stdout), len(done.stderr)) > limit:
             limit_text = SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE_STR
             raise OutputLimitExceededError(limit_text, (stdout + stderr)[-limit:])
-        stderr = self._notes.after(stderr, _shared.summarize(done.report, done.summary))
+        stderr = self._notes.after(stderr, summarize(done.report, done.summary))
         return ExecResult(done.status == 0, done.status, stdout, stderr)
 
     def _not_started(self, error: SandboxError) -> ExecResult[str]:
         if error.kind == "not_executable":
             raise PermissionError(errno.EACCES, str(error)) from error
-        if error.kind == "session_ended":
+        if isinstance(error, SessionEndedError):
             raise SandboxUnavailableError(str(error)) from error
         status = 127 if error.kind == "not_found" else 125
         return ExecResult(False, status, "", self._notes.after(f"{error}\n"))
@@ -138,7 +141,7 @@ class SandboxRunnerEnvironment(SandboxEnvironment):
         _check_user(user)
         data = contents.encode() if isinstance(contents, str) else contents
         try:
-            await _shared.write_file(self.session, file, data)
+            await _files.write_file(self.session, file, data)
         except (OSError, SandboxError) as error:
             raise self._file_error(error, file) from error
 
@@ -158,7 +161,7 @@ class SandboxRunnerEnvironment(SandboxEnvironment):
         _check_user(user)
         limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
         try:
-            data = await _shared.read_file(self.session, file, limit)
+            data = await _files.read_file(self.session, file, limit)
         except (OSError, SandboxError) as error:
             if isinstance(error, OSError) and error.errno == errno.EFBIG:
                 limit_text = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR

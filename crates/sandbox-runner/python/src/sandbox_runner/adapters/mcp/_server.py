@@ -11,7 +11,8 @@ import sys
 from mcp.server import MCPServer
 
 from sandbox_runner import SandboxError, __version__, aio
-from sandbox_runner.adapters import _shared
+from sandbox_runner.adapters._limits import Limits
+from sandbox_runner.adapters._notes import Notes
 from sandbox_runner.adapters.mcp._history import History
 from sandbox_runner.adapters.mcp._tools import Tools
 from sandbox_runner.types import Plan
@@ -48,7 +49,7 @@ async def _serve(arguments: argparse.Namespace, flags: list[str]) -> None:
     plan = (await aio.explain(flags=flags)).plan
     can_checkpoint = plan.workspace is not None and plan.preset != "scratch" and not plan.stage
     checkpoint = can_checkpoint and not arguments.no_checkpoint
-    notes = _shared.Notes()
+    notes = Notes()
     async with aio.Session(
         flags=flags,
         audit=not arguments.no_audit,
@@ -61,7 +62,7 @@ async def _serve(arguments: argparse.Namespace, flags: list[str]) -> None:
             "sandbox-runner", version=__version__, instructions=instructions, log_level=None
         )
         history = History(session, checkpoint=checkpoint, stage=plan.stage)
-        Tools(session, notes, _shared.Limits.of(plan), history).add_to(server)
+        Tools(session, notes, Limits.of(plan), history).add_to(server)
         await server.run_stdio_async()
 
 

@@ -13,7 +13,9 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from sandbox_runner import ConflictError, SandboxError, SessionEndedError, aio
-from sandbox_runner.adapters import _shared
+from sandbox_runner.adapters import _files
+from sandbox_runner.adapters._limits import Limits
+from sandbox_runner.adapters._notes import Notes, summarize
 from sandbox_runner.adapters.mcp._history import History
 from sandbox_runner.types import Change, Counts
 
@@ -29,7 +31,7 @@ _Tool = Callable[..., Awaitable[str]]
 
 class Tools:
     def __init__(
-        self, session: aio.Session, notes: _shared.Notes, limits: _shared.Limits, history: History
+        self, session: aio.Session, notes: Notes, limits: Limits, history: History
     ) -> None:
         self._session, self._notes, self._limits, self._history = session, notes, limits, history
 
@@ -96,7 +98,7 @@ class Tools:
         assert process.report is not None
         output = _shorten(data.decode(errors="replace"))
         output += "" if output[-1:] in ("", "\n") else "\n"
-        lines = _shared.summarize(process.report, process.summary, self._limits)
+        lines = summarize(process.report, process.summary, self._limits)
         return self._notes.after(f"{output}[exit status {process.status}]", lines)
 
     async def read_file(
@@ -106,7 +108,7 @@ class Tools:
         limit: Annotated[int, Field(ge=1, description="The most lines to read")] = 2000,
     ) -> str:
         """Returns lines of a text file."""
-        data = await _shared.read_file(self._session, path, _MAX_TEXT_FILE_SIZE)
+        data = await _files.read_file(self._session, path, _MAX_TEXT_FILE_SIZE)
         if b"\0" in data:
             raise ValueError(f"{path} is binary or UTF-16; inspect or convert it in the shell")
         lines = data.splitlines(keepends=True)
@@ -129,7 +131,7 @@ class Tools:
         """Creates or replaces a text file, and makes its directory if that is missing."""
         data = content.encode()
         async with self._history.file_calls():
-            await _shared.write_file(self._session, path, data)
+            await _files.write_file(self._session, path, data)
         return f"Wrote {len(data)} bytes to {path}."
 
     async def edit_file(
@@ -142,7 +144,7 @@ class Tools:
         """Replaces old_text in a file. It must occur exactly once, unless you set replace_all."""
         old, new = old_text.encode(), new_text.encode()
         async with self._history.file_calls():
-            data = await _shared.read_file(self._session, path, _MAX_TEXT_FILE_SIZE)
+            data = await _files.read_file(self._session, path, _MAX_TEXT_FILE_SIZE)
             if 0 < data.count(b"\r\n") == data.count(b"\n"):
                 # Models write bare newlines, also for a file that has none.
                 old, new = (it.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for it in (old, new))
@@ -151,7 +153,7 @@ class Tools:
                 raise ValueError(f"old_text is not in {path}; read the file again")
             if count > 1 and not replace_all:
                 raise ValueError(f"old_text occurs {count} times; add context, or set replace_all")
-            _shared.check_size(path, len(data) + count * (len(new) - len(old)), _MAX_TEXT_FILE_SIZE)
+            _files.check_size(path, len(data) + count * (len(new) - len(old)), _MAX_TEXT_FILE_SIZE)
             await self._session.write_bytes(path, data.replace(old, new))
         return f"Replaced {count} in {path}."
 

@@ -17,7 +17,12 @@ from agents.sandbox.session import (
 )
 from agents.sandbox.snapshot import NoopSnapshot, SnapshotBase, SnapshotSpec, resolve_snapshot
 
-from sandbox_runner.adapters import _shared
+from sandbox_runner.adapters._setup import session_options
+from sandbox_runner.adapters._workspaces import (
+    is_temporary_workspace,
+    make_temporary_workspace,
+    remove_temporary_workspace,
+)
 from sandbox_runner.adapters.openai_agents._session import Session, State, check_manifest
 
 if TYPE_CHECKING:
@@ -46,7 +51,7 @@ class SandboxRunnerClient(BaseSandboxClient[None]):
         self._instrumentation, self._dependencies = instrumentation, dependencies
         workspace = options.pop("workspace", None)
         self._workspace = None if workspace is None else os.path.realpath(os.fsdecode(workspace))
-        self._options = _shared.session_options(options)
+        self._options = session_options(options)
 
     async def create(
         self,
@@ -62,7 +67,7 @@ class SandboxRunnerClient(BaseSandboxClient[None]):
         session_id = uuid.uuid4()
         if self._workspace is None and manifest.root == Manifest().root:
             snapshot = resolve_snapshot(snapshot, str(session_id))
-            root = _shared.make_temporary_workspace()
+            root = make_temporary_workspace()
         elif isinstance(snapshot, SnapshotBase) and not isinstance(snapshot, NoopSnapshot):
             raise ValueError("a snapshot would replace all of the workspace; give only one of them")
         else:
@@ -78,7 +83,7 @@ class SandboxRunnerClient(BaseSandboxClient[None]):
         root = state.manifest.root
         if self._workspace not in (None, root):
             raise ValueError(f"that session worked in {root}, and this client in {self._workspace}")
-        if not _shared.is_temporary_workspace(root):
+        if not is_temporary_workspace(root):
             state.snapshot = NoopSnapshot(id=state.snapshot.id)
             return self._wrap(state, has_files=True)
         # The path stays the same, since the conversation and the files mention it.
@@ -93,8 +98,8 @@ class SandboxRunnerClient(BaseSandboxClient[None]):
     async def delete(self, session: SandboxSession) -> SandboxSession:
         await session.shutdown()
         root = session.state.manifest.root
-        if self._workspace is None and _shared.is_temporary_workspace(root):
-            await asyncio.to_thread(_shared.remove_temporary_workspace, root)
+        if self._workspace is None and is_temporary_workspace(root):
+            await asyncio.to_thread(remove_temporary_workspace, root)
         return session
 
     def deserialize_session_state(self, payload: dict[str, object]) -> SandboxSessionState:

@@ -6,7 +6,7 @@ import asyncio
 import codecs
 
 from sandbox_runner import SandboxError, aio
-from sandbox_runner.adapters import _shared
+from sandbox_runner.adapters._notes import summarize
 
 _MAX_UNREAD_CHARACTERS = 1 << 20
 
@@ -30,10 +30,10 @@ class Job:
                 self._unread = unread[-_MAX_UNREAD_CHARACTERS:]
             self._unread += decoder.decode(b"", final=True)
             await process.wait()
-        except SandboxError as error:
+        except (OSError, SandboxError) as error:
             return 125, [str(error)]
         assert process.report is not None and process.status is not None
-        return process.status, _shared.summarize(process.report, process.summary)
+        return process.status, summarize(process.report, process.summary)
 
     async def collect(self, seconds: float) -> tuple[str, int | None, list[str]]:
         """Waits that long for the exit. Returns the new output, any status, and the lines."""

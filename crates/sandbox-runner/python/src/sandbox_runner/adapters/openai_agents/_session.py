@@ -16,8 +16,10 @@ from agents.sandbox.session.pty_types import PtyExecUpdate
 from agents.sandbox.session.tar_workspace import workspace_tar_exclude_args
 from agents.sandbox.session.workspace_payloads import coerce_write_payload
 
-from sandbox_runner import SandboxError, aio
-from sandbox_runner.adapters import _shared
+from sandbox_runner import SandboxError, SessionEndedError, aio
+from sandbox_runner.adapters import _files
+from sandbox_runner.adapters._limits import Limits
+from sandbox_runner.adapters._notes import Notes, summarize
 from sandbox_runner.adapters.openai_agents._jobs import Job
 from sandbox_runner.options import Options
 
@@ -45,8 +47,8 @@ class Session(BaseSandboxSession):
         self.state, self._options = state, options
         self._set_start_state_preserved(has_files)
         self._session: aio.Session | None = None
-        self._limits = _shared.Limits(None, caps_output=False)
-        self._notes = _shared.Notes()
+        self._limits = Limits(None, caps_output=False)
+        self._notes = Notes()
         self._jobs: dict[int, Job] = {}
         self._job_ids = itertools.count(pty_types.PTY_PROCESS_ID_MIN)
 
@@ -64,7 +66,7 @@ class Session(BaseSandboxSession):
             ),
         ]
         plan = (await aio.explain(**options)).plan
-        self._limits = _shared.Limits.of(plan)
+        self._limits = Limits.of(plan)
         self.state.exposed_ports = tuple(plan.network.publish)
         self._session = await aio.Session.start(on_notice=self._notes.on_notice, **options)
 
@@ -109,7 +111,7 @@ class Session(BaseSandboxSession):
         if done.report.termination == "timed_out":
             raise errors.ExecTimeoutError(command=command, timeout_s=limits["timeout"])
         # The SDK runs commands of its own here, so the notices wait for one whose failure is read.
-        lines = _shared.summarize(done.report, done.summary)
+        lines = summarize(done.report, done.summary)
         notes = self._notes.after("", lines) if lines or done.status else ""
         return ExecResult(
             stdout=done.stdout, stderr=done.stderr + notes.encode(), exit_code=done.status
@@ -182,7 +184,7 @@ class Session(BaseSandboxSession):
         _refuse_user(user)
         location = str(self.normalize_path(path))
         try:
-            return io.BytesIO(await _shared.read_file(self._live, location, _shared.MAX_FILE_SIZE))
+            return io.BytesIO(await _files.read_file(self._live, location, _files.MAX_FILE_SIZE))
         except FileNotFoundError as error:
             raise errors.WorkspaceReadNotFoundError(path=path, cause=error) from error
         except OSError as error:
@@ -199,7 +201,7 @@ class Session(BaseSandboxSession):
         location = self.normalize_path(path, for_write=True)
         contents = coerce_write_payload(path=location, data=data).stream.read()
         try:
-            await _shared.write_file(self._live, str(location), contents)
+            await _files.write_file(self._live, str(location), contents)
         except OSError as error:
             message = self._notes.after(str(error))
             raise errors.WorkspaceArchiveWriteError(path=path, message=message) from error
@@ -240,7 +242,7 @@ def _refuse_user(user: str | User | None) -> None:
 
 def _status_of(error: SandboxError, command: Sequence[str | Path]) -> int:
     """Returns the status of a command that did not start, unless the whole session is gone."""
-    if error.kind == "session_ended":
+    if isinstance(error, SessionEndedError):
         raise errors.ExecTransportError(command=command, message=str(error)) from error
     return {"not_found": 127, "not_executable": 126}.get(error.kind, 125)
 
