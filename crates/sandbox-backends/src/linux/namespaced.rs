@@ -18,8 +18,8 @@ use super::seccomp::Filter;
 use super::{accounts, audit, landlock, network, pids, ssh_config, stage};
 use crate::contract::{Capabilities, Stages};
 use crate::model::RootFs;
-use crate::resolve::changed_mounts::{MAX_ATTEMPTS, out_of_attempts};
 use crate::resolve::mount_plan::MountPlan;
+use crate::resolve::mount_plan::retry::{MAX_ATTEMPTS, out_of_attempts};
 use crate::workspace::git_config::GitConfigs;
 use crate::{Backend, Error, Guarantees, Job, Launch, Process};
 

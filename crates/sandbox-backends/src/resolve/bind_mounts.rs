@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use sandbox_policy::{Access, Effective, Mount, PathRule, PathRules, Places, RuleKind, printable};
 
-use super::path_rules::{self, Layer};
+use super::path_rules::{self, Layer, with_path};
 use super::symlinks::SymlinkResolver;
 use super::{Region, rebase};
 use crate::Error;
@@ -52,11 +52,8 @@ impl Source {
         let within = |rule: &&PathRule| {
             !rule.preset && !rule.kind.is_grant() && rule.path.starts_with(&self.target)
         };
-        let rebased = |rule: &PathRule| {
-            let mut rule = rule.clone();
-            rule.path = rebase(&rule.path, &self.target, &self.path);
-            rule
-        };
+        let rebased =
+            |rule: &PathRule| with_path(rule, &rebase(&rule.path, &self.target, &self.path));
         rules.iter().filter(within).map(rebased).collect()
     }
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use sandbox_policy::{PathRule, RuleKind};
 
 use super::TEMPORARY_DIRECTORIES;
+use super::path_rules::is_write_guard;
 use super::symlinks::SymlinkResolver;
 
 /// Returns the file name of the copy of the config file at `path`. It depends on the path, so that
@@ -20,8 +21,7 @@ pub(crate) fn copy_name(path: &Path) -> String {
 /// hide. A command that plants such a symlink gains nothing, since no other file has that name.
 pub(super) fn grant_outer_copies(rules: &mut Vec<PathRule>, resolver: &mut SymlinkResolver) {
     let guards_config = |rule: &&PathRule| {
-        rule.preset
-            && rule.kind == RuleKind::DenyWrite
+        is_write_guard(rule)
             && rule.path.file_name().is_some_and(|it| it == "config" || it == "config.worktree")
     };
     let grant = |guard: &PathRule| {

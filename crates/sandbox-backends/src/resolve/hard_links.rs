@@ -16,7 +16,7 @@ use super::bind_mounts::Source;
 use super::path_access::access_among;
 use super::path_rules::{Layer, is_built_in};
 use super::symlinks::SymlinkResolver;
-use super::{Job, Region};
+use super::{Job, MAX_DIRECTORY_BYTES, Region};
 use crate::Error;
 
 /// How many entries of one restricted directory are checked for further links, and of all of them.
@@ -24,8 +24,6 @@ const MAX_CHECKED_EACH: usize = 1_000;
 const MAX_CHECKED: usize = 10_000;
 /// How many entries are searched for a restricted file's other names.
 const MAX_SEARCHED: usize = 1_000_000;
-/// A directory with a longer path is restricted whole, since a path in it may be too long to mount.
-const MAX_PATH_BYTES: usize = 3_000;
 
 /// Gives each workspace, and each directory that comes with one, a region of its own where it lies
 /// in a wider grant.
@@ -265,7 +263,7 @@ impl Search<'_> {
         path: &Path,
         resolver: &mut SymlinkResolver,
     ) -> io::Result<(Vec<PathBuf>, usize)> {
-        if path.as_os_str().len() > MAX_PATH_BYTES {
+        if path.as_os_str().len() > MAX_DIRECTORY_BYTES {
             return Err(io::ErrorKind::InvalidFilename.into());
         }
         let (directory, entries) = list(path)?;

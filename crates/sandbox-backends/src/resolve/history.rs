@@ -103,15 +103,18 @@ impl History {
 /// A grant of `/` or of a whole system directory is not recorded, since no place would be left to
 /// trust.
 fn is_system(path: &Path) -> bool {
-    path.parent().is_none() || SYSTEM_PATHS.iter().any(|it| Path::new(it).starts_with(path))
+    // Resolved paths can be compared as bytes, which is much faster than by components.
+    let bytes = path.as_os_str().as_encoded_bytes();
+    let is_within =
+        |system: &&str| matches!(system.as_bytes().strip_prefix(bytes), Some([] | [b'/', ..]));
+    path.parent().is_none() || SYSTEM_PATHS.iter().any(is_within)
 }
 
 impl Job {
     /// Returns the records that this run needs in the history.
     pub(crate) fn writable_roots(&self) -> Vec<WritableRoot<'_>> {
         let mut roots = Vec::new();
-        let mounted = self.bind_mounts.iter().map(|mount| &mount.regions);
-        for regions in mounted.chain([&self.regions]) {
+        for regions in self.region_lists() {
             let mut above: Vec<&Region> = Vec::new();
             for region in regions {
                 while above.pop_if(|root| !region.path.starts_with(&root.path)).is_some() {}

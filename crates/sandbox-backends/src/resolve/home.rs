@@ -7,7 +7,6 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use sandbox_policy::{Access, PathRule, RuleKind, printable};
-use sha2::{Digest, Sha256};
 
 use super::install_targets::PROGRAM_DIRECTORIES;
 use super::locations::Locations;
@@ -34,11 +33,6 @@ pub(crate) struct PrivateHome {
     pub exists: bool,
 }
 
-/// Returns a short name for some bytes. A command must not be able to find others with that name.
-pub(crate) fn digest(bytes: &[u8]) -> String {
-    Sha256::digest(bytes)[..10].iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 /// Returns the workspace's home, which need not exist yet.
 pub(super) fn locate(
     locations: &Locations,
@@ -48,7 +42,7 @@ pub(super) fn locate(
         Error::policy("the agent preset has no place for its home; set XDG_STATE_HOME to a directory of yours")
     })?;
     let workspace = locations.places.workspaces.first().unwrap_or(&locations.current).clone();
-    let name = digest(workspace.as_os_str().as_encoded_bytes());
+    let name = state::digest(workspace.as_os_str().as_encoded_bytes());
     let directory = state.path.join(state::VERSION).join(DIRECTORY).join(name);
     let path = directory.join(HOME);
     let exists = resolver.find(&path).is_dir == Some(true);

@@ -8,6 +8,7 @@ use sandbox_policy::internal::{SYSTEM_PATHS, deny_rules};
 use sandbox_policy::{Access, PathRule, Places, RuleKind, printable};
 
 use super::mount_plan::DEVICES;
+use super::path_rules::is_write_guard;
 use super::symlinks::SymlinkResolver;
 use super::{Job, globs};
 use crate::model::RootFs;
@@ -23,9 +24,8 @@ pub(super) fn report_absent_grants(job: &mut Job, grants: &[PathRule]) {
     let mut notices = Vec::new();
     // The grant of a protected name lets the command create it and keep it.
     let lifts_guard = |grant: &PathRule| {
-        let is_guard = |it: &PathRule| it.preset && it.kind == RuleKind::DenyWrite;
         grant.kind == RuleKind::Write
-            && job.rules.rules().iter().any(|it| is_guard(it) && it.path == grant.path)
+            && job.rules.rules().iter().any(|it| is_write_guard(it) && it.path == grant.path)
             && grant.path.parent().is_some_and(|it| job.access(it) == Access::Write)
     };
     for rule in grants.iter().filter(|it| !lifts_guard(it)).collect::<Vec<_>>() {

@@ -7,7 +7,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
 
 use sandbox_env::Verdict;
-use sandbox_policy::{Access, Effective, PathRules};
+use sandbox_policy::{Access, Effective, PathRule, PathRules};
 
 use super::BindMount;
 use super::history::History;
@@ -65,7 +65,7 @@ pub struct Job {
     pub(crate) granted_roots: BTreeSet<PathBuf>,
     /// The indexes of the restrictions that a new file could match: globs, and paths that do not
     /// exist.
-    pub(crate) unbound_rules: Vec<usize>,
+    pub(super) unbound_rules: Vec<usize>,
     /// The directories that were listed to expand the globs.
     pub(crate) glob_listings: super::globs::Listings,
     /// The symlinks that lead to granted paths, each with its target.
@@ -162,6 +162,16 @@ impl Job {
         self.rules.decide(path).access
     }
 
+    /// Returns the restrictions that a new file could match.
+    pub(crate) fn unbound_rules(&self) -> impl Iterator<Item = &PathRule> {
+        self.unbound_rules.iter().map(|index| &self.rules.rules()[*index])
+    }
+
+    /// Returns the regions of each bind mount, and then the job's own.
+    pub(crate) fn region_lists(&self) -> impl Iterator<Item = &[Region]> + Clone {
+        self.bind_mounts.iter().map(|mount| &*mount.regions).chain([&*self.regions])
+    }
+
     /// Returns the owner of the workspace, if it is writable and not owned by root. Root without
     /// capabilities could not write there, so a command that root starts runs as this user.
     #[cfg(unix)]
@@ -170,6 +180,15 @@ impl Job {
         let workspace = self.workspace().filter(|it| self.access(it) == Access::Write)?;
         let found = workspace.metadata().ok()?;
         (found.uid() != 0).then(|| Owner { user: found.uid(), group: found.gid() })
+    }
+
+    /// Has what is created through `directory` belong to the user that the command runs as.
+    #[cfg(unix)]
+    pub(crate) fn creating_as_command(&self, directory: sandbox_fs::Dir) -> sandbox_fs::Dir {
+        match rustix::process::geteuid().is_root().then(|| self.non_root_owner()).flatten() {
+            Some(owner) => directory.creating_as(owner.user, owner.group),
+            None => directory,
+        }
     }
 
     /// Returns whether the job is granted a persistent cache or a home that does not exist yet.

@@ -8,12 +8,14 @@ mod agent;
 mod bind_mounts;
 #[cfg(unix)]
 pub(crate) mod caches;
-#[cfg(target_os = "linux")]
-pub(crate) mod changed_mounts;
 #[cfg(unix)]
 mod devices;
 #[cfg(unix)]
 pub(crate) mod dotenv;
+#[cfg(unix)]
+pub(crate) mod fields;
+#[cfg(unix)]
+pub(crate) mod files;
 #[cfg(unix)]
 pub(crate) mod git;
 #[cfg(unix)]
@@ -32,8 +34,6 @@ pub(crate) mod interception;
 mod job;
 mod learning;
 mod locations;
-#[cfg(target_os = "linux")]
-pub(crate) mod mount_changes;
 pub(crate) mod mount_plan;
 mod operator;
 mod path_access;
@@ -49,6 +49,8 @@ mod repository_top;
 #[cfg(unix)]
 mod socket_identity;
 pub(crate) mod stage;
+#[cfg(unix)]
+pub(crate) mod stamp;
 pub(crate) mod state;
 mod substitutes;
 mod symlinks;
@@ -76,6 +78,8 @@ use mount_plan::MountPlan;
 pub(crate) use operator::ceiling as operator_ceiling;
 pub use operator::check_operator_allows_writing;
 pub(crate) use path_access::{FileKind, ResolvedPath, access_among};
+#[cfg(unix)]
+pub(crate) use path_rules::is_write_guard;
 pub(crate) use program::{Program, check_strings};
 pub(crate) use promises::intercepts;
 pub(crate) use stage::StageView;
@@ -83,6 +87,9 @@ pub(crate) use substitutes::Substitute;
 use symlinks::SymlinkResolver;
 pub(crate) use temporary::TEMPORARY_DIRECTORIES;
 pub use trusted_path::{trusted_path, was_writable};
+
+/// A directory with a longer path is not searched, since a path in it may be too long to mount.
+const MAX_DIRECTORY_BYTES: usize = 3_000;
 
 /// What a job depends on besides the invocation and the host.
 #[derive(Clone, Copy)]
@@ -360,6 +367,11 @@ fn set_sandbox_variables(job: &mut Job) {
 pub(crate) fn controlling_places(path: &Path) -> (PathBuf, Vec<PathBuf>) {
     let found = SymlinkResolver::default().find(path);
     (found.path.clone(), found.places().map(Into::into).collect())
+}
+
+/// Returns whether the kernel provides this directory's contents, so that no search enters it.
+pub(crate) fn is_kernel_directory(path: &Path) -> bool {
+    matches!(path.as_os_str().as_encoded_bytes(), b"/proc" | b"/sys" | b"/dev")
 }
 
 /// Replaces the prefix `from` of `path` with `to`.

@@ -40,6 +40,17 @@ pub(super) fn is_built_in(rule: &PathRule) -> bool {
     rule.layer == u32::MAX - Layer::BuiltIn as u32
 }
 
+/// Returns whether this is a preset's protection of a name, which a grant of that name lifts.
+pub(crate) fn is_write_guard(rule: &PathRule) -> bool {
+    rule.preset && rule.kind == RuleKind::DenyWrite
+}
+
+pub(super) fn with_path(rule: &PathRule, path: &Path) -> PathRule {
+    let mut rule = rule.clone();
+    rule.path = path.into();
+    rule
+}
+
 pub(super) struct ResolvedRules {
     pub rules: PathRules,
     pub links: Vec<(PathBuf, PathBuf)>,
@@ -176,12 +187,9 @@ fn built_in(policy: &Effective, written: &[PathRule]) -> Vec<PathRule> {
     }
     // These are often symlinks into `/run` or `/mnt`, which are hidden.
     let etc = if cfg!(target_os = "macos") { "/private/etc" } else { "/etc" };
-    for file in ["/etc/resolv.conf", "/etc/hosts", "/etc/localtime"] {
-        if let Some(system) = written.iter().find(|it| it.preset && it.path == Path::new(etc)) {
-            let mut rule = system.clone();
-            rule.path = file.into();
-            rules.push(rule);
-        }
+    if let Some(system) = written.iter().find(|it| it.preset && it.path == Path::new(etc)) {
+        let files = ["/etc/resolv.conf", "/etc/hosts", "/etc/localtime"];
+        rules.extend(files.map(|file| with_path(system, file.as_ref())));
     }
     // A symlink in the path of a policy file is protected too, or the next run could read a
     // different file.

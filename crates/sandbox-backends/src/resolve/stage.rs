@@ -84,6 +84,13 @@ impl StageView {
             None => Dir::open(path),
         }
     }
+
+    /// Opens the directory that holds `path`, and returns it with the path's last component.
+    pub fn open_parent<'a>(&self, path: &'a Path) -> std::io::Result<(Dir, &'a std::ffi::OsStr)> {
+        let (parent, name) =
+            path.parent().zip(path.file_name()).ok_or(std::io::ErrorKind::InvalidInput)?;
+        Ok((self.open(parent)?, name))
+    }
 }
 
 impl StageView {

@@ -18,6 +18,14 @@ pub(crate) const MIRRORS: &str = "mirrors";
 pub(crate) const POOLS: &str = "pools";
 const NAME: &str = "sandbox-runner";
 
+/// Returns a short name for some bytes, such as a workspace's path. It is a cryptographic hash, so that a
+/// command cannot find others with that name.
+#[cfg(unix)]
+pub(crate) fn digest(bytes: &[u8]) -> String {
+    use sha2::{Digest, Sha256};
+    Sha256::digest(bytes)[..10].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// Returns the first of these that this user has or can create: a directory in `$XDG_STATE_HOME`, in
 /// `~/.local/state`, in `/tmp` or in `$TMPDIR`. The last two serve a user with no writable home.
 ///

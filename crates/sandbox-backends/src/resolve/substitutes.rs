@@ -66,8 +66,7 @@ fn masks(job: &Job) -> BTreeMap<PathBuf, Substitute> {
         let decision = others.decide(path);
         decision.access != Access::None || decision.rule.is_none_or(|it| it.kind != RuleKind::Deny)
     };
-    let mounted = job.bind_mounts.iter().flat_map(|mount| &mount.regions);
-    let hidden = job.regions.iter().chain(mounted).filter(|it| it.access == Access::None);
+    let hidden = job.region_lists().flatten().filter(|it| it.access == Access::None);
     let masked = hidden.filter(|region| is_only_masked(&region.path));
     let kind = |is_dir| if is_dir { Substitute::MaskedDirectory } else { Substitute::MaskedFile };
     masked.map(|region| (region.path.clone(), kind(region.is_dir))).collect()

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use sandbox_policy::{Access, PathRule, PathRules, RuleKind};
 
 use super::history::History;
-use super::path_rules::is_built_in;
+use super::path_rules::{is_built_in, with_path};
 use super::symlinks::{Resolution, SymlinkResolver};
 use super::trusted_path::describe;
 use crate::Error;
@@ -102,12 +102,6 @@ impl UntrustedSymlinks<'_> {
     fn outermost_writable<'a>(&self, directory: &'a Path) -> Option<&'a Path> {
         directory.ancestors().filter(|it| self.writable.contains(*it)).last()
     }
-}
-
-fn with_path(rule: &PathRule, path: &Path) -> PathRule {
-    let mut rule = rule.clone();
-    rule.path = path.into();
-    rule
 }
 
 fn overrides(grant: PathRule, restriction: PathRule) -> bool {

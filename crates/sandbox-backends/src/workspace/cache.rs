@@ -8,8 +8,7 @@ use super::redirected::InUse;
 use super::{cargo_home, state};
 use crate::Job;
 use crate::resolve::Cache;
-use crate::resolve::home::digest;
-use crate::resolve::state::VERSION;
+use crate::resolve::state::{VERSION, digest};
 
 /// The subdirectory of the state directory that holds the records of what shows in each cache.
 pub(super) const RECORDS: &str = "caches";

@@ -10,7 +10,7 @@ use sandbox_fs::{Dir, Permissions};
 use sandbox_policy::Access;
 
 use crate::Job;
-use crate::resolve::{Cache, Owner, trusted_path};
+use crate::resolve::{Cache, Owner, files, trusted_path};
 
 const MAX_LOCK_BYTES: u64 = 16 << 20;
 /// A git database is about six directories deep.
@@ -159,7 +159,7 @@ impl Seeder<'_> {
     }
 
     fn open_real(path: &Path) -> Option<File> {
-        Dir::open(path.parent()?).ok()?.open_file(path.file_name()?).ok()
+        files::open_parent(path).and_then(|(directory, name)| directory.open_file(name)).ok()
     }
 
     /// Returns the path without symlinks, if the policy lets the command read it.

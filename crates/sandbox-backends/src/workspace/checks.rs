@@ -10,7 +10,9 @@ use super::git_quarantine::PendingCheck;
 use super::hints::{self, IndexBeforeRun};
 use super::redirected::InUse;
 use super::unpinned_symlinks::UnpinnedSymlinks;
-use super::{Finding, Finished, RunTime, cache, dotenv, home, post_run_checks, replaced_files};
+use super::{
+    Finding, Finished, RunTime, cache, dotenv, home, new_hard_links, new_restricted_paths,
+};
 use crate::resolve::git::nested::Search;
 use crate::{Error, Exit, Job};
 
@@ -67,7 +69,7 @@ impl BeforeRun {
         lasted: Duration,
     ) -> Vec<Finding> {
         let (mut findings, time) = (Vec::new(), self.time);
-        replaced_files::break_new_hard_links(job, time, &mut findings);
+        new_hard_links::break_all(job, time, &mut findings);
         self.symlinks.check(&mut findings);
         self.check_git(job, lasted, &mut findings);
         findings.extend(self.index.take().and_then(|index| index.files_left_behind(job)));
@@ -76,7 +78,7 @@ impl BeforeRun {
             dotenv::record_written(job, command.time, &mut findings);
             findings.extend(hints::missing_lfs_hook(job, command));
         }
-        post_run_checks::find_new_restricted_paths(job, &mut findings);
+        new_restricted_paths::announce(job, &mut findings);
         findings
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Finding, post_run_checks};
+use super::{Finding, new_restricted_paths};
 use crate::{Error, Exit, Job};
 
 pub(crate) struct BeforeRun;
@@ -14,7 +14,7 @@ impl BeforeRun {
 
     pub fn check_after_run(self, job: &Job, _: &Exit, _: Duration) -> Vec<Finding> {
         let mut findings = Vec::new();
-        post_run_checks::find_new_restricted_paths(job, &mut findings);
+        new_restricted_paths::announce(job, &mut findings);
         findings
     }
 }

@@ -31,7 +31,7 @@ pub(super) fn record_written(job: &Job, time: RunTime, findings: &mut Vec<Findin
     let directory = || Dir::open(&home.directory);
     if before.search.listed + search.listed >= WORTH_SAVING {
         let save =
-            |it: Dir| it.replace(LISTINGS, &*search.listings.encode(), Permissions::Exact(0o600));
+            |it: Dir| it.replace(LISTINGS, search.listings.as_bytes(), Permissions::Exact(0o600));
         drop(directory().and_then(save));
     }
 

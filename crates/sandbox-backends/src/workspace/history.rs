@@ -7,6 +7,7 @@ use std::path::Path;
 use sandbox_fs::Dir;
 
 use crate::Job;
+use crate::resolve::files;
 use crate::resolve::history::DIRECTORY;
 
 /// One in this many runs that add a record also removes the records of paths that are gone.
@@ -45,9 +46,7 @@ fn prune(records: &Dir) -> io::Result<()> {
 }
 
 fn is_gone(path: &Path) -> bool {
-    let Some((parent, name)) = path.parent().zip(path.file_name()) else { return false };
-    let found = Dir::open(parent).and_then(|parent| parent.metadata(name));
-    found.is_err_and(|error| error.kind() == ErrorKind::NotFound)
+    files::metadata(path).is_err_and(|error| error.kind() == ErrorKind::NotFound)
 }
 
 #[cfg(test)]

@@ -32,12 +32,8 @@ pub(super) fn fill(job: &mut Job) -> Result<Option<InUse>, Error> {
     Ok(Some(in_use))
 }
 
-fn open(job: &Job, mut directory: Dir) -> io::Result<Dir> {
-    // When root starts a command in another user's workspace, it runs as that user.
-    if let Some(owner) = job.non_root_owner().filter(|_| rustix::process::geteuid().is_root()) {
-        directory = directory.creating_as(owner.user, owner.group);
-    }
-    let own = directory.create_dirs(HOME, 0o700)?;
+fn open(job: &Job, directory: Dir) -> io::Result<Dir> {
+    let own = job.creating_as_command(directory).create_dirs(HOME, 0o700)?;
     own.unlock().map(|()| own)
 }
 

@@ -9,8 +9,6 @@
 mod cache;
 #[cfg(unix)]
 mod cargo_home;
-#[cfg(target_os = "linux")]
-mod changes;
 #[cfg_attr(not(unix), path = "checks_windows.rs")]
 mod checks;
 #[cfg(unix)]
@@ -29,12 +27,16 @@ mod history;
 mod home;
 #[cfg(unix)]
 mod inventory;
+#[cfg(target_os = "linux")]
+mod job_inputs;
+#[cfg(unix)]
+mod new_hard_links;
+mod new_restricted_paths;
 mod output_file;
-mod post_run_checks;
+#[cfg(unix)]
+mod protected_names;
 #[cfg(unix)]
 pub(crate) mod redirected;
-#[cfg(unix)]
-mod replaced_files;
 #[cfg(unix)]
 mod run_time;
 #[cfg(unix)]
@@ -50,8 +52,6 @@ mod unpinned_symlinks;
 mod whereabouts;
 
 use crate::{Error, Job};
-#[cfg(target_os = "linux")]
-pub(crate) use changes::Changes;
 pub(crate) use checks::BeforeRun;
 #[cfg(unix)]
 pub(crate) use checks::Processes;
@@ -59,6 +59,8 @@ pub(crate) use checks::Processes;
 pub(crate) use finished::Finished;
 #[cfg(unix)]
 pub use inventory::Inventory;
+#[cfg(target_os = "linux")]
+pub(crate) use job_inputs::InputWatch;
 pub use output_file::OutputFile;
 #[cfg(unix)]
 pub(crate) use run_time::RunTime;

@@ -11,10 +11,10 @@ use rustix::fs::{FlockOperation, Mode, OFlags, flock, openat};
 use sandbox_fs::{Dir, Permissions};
 use sandbox_policy::printable;
 
-use crate::resolve::git::fields::{self, Writer};
+use crate::resolve::fields::{self, Writer};
 use crate::resolve::git::path_of;
-use crate::resolve::home::digest;
 use crate::resolve::redirected::{Entries, Shown};
+use crate::resolve::state::digest;
 
 /// The name of the record.
 pub(super) const RECORD: &str = "shown";

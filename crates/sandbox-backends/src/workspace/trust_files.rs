@@ -10,7 +10,8 @@ use sha1::{Digest, Sha1};
 
 use super::{TemporaryDirectory, max_file_size};
 use crate::Error;
-use crate::resolve::interception::{BUNDLE, Interception, JAVA_STORE, MAX_BUNDLE_SIZE, read_file};
+use crate::resolve::files;
+use crate::resolve::interception::{BUNDLE, Interception, JAVA_STORE, MAX_BUNDLE_SIZE};
 
 const BEGIN: &[u8] = b"-----BEGIN CERTIFICATE-----";
 const END: &[u8] = b"-----END CERTIFICATE-----";
@@ -26,7 +27,7 @@ pub(super) fn create(interception: &Interception) -> Result<TemporaryDirectory, 
 
 fn write(interception: &Interception, directory: &TemporaryDirectory) -> io::Result<()> {
     // A client would have failed on a file that cannot be read, with no sandbox too.
-    let files = interception.authorities.iter().map(|it| read_file(it, MAX_BUNDLE_SIZE));
+    let files = interception.authorities.iter().map(|it| files::read(it, MAX_BUNDLE_SIZE));
     let files: Vec<_> = files.filter_map(Result::ok).collect();
     let own = BASE64_STANDARD.encode(interception.proxy.certificate());
     let own = own.as_bytes().chunks(64).flat_map(|line| [b"\n", line]).chain([&b"\n"[..]]);

@@ -3,12 +3,12 @@
 
 use std::path::{Path, PathBuf};
 
-use sandbox_fs::Dir;
 use sandbox_policy::printable;
 
 use super::Finding;
 use crate::Job;
 use crate::model::RootFs;
+use crate::resolve::files;
 
 /// Each symlink, with its target when it was last looked at.
 pub(super) struct UnpinnedSymlinks(Vec<(PathBuf, Option<PathBuf>)>);
@@ -33,5 +33,5 @@ impl UnpinnedSymlinks {
 }
 
 fn read_link(path: &Path) -> Option<PathBuf> {
-    Dir::open(path.parent()?).ok()?.read_link(path.file_name()?).ok()
+    files::open_parent(path).and_then(|(directory, name)| directory.read_link(name)).ok()
 }

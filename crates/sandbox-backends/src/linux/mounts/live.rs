@@ -12,7 +12,7 @@ use super::{GitConfigSymlinks, late};
 use crate::contract::{Followed, Follower, Renewal};
 use crate::linux::identity::Identity;
 use crate::linux::init::{Init, Script};
-use crate::resolve::mount_changes::{Change, LivePlan};
+use crate::resolve::mount_plan::live::{Change, LivePlan};
 use crate::resolve::mount_plan::{Entry, Mount, MountKind, MountPlan};
 use crate::sys::mountinfo;
 use crate::sys::thread::lock;

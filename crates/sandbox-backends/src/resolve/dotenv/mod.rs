@@ -2,6 +2,7 @@
 
 #![deny(clippy::disallowed_methods)]
 
+mod listings;
 pub(crate) mod search;
 
 use std::collections::BTreeSet;
@@ -13,12 +14,14 @@ use sandbox_fs::{Dir, FileType, Metadata};
 use sandbox_policy::internal::FoundRule;
 use sandbox_policy::{PathRule, Preset, RuleKind, printable};
 
-use super::git::control::Stamp;
-use super::git::{fields, tracked};
+use super::git::tracked;
 use super::home::PrivateHome;
+use super::stamp::Stamp;
 use super::symlinks::SymlinkResolver;
+use super::{fields, files};
 use crate::Error;
-use search::{Listings, MAX_DIRECTORIES, Search};
+use listings::Listings;
+use search::{MAX_DIRECTORIES, Search};
 
 /// In a home's directory: the listings of the last search, and a record of each file that a command
 /// wrote.
@@ -58,7 +61,7 @@ pub(super) fn add_masks(
 ) -> Result<Dotenv, Error> {
     let own = Dir::open(&home.directory).ok();
     let known =
-        own.as_ref().and_then(|it| Listings::decode(&it.read(LISTINGS, MAX_LISTINGS_SIZE).ok()?));
+        own.as_ref().and_then(|it| Listings::decode(it.read(LISTINGS, MAX_LISTINGS_SIZE).ok()?));
     let is_granted_within =
         |path: &Path| rules.iter().any(|it| it.kind.is_grant() && it.path.starts_with(path));
     let denied =
@@ -138,7 +141,7 @@ fn is_public(path: &Path, id: Option<&Vec<u8>>, examples: &[&PathBuf]) -> bool {
 }
 
 fn read(path: &Path) -> Option<Vec<u8>> {
-    Dir::open(path.parent()?).ok()?.read(path.file_name()?, MAX_FILE_SIZE).ok()
+    files::read(path, MAX_FILE_SIZE).ok()
 }
 
 /// A command can unlock a directory of its own, and can open a known name in one that it may search.

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use sandbox_fs::{Dir, Metadata};
+use sandbox_fs::Dir;
 
 use super::lookup::Entry;
 use super::parser::Config;
@@ -77,6 +77,22 @@ pub(crate) enum Tier {
     Unseen,
 }
 
+impl Tier {
+    /// Returns its name in the records of the state directory.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Protected => "protected",
+            Self::Checked => "checked",
+            Self::Unverified | Self::Unseen => "unverified",
+        }
+    }
+
+    pub fn from_name(name: &[u8]) -> Option<Self> {
+        let stored = [Self::Protected, Self::Checked, Self::Unverified];
+        stored.into_iter().find(|it| it.name().as_bytes() == name)
+    }
+}
+
 /// What a survey does after a control file has been inspected.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Verdict {
@@ -104,36 +120,6 @@ pub(crate) fn is_transient(error: &io::Error) -> bool {
     use rustix::io::Errno;
     let transient = [Errno::AGAIN, Errno::MFILE, Errno::NFILE, Errno::NOMEM];
     Errno::from_io_error(error).is_some_and(|it| transient.contains(&it))
-}
-
-/// Identifies one version of a file, since no command can set a ctime.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Stamp {
-    pub id: (u64, u64),
-    pub changed: Time,
-}
-
-/// Seconds and nanoseconds since the epoch.
-pub(crate) type Time = (i64, i64);
-
-impl Stamp {
-    pub fn of(metadata: &Metadata) -> Self {
-        Self { id: metadata.id, changed: metadata.changed }
-    }
-
-    /// Returns whether any change after `now` is sure to give another stamp.
-    pub fn is_settled(&self, now: Time) -> bool {
-        // A filesystem that keeps no fraction may round to two seconds.
-        self.changed < (now.0 - if self.changed.1 == 0 { 2 } else { 0 }, now.1)
-    }
-}
-
-/// Returns a time that is no later than the ctime of anything that changes from now on. The
-/// kernel's clock for files lags by up to one tick.
-pub(crate) fn now() -> Time {
-    let tick = std::time::Duration::from_millis(10);
-    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(tick);
-    (now.as_secs() as i64, now.subsec_nanos().into())
 }
 
 /// Returns the path in a `.git` file or a `commondir` file, as git reads it.

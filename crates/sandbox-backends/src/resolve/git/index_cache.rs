@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::control::{self, Role, Stamp, State};
+use super::control::{Role, State};
 use super::index::{self, Gitlinks};
 use super::lookup::{Entry, Lookup};
+use crate::resolve::stamp::{self, Stamp};
 
 /// An index up to this size is read about as fast as its gitlinks are looked up.
 const SMALL: u64 = 16 << 10;
@@ -43,7 +44,7 @@ impl IndexCache {
         {
             return known.clone();
         }
-        let (now, mut is_split) = (control::now(), false);
+        let (now, mut is_split) = (stamp::now(), false);
         let bytes = match lookup.read(&entry, index::MAX_SIZE) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Arc::default(),
             read => read.ok(),

@@ -7,7 +7,6 @@
 
 pub(crate) mod allow_list;
 pub(crate) mod control;
-pub(crate) mod fields;
 mod hooks;
 pub(crate) mod index;
 pub(crate) mod index_cache;
@@ -35,11 +34,13 @@ use sandbox_policy::{Access, Effective, PathRule, PathRules, Preset, RuleKind};
 
 use super::bind_mounts::Source;
 use super::locations::Locations;
+use super::path_rules::{is_write_guard, with_path};
+use super::stamp::{self, Time};
 use super::symlinks::SymlinkResolver;
 use super::{Job, Options};
 use crate::Error;
 use crate::model::RootFs;
-use control::{Tier, Time};
+use control::Tier;
 use nested::Search;
 use notes::Notes;
 pub(crate) use protect::Seen;
@@ -86,7 +87,7 @@ pub(super) fn add_rules(
     if scope.roots.is_empty() {
         return Ok(Git::default());
     }
-    let (history, surveyed) = (&locations.history, control::now());
+    let (history, surveyed) = (&locations.history, stamp::now());
     let state = locations.state.as_ref().filter(|it| it.exists);
     let noting = state.map(|it| &it.path).zip(scope.workspaces.first());
     let notes = noting.and_then(|(state, workspace)| Notes::load(state, workspace, &scope.stage));
@@ -186,12 +187,6 @@ fn plan_scope(
     scope
 }
 
-fn with_path(rule: &PathRule, path: &Path) -> PathRule {
-    let mut rule = rule.clone();
-    rule.path = path.into();
-    rule
-}
-
 pub(crate) fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
@@ -209,9 +204,8 @@ impl Job {
 
     /// Returns whether the command could write `path` if the preset did not guard it.
     pub(crate) fn is_only_guarded(&self, path: &Path) -> bool {
-        let is_guard = |it: &PathRule| it.preset && it.kind == RuleKind::DenyWrite;
         let rules = self.rules.rules().iter().filter(|it| path.starts_with(&it.path));
-        let others: PathRules = rules.filter(|it| !is_guard(it)).cloned().collect();
+        let others: PathRules = rules.filter(|it| !is_write_guard(it)).cloned().collect();
         self.access(path) == Access::Read && others.decide(path).access == Access::Write
     }
 }

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use sandbox_fs::Metadata;
 
-use super::control::{Tier, Time};
+use super::control::Tier;
 use super::lookup::Listing;
 use super::survey::Survey;
+use crate::resolve::is_kernel_directory;
+use crate::resolve::stamp::Time;
 
 /// How many of a root's own subdirectories are looked at before and after every run.
 const MAX_CHILDREN: usize = 256;
@@ -188,8 +190,6 @@ impl Walk {
 }
 
 fn children<'a>(parent: &'a Path, listing: &'a Listing) -> impl Iterator<Item = PathBuf> {
-    let is_kernel =
-        |path: &PathBuf| ["/proc", "/sys", "/dev"].iter().any(|it| path == Path::new(it));
     let names = listing.subdirectories().filter(|name| *name != ".git");
-    names.map(|name| parent.join(name)).filter(move |path| !is_kernel(path))
+    names.map(|name| parent.join(name)).filter(|path| !is_kernel_directory(path))
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use sandbox_fs::Dir;
 
-use super::fields::{self, Writer};
+use super::control::Tier;
 use super::index::Gitlinks;
 use super::index_cache::IndexCache;
 use super::nested::Clones;
+use crate::resolve::fields::{self, Writer};
 use crate::resolve::history::WritableRoot;
 use crate::resolve::{StageView, state};
 
@@ -51,7 +52,7 @@ impl Notes {
         let (mut notes, mut indexes) = (Self::default(), Vec::new());
         for (tag, path, value) in fields::read(FORMAT, bytes)? {
             match tag {
-                "clone" => drop(notes.clones.insert(path.into(), fields::parse_tier(value)?)),
+                "clone" => drop(notes.clones.insert(path.into(), Tier::from_name(value)?)),
                 "index" => indexes.push((path, fields::parse_stamp(value)?, Gitlinks::default())),
                 "gitlink" => indexes.last_mut()?.2.paths.push(path.into()),
                 "sparse" => indexes.last_mut()?.2.sparse.push(path.into()),
@@ -68,7 +69,7 @@ impl Notes {
         let mut writer = Writer::new(FORMAT);
         writer.put("workspace", workspace, "");
         for (path, tier) in &self.clones {
-            writer.put("clone", path, fields::tier_text(*tier));
+            writer.put("clone", path, tier.name());
         }
         for (path, (stamp, gitlinks)) in &self.indexes.known {
             writer.put("index", path, fields::stamp_text(stamp));

@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 use sandbox_fs::Dir;
 use sandbox_policy::printable;
 
-use super::control::{
-    Control, Inspector, Role, Stamp, Tier, Verdict, is_transient, pointer_target,
-};
+use super::control::{Control, Inspector, Role, Tier, Verdict, is_transient, pointer_target};
 use super::standard::Standard;
+use crate::resolve::stamp::Stamp;
 use crate::{Error, ErrorKind};
 
 /// What the check after the run must know of a control file, besides whether it was writable.

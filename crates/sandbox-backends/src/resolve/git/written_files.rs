@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use sandbox_fs::FileType;
 
-use super::control::{Role, Tier, Time};
+use super::control::{Role, Tier};
 use super::lookup::{Listing, Lookup};
+use crate::resolve::stamp::Time;
 
 /// The subdirectories of a git directory in which git writes such text.
 const DIRECTORIES: &[&str] =

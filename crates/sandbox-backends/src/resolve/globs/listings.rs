@@ -10,7 +10,7 @@ use sandbox_policy::internal::{Glob, GlobSet};
 
 use crate::resolve::StageView;
 #[cfg(unix)]
-use crate::resolve::git::control::{self, Stamp};
+use crate::resolve::stamp::{self, Stamp};
 use crate::sys::thread;
 #[cfg(not(unix))]
 type Stamp = ();
@@ -127,7 +127,7 @@ impl<'a> Lister<'a> {
 
 #[cfg(unix)]
 fn settled_stamp(directory: &Path) -> Option<Stamp> {
-    let now = control::now();
+    let now = stamp::now();
     let found = sandbox_fs::Metadata::at(directory).ok()?;
     Some(Stamp::of(&found)).filter(|it| it.is_settled(now))
 }

@@ -22,7 +22,7 @@ use super::{Job, temporary};
 use crate::Error;
 use sources::Sources;
 use trust::Roots;
-pub(crate) use trust::{BUNDLE, JAVA_STORE, MAX_BUNDLE_SIZE, read_file, roots_for_urls};
+pub(crate) use trust::{BUNDLE, JAVA_STORE, MAX_BUNDLE_SIZE, roots_for_urls};
 
 /// A shorter value turns up by chance in what a host sends.
 const SHORTEST_DISTINCT_VALUE: usize = 8;

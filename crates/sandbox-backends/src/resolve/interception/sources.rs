@@ -10,13 +10,12 @@ use sandbox_policy::{
     SecretValue, printable,
 };
 
-use super::trust::read_file;
 use crate::Error;
 use crate::resolve::history::History;
 use crate::resolve::locations::Locations;
 use crate::resolve::path_rules::Layer;
 use crate::resolve::symlinks::SymlinkResolver;
-use crate::resolve::{state, trusted_path};
+use crate::resolve::{files, state, trusted_path};
 
 /// This leaves room for the longest value in UTF-16.
 const MAX_FILE_SIZE: u64 = 32 * 1024;
@@ -104,7 +103,7 @@ impl Sources {
             let whose = if rule.is_operators() { "the operator's " } else { "" };
             return Err(format!("is withheld by {whose}{rule}; name another"));
         }
-        let bytes = read_file(&found.path, MAX_FILE_SIZE)
+        let bytes = files::read(&found.path, MAX_FILE_SIZE)
             .map_err(|error| format!("cannot be read: {error}"))?;
         // An editor may add a byte-order mark, and ends the line.
         let text = decode_text(&bytes).map_err(|_| "is not text; put only the value in it")?;

@@ -6,11 +6,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sandbox_fs::Dir;
 use sandbox_policy::{Access, Effective, RequestRule, SecretRule, printable};
 
 use crate::Error;
-use crate::resolve::{Job, controlling_places, trusted_path};
+use crate::resolve::{Job, controlling_places, files, trusted_path};
 
 pub(crate) const BUNDLE: &str = "ca-bundle.pem";
 pub(crate) const JAVA_STORE: &str = "cacerts.jks";
@@ -45,11 +44,6 @@ const SYSTEM_BUNDLES: [&str; 5] = [
     "/etc/ssl/cert.pem",
 ];
 
-/// Reads a regular file by a path that has no symlink.
-pub(crate) fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    Dir::open(path.parent().unwrap_or(path))?.read(path.file_name().unwrap_or_default(), limit)
-}
-
 /// Returns a reader of the authorities for a job that has no interception, and whose caller has this
 /// `SSL_CERT_FILE`. Call it before the command starts.
 ///
@@ -60,7 +54,7 @@ pub(crate) fn roots_for_urls(
     named: Option<OsString>,
     tell: impl Fn(String) + Send + Sync + 'static,
 ) -> Arc<dyn Fn() -> Vec<u8> + Send + Sync> {
-    let of_system = || Roots::system().and_then(|it| read_file(&it, MAX_BUNDLE_SIZE).ok());
+    let of_system = || Roots::system().and_then(|it| files::read(&it, MAX_BUNDLE_SIZE).ok());
     let Some(named) = named else { return Arc::new(move || of_system().unwrap_or_default()) };
     let roots = Roots::find(&[("SSL_CERT_FILE".into(), named)].into(), &job.started_in);
     let reader = roots.and_then(|roots| match roots.writable_file(job) {
@@ -106,7 +100,7 @@ impl Roots {
     /// Returns a reader of the authorities that the real hosts are verified against. The caller's file is
     /// read now, before the command could change it.
     pub fn for_hosts(&self) -> Result<impl Fn() -> Vec<u8> + Send + Sync + use<>, Error> {
-        let read = |path: &PathBuf| read_file(path, MAX_BUNDLE_SIZE);
+        let read = |path: &PathBuf| files::read(path, MAX_BUNDLE_SIZE);
         let named = self.named.as_ref().map(|it| read(it).map_err(|error| unreadable(it, error)));
         let (named, system) = (named.transpose()?, self.system.clone());
         Ok(move || named.clone().or_else(|| read(system.as_ref()?).ok()).unwrap_or_default())

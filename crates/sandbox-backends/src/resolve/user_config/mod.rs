@@ -232,21 +232,22 @@ impl Planner<'_> {
             findings.removed.push("comments".into());
         }
         self.warn_of_suspected(&printable(path), &findings, "--read");
-        // Git's files are read-only in every run. A command may have written any other tool's.
-        let is_trusted = tool.format == Format::Git || !self.is_untrusted(&found.path);
         let named = Findings {
             named: std::mem::take(&mut findings.named),
             proxy: findings.proxy.clone(),
             has_partial_proxy: findings.has_partial_proxy,
             ..Findings::default()
         };
+        let ToolProxy { http, https, bypass, .. } = &named.proxy;
+        let names_something = !named.named.is_empty() || http.is_some() || https.is_some();
+        let has_effect = names_something || !bypass.is_empty() || named.has_partial_proxy;
+        // Git's files are read-only in every run. A command may have written any other tool's.
+        let is_obeyed =
+            has_effect && (tool.format == Format::Git || !self.is_untrusted(&found.path));
         self.add_file(tool, path, found, text, findings);
-        if is_trusted {
+        if is_obeyed {
             self.obey(reader, &printable(path), &named, depth + 1, is_conditional);
-        } else if !named.named.is_empty()
-            || named.proxy.http.is_some()
-            || named.proxy.https.is_some()
-        {
+        } else if names_something {
             self.config.warnings.push(format!(
                 "a sandboxed command could have written {}, so the files and the proxy that it names are not used",
                 printable(path)
@@ -392,6 +393,5 @@ fn is_system(path: &Path) -> bool {
 
 /// Reads a regular file whose path has no symlink.
 fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let (directory, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::NotFound)?;
-    Dir::open(directory)?.read(name, MAX_FILE_SIZE)
+    super::files::read(path, MAX_FILE_SIZE)
 }

@@ -12,9 +12,9 @@ use super::host_file::{self, Locked};
 use super::merge::{self, Context, MAX_CHANGES};
 use super::{ConfigFile, Copies, GitConfigs, remotes};
 use crate::Job;
-use crate::model::hints::shell_quote;
 use crate::resolve::git::urls::UrlRules;
 use crate::sys::thread::lock;
+use crate::workspace::hints::write_flag;
 use crate::workspace::{Finding, Finished, RunTime};
 
 /// The most keys or changes that one line names.
@@ -73,7 +73,7 @@ impl GitConfigs {
                 && file.path.ends_with("config")
                 && file.is_only_guarded
         })?;
-        let flag = file.write_flag(job);
+        let flag = write_flag(job, &file.path);
         Some(Finding::Hint(format!(
             "git's config is read-only; if git had to change it, add `{flag}`"
         )))
@@ -197,7 +197,7 @@ impl ConfigFile {
             return Err(io::Error::other("the host's file cannot be edited safely"));
         }
 
-        let (shown, flag) = (printable(&self.path), self.write_flag(job));
+        let (shown, flag) = (printable(&self.path), write_flag(job, &self.path));
         let lines = [
             list(&merged.dropped).map(|keys| {
                 format!("dropped the command's changes to {keys} in {shown}, which are not known to be harmless; `{flag}` would allow them")
@@ -231,11 +231,6 @@ impl ConfigFile {
             directory.parent().filter(|it| it.ends_with("worktrees")).and_then(Path::parent);
         let text = host_file::read(&common.unwrap_or(directory).join("config"), &job.stage).ok()?;
         Some(Document::parse(&text).ok()?.settings())
-    }
-
-    fn write_flag(&self, job: &Job) -> String {
-        let relative = job.workspace().and_then(|it| self.path.strip_prefix(it).ok());
-        format!("--write {}", shell_quote(relative.unwrap_or(&self.path)))
     }
 }
 

@@ -142,10 +142,7 @@ fn replace(job: &Job, directory: &Dir, name: &OsStr, contents: &[u8]) -> io::Res
     if contents.len() as u64 > max_file_size() {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
-    let mut directory = directory.try_clone()?;
-    if let Some(owner) = job.non_root_owner().filter(|_| rustix::process::geteuid().is_root()) {
-        directory = directory.creating_as(owner.user, owner.group);
-    }
+    let directory = job.creating_as_command(directory.try_clone()?);
     directory.replace(name, contents, Permissions::Exact(0o600))
 }
 

@@ -24,7 +24,7 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(1);
 
 pub(super) fn read(path: &Path, stage: &StageView) -> io::Result<Vec<u8>> {
-    let (directory, name) = open_parent(path, stage)?;
+    let (directory, name) = stage.open_parent(path)?;
     Ok(read_in(&directory, name)?.0)
 }
 
@@ -43,7 +43,7 @@ pub(super) struct Locked {
 
 impl Locked {
     pub fn open(path: &Path, stage: &StageView) -> io::Result<Self> {
-        let (directory, name) = open_parent(path, stage)?;
+        let (directory, name) = stage.open_parent(path)?;
         let lock = Lock::take(directory, name, LOCK_TIMEOUT)?;
         let file = lock.directory.open_file_for_update(name)?;
         let found = Metadata::of_file(&file)?;
@@ -116,11 +116,6 @@ impl Drop for Lock {
     fn drop(&mut self) {
         drop(self.directory.remove_file(&self.name));
     }
-}
-
-pub(super) fn open_parent<'a>(path: &'a Path, stage: &StageView) -> io::Result<(Dir, &'a OsStr)> {
-    let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    Ok((stage.open(parent)?, name))
 }
 
 /// Reads a file that is expected to be `length` bytes long.

@@ -178,7 +178,7 @@ fn room_for_copies(job: &Job) -> u64 {
 /// Returns the file's contents and metadata, and whether the command may have a copy. Git has no use
 /// for one in a directory without a `HEAD`, which is no repository.
 fn read_for_copying(job: &Job, path: &Path) -> io::Result<(Vec<u8>, Option<Metadata>, bool)> {
-    let (directory, name) = host_file::open_parent(path, &job.stage)?;
+    let (directory, name) = job.stage.open_parent(path)?;
     let (contents, found) = host_file::read_in(&directory, name)?;
     Ok((contents, Some(found), directory.metadata("HEAD").is_ok() && command_may_read(job, &found)))
 }

@@ -56,10 +56,7 @@ impl ConfigFile {
         if read().is_ok_and(|it| it == text) {
             return Ok(());
         }
-        let mut directory = directory.try_clone()?;
-        if let Some(owner) = job.non_root_owner().filter(|_| rustix::process::geteuid().is_root()) {
-            directory = directory.creating_as(owner.user, owner.group);
-        }
+        let directory = job.creating_as_command(directory.try_clone()?);
         let _lock = Lock::take(directory.try_clone()?, name.as_ref(), Duration::ZERO)?;
         if !read().is_ok_and(|it| it != self.base()) {
             directory.replace(&name, text, Permissions::Exact(0o600))?;

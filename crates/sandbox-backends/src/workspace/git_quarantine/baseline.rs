@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use sandbox_policy::{Access, Preset, printable};
 
 use crate::resolve::Region;
-use crate::resolve::git::control::{Control, Role, Stamp, Tier, Time};
-use crate::resolve::git::fields::{self, Writer};
+use crate::resolve::fields::{self, Writer};
+use crate::resolve::git::control::{Control, Role, Tier};
 use crate::resolve::git::nested::Clones;
 use crate::resolve::git::{Scope, Seen, path_of};
-use crate::workspace::post_run_checks;
+use crate::resolve::stamp::{Stamp, Time};
+use crate::workspace::protected_names;
 use crate::{Error, ErrorKind, Job};
 
 pub(super) const FORMAT: &str = "sandbox-run-v1";
@@ -46,7 +47,7 @@ impl Baseline {
                 .filter(|it| !git.found.clones.contains_key(*it))
                 .cloned()
                 .collect(),
-            absent: post_run_checks::absent_protected_names(job).map(Into::into).collect(),
+            absent: protected_names::absent(job).map(Into::into).collect(),
             sets_aside_names: job.policy().preset() == Preset::Agent,
         };
         baseline.absent.retain(|path| could_write(&baseline.writable, path));
@@ -140,6 +141,11 @@ impl Baseline {
         }
     }
 
+    /// Returns a line for each protected name that has appeared, and quarantines it if that is due.
+    pub fn new_protected_names(&self, run: &str) -> Vec<String> {
+        protected_names::announce_new(&self.absent, &self.scope.stage, self.sets_aside_names, run)
+    }
+
     pub fn seen(&self, path: &Path) -> Option<&Seen> {
         self.seen.get(path)
     }
@@ -168,7 +174,7 @@ impl Baseline {
             writer.put(if *is_writable { "writable" } else { "read-only" }, path, "");
         }
         for (path, tier) in self.clones.iter().filter(|it| is_real(it.0)) {
-            writer.put("clone", path, fields::tier_text(*tier));
+            writer.put("clone", path, tier.name());
         }
         for (path, seen) in self.seen.iter().filter(|it| is_real(it.0)) {
             match seen {
@@ -203,7 +209,7 @@ impl Baseline {
                 "absent" => all.absent.push(path),
                 "set-aside-names" => all.sets_aside_names = true,
                 "writable" | "read-only" => drop(all.writable.insert(path, tag == "writable")),
-                "clone" => drop(all.clones.insert(path, fields::parse_tier(value)?)),
+                "clone" => drop(all.clones.insert(path, Tier::from_name(value)?)),
                 _ => drop(all.seen.insert(path, decode_seen(tag, value)?)),
             }
         }
@@ -223,8 +229,8 @@ fn decode_seen(tag: &str, value: &[u8]) -> Option<Seen> {
 }
 
 fn stamp_of(job: &Job, path: &Path) -> Option<Stamp> {
-    let found = job.stage.open(path.parent()?).ok()?.metadata(path.file_name()?).ok()?;
-    Some(Stamp::of(&found))
+    let (directory, name) = job.stage.open_parent(path).ok()?;
+    directory.metadata(name).ok().map(|it| Stamp::of(&it))
 }
 
 fn could_write(writable: &BTreeMap<PathBuf, bool>, path: &Path) -> bool {

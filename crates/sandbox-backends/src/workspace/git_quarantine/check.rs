@@ -13,7 +13,7 @@ use crate::resolve::git::control::{Control, Inspector, Role, Tier, Verdict, is_t
 use crate::resolve::git::standard::Standard;
 use crate::resolve::git::{Seen, path_of};
 use crate::workspace::git_config::list;
-use crate::workspace::post_run_checks::quarantine_name;
+use crate::workspace::protected_names::quarantine_name;
 
 /// How many locked directories get their modes back. Each keeps a file descriptor until then.
 const MAX_RELOCKED: usize = 64;

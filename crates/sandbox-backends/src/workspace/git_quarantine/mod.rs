@@ -15,13 +15,14 @@ use std::time::Duration;
 
 use sandbox_fs::{Dir, Permissions};
 
-use super::{Finding, post_run_checks, state};
-use crate::resolve::git::control::{self, Tier};
+use super::{Finding, state};
+use crate::resolve::git::control::Tier;
 use crate::resolve::git::index_cache::IndexCache;
 use crate::resolve::git::nested::{Clones, Search};
 use crate::resolve::git::notes::{self, MAX_CLONES, Notes};
 use crate::resolve::git::standard::{Standard, memoized};
 use crate::resolve::git::survey::Survey;
+use crate::resolve::stamp;
 use crate::resolve::state::VERSION;
 use crate::{Error, Job};
 use baseline::Baseline;
@@ -107,12 +108,7 @@ impl PendingCheck {
         findings.extend(outcome.warnings.drain(..).map(Finding::Warning));
         self.has_failed = !outcome.failures.is_empty();
         findings.extend(lines(outcome).map(Finding::Notice));
-        let names = post_run_checks::new_protected_names(
-            &self.baseline.absent,
-            &job.stage,
-            self.baseline.sets_aside_names,
-            "the run",
-        );
+        let names = self.baseline.new_protected_names("the run");
         if !names.is_empty() && !self.baseline.sets_aside_names {
             self.baseline.absent.retain(|path| rustix::fs::lstat(&*job.stage.path(path)).is_err());
         }
@@ -138,7 +134,7 @@ impl PendingCheck {
 
     pub fn resume(&mut self) -> Option<Finding> {
         if !self.has_failed {
-            self.baseline.started = control::now();
+            self.baseline.started = stamp::now();
         }
         let error = self.record.as_ref()?.1.fill(&self.baseline).err()?;
         Some(Finding::Notice(unrecorded(&error)))
@@ -190,12 +186,7 @@ fn finish_killed(
             record.clear(directory);
         }
         notices.extend(lines(outcome));
-        notices.extend(post_run_checks::new_protected_names(
-            &baseline.absent,
-            &baseline.scope.stage,
-            baseline.sets_aside_names,
-            RUN,
-        ));
+        notices.extend(baseline.new_protected_names(RUN));
     }
 }
 

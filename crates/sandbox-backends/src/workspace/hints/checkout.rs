@@ -15,10 +15,11 @@ use sandbox_policy::{Access, Preset, printable};
 
 use crate::Job;
 use crate::model::hints::path_flag;
+use crate::resolve::files;
 use crate::resolve::git::index::{self, TrackedFile};
 use crate::resolve::git::tracked;
 use crate::workspace::Finding;
-use crate::workspace::post_run_checks::{SET_ASIDE, absent_protected_names};
+use crate::workspace::protected_names::{self, SET_ASIDE};
 
 /// Git replaces its index by a rename, so an open file keeps the earlier one, which is read only if
 /// that has happened.
@@ -67,7 +68,7 @@ impl IndexBeforeRun {
                 return false;
             }
             // A file that already differed from the index was staged or unstaged, not checked out.
-            let found = metadata(&workspace.join(file));
+            let found = files::metadata(&workspace.join(file)).ok();
             describes(old, found) && !describes(new, found)
         };
         let files: BTreeSet<_> = before.keys().chain(after.keys()).filter(is_left_behind).collect();
@@ -108,12 +109,8 @@ fn set_aside_names(job: &Job) -> Vec<&Path> {
         let start = [name.as_encoded_bytes(), SET_ASIDE.as_bytes()].concat();
         entries.iter().any(|it| it.0.as_encoded_bytes().starts_with(&start))
     };
-    let found = absent_protected_names(job).filter(has_version);
+    let found = protected_names::absent(job).filter(has_version);
     found.filter_map(|path| path.strip_prefix(job.workspace()?).ok()).collect()
-}
-
-fn metadata(path: &Path) -> Option<Metadata> {
-    Dir::open(path.parent()?).ok()?.metadata(path.file_name()?).ok()
 }
 
 /// Returns whether the index says of a file what is on disk, which may be that there is none.

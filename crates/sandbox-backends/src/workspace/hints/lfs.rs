@@ -6,9 +6,9 @@ use std::path::Path;
 use sandbox_fs::Dir;
 use sandbox_policy::printable;
 
-use super::Failure;
+use super::hooks::read_only_hooks;
+use super::{Failure, write_flag};
 use crate::Job;
-use crate::model::hints::shell_quote;
 use crate::workspace::{Finding, Finished};
 
 pub(super) fn protected_hooks(failure: &Failure<'_>) -> Option<String> {
@@ -41,20 +41,10 @@ pub(in crate::workspace) fn missing_lfs_hook(job: &Job, command: &Finished<'_>) 
     })
 }
 
-pub(super) fn read_only_hooks(job: &Job) -> impl Iterator<Item = &Path> {
-    let protected = job.git.protected.files.keys();
-    protected.filter(|it| it.ends_with("hooks") && job.is_only_guarded(it)).map(|it| &**it)
-}
-
 fn lacks_pre_push(hooks: &Path) -> bool {
     Dir::open(hooks).and_then(|it| it.metadata("pre-push")).is_err()
 }
 
 fn cure(job: &Job, hooks: &Path) -> String {
     format!("run `git lfs install --local` outside, or with `{}`", write_flag(job, hooks))
-}
-
-pub(super) fn write_flag(job: &Job, hooks: &Path) -> String {
-    let relative = job.workspace().and_then(|it| hooks.strip_prefix(it).ok());
-    format!("--write {}", shell_quote(relative.unwrap_or(hooks)))
 }

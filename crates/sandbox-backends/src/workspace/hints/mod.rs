@@ -3,12 +3,10 @@
 //! Without the audit, no denied call is observed. So these go by how the command ended, by the
 //! words of its command line, and by the files that it left.
 
-mod agents;
 mod background;
 mod checkout;
 mod credentials;
 mod hooks;
-mod husky;
 mod identity;
 #[cfg(target_os = "linux")]
 mod kernel;
@@ -16,9 +14,13 @@ mod lfs;
 mod local_remote;
 mod masks;
 mod repository;
+mod ssh_and_gpg;
+
+use std::path::Path;
 
 use super::{Finding, Finished};
 use crate::model::RootFs;
+use crate::model::hints::shell_quote;
 use crate::resolve::git::parser::{self, Entry};
 use crate::resolve::git::tracked;
 use crate::{Exit, Job};
@@ -54,6 +56,12 @@ impl Failure<'_> {
     }
 }
 
+/// Returns the flag that lifts the protection of `path`, relative to the workspace if it lies in that.
+pub(super) fn write_flag(job: &Job, path: &Path) -> String {
+    let relative = job.workspace().and_then(|it| path.strip_prefix(it).ok());
+    format!("--write {}", shell_quote(relative.unwrap_or(path)))
+}
+
 /// Returns at most one hint, and none for a command that succeeded.
 pub(super) fn explain_failure(job: &Job, command: &Finished<'_>) -> Option<Finding> {
     let exit = command.exit;
@@ -67,12 +75,12 @@ pub(super) fn explain_failure(job: &Job, command: &Finished<'_>) -> Option<Findi
         #[cfg(target_os = "linux")]
         kernel::nested_sandbox,
         repository::above_workspace,
-        husky::protected_hooks,
+        hooks::husky,
         lfs::protected_hooks,
         hooks::protected,
         local_remote::not_granted,
-        agents::ssh,
-        agents::signing,
+        ssh_and_gpg::ssh,
+        ssh_and_gpg::signing,
         identity::missing_in_mirror,
         masks::masked_file,
         credentials::filtered_config,

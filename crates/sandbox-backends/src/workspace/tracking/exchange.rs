@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sandbox_changes::internal::{Incoming, Original, Sink, add_stage_note};
-use sandbox_changes::{Access, ChangeKind, Restore, Restored};
+use sandbox_changes::{ChangeKind, Restore, Restored};
 use sandbox_policy::Layers;
 use sandbox_policy::internal::layers;
 
@@ -49,11 +49,7 @@ impl Exchange {
     pub fn scan(&mut self, job: &Arc<Job>) -> Result<(), Error> {
         let note = rules::note(job, &self.workspace);
         let rules = Rules::decode(&note, &self.workspace)?;
-        self.original.filter(move |path| match path {
-            _ if rules.denies(path) => Access::Hidden,
-            _ if rules.excludes(path) => Access::Excluded,
-            _ => Access::Write,
-        });
+        self.original.filter(move |path| rules.recorded_access(path));
         self.notes.extend((!self.notes.contains(&note)).then_some(note));
         self.job = job.clone();
         self.original.scan().map_err(to_error)

@@ -10,10 +10,9 @@ use sandbox_policy::{PathRule, Places, printable};
 
 use super::to_error;
 use crate::Error;
-use crate::resolve::git::control::now;
-use crate::resolve::home::digest;
 use crate::resolve::pool::is_in_pool;
-use crate::resolve::state::{self, MIRRORS, VERSION};
+use crate::resolve::stamp::now;
+use crate::resolve::state::{self, MIRRORS, VERSION, digest};
 use crate::sys::file_size_limit::FileSizeGuard;
 use crate::workspace::Inventory;
 use crate::workspace::state::create_private;

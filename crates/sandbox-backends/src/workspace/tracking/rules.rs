@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use sandbox_policy::internal::{Glob, deny_rules};
 use sandbox_policy::{Access, Places, Preset, RuleKind};
 
-use crate::resolve::git::fields::{self, Writer};
+use crate::resolve::fields::{self, Writer};
 use crate::resolve::git::path_of;
-use crate::resolve::{Region, controlling_places};
+use crate::resolve::{access_among, controlling_places, rebase};
 use crate::{Error, ErrorKind, Job};
 
 const FORMAT: &str = "sandbox-rules-v1";
@@ -74,7 +74,7 @@ pub(super) fn note(job: &Job, workspace: &Path) -> Vec<u8> {
         let written = rule.written().filter(|_| rule.glob.is_some());
         written.map_or(Vec::new(), |it| it.as_os_str().as_bytes().into())
     };
-    for rule in job.unbound_rules.iter().map(|index| &job.rules().rules()[*index]) {
+    for rule in job.unbound_rules() {
         let holds = rule.glob.is_some() || job.access(&rule.path) == Access::None;
         if rule.kind == RuleKind::Deny && overlaps(&rule.path) && holds {
             writer.put("deny", &rule.path, glob_text(rule));
@@ -85,8 +85,7 @@ pub(super) fn note(job: &Job, workspace: &Path) -> Vec<u8> {
     for rule in policy.excluded().iter().flat_map(|entry| deny_rules(&places, entry)) {
         // A command could have planted a symlink there, so only one that leads to the workspace is followed.
         let top = rule.path.ancestors().filter(|it| controlling_places(it).0 == workspace).last();
-        let start =
-            top.map_or(rule.path.clone(), |top| crate::resolve::rebase(&rule.path, top, workspace));
+        let start = top.map_or(rule.path.clone(), |top| rebase(&rule.path, top, workspace));
         writer.put("exclude", start, glob_text(&rule));
     }
     let named =
@@ -100,16 +99,10 @@ pub(super) fn note(job: &Job, workspace: &Path) -> Vec<u8> {
 
 /// Returns the most access that the command has at each region in the workspace, through any mount.
 fn regions<'a>(job: &'a Job, workspace: &'a Path) -> BTreeMap<&'a Path, Access> {
-    let views: Vec<&[Region]> =
-        job.bind_mounts.iter().map(|it| &*it.regions).chain([&*job.regions]).collect();
-    let access = |path: &Path| {
-        views.iter().map(|it| crate::resolve::access_among(it, path)).max().unwrap_or_default()
-    };
-    let paths = views
-        .iter()
-        .flat_map(|it| it.iter())
-        .map(|it| &*it.path)
-        .filter(|it| it.starts_with(workspace));
+    let access =
+        |path: &Path| job.region_lists().map(|it| access_among(it, path)).max().unwrap_or_default();
+    let paths =
+        job.region_lists().flatten().map(|it| &*it.path).filter(|it| it.starts_with(workspace));
     let mut regions: BTreeMap<_, _> =
         paths.chain([workspace]).map(|path| (path, access(path))).collect();
     regions.extend(job.protected_symlinks.iter().map(|it| (&**it, access(it).min(Access::Read))));
@@ -177,6 +170,15 @@ impl Rules {
     pub fn denies(&self, path: &Path) -> bool {
         self.has_hidden_region && self.access(path) == Access::None
             || self.denied.iter().any(|it| it.covers(path))
+    }
+
+    /// Returns whether a checkpoint, or a copy on another machine, holds `path`.
+    pub fn recorded_access(&self, path: &Path) -> sandbox_changes::Access {
+        match path {
+            _ if self.denies(path) => sandbox_changes::Access::Hidden,
+            _ if self.excludes(path) => sandbox_changes::Access::Excluded,
+            _ => sandbox_changes::Access::Write,
+        }
     }
 
     pub fn excludes(&self, path: &Path) -> bool {

@@ -9,9 +9,9 @@ use sandbox_policy::printable;
 
 use super::to_error;
 use crate::Error;
-use crate::resolve::git::control::now;
-use crate::resolve::home::digest;
-use crate::resolve::state::{self, VERSION};
+use crate::resolve::files;
+use crate::resolve::stamp::now;
+use crate::resolve::state::{self, VERSION, digest};
 use crate::workspace::state::create_private;
 
 const DIRECTORY: &str = "changes";
@@ -87,7 +87,5 @@ pub(in crate::workspace) fn stored(state: &Path) -> Vec<(PathBuf, Option<PathBuf
 /// Removes the store of a temporary workspace.
 pub(crate) fn forget(workspace: &Path) {
     let Some(path) = state::of_this_process().map(|state| path(&state, workspace)) else { return };
-    if let Some((parent, name)) = path.parent().zip(path.file_name()) {
-        drop(Dir::open(parent).and_then(|it| it.remove_tree(name)));
-    }
+    drop(files::open_parent(&path).and_then(|(stores, name)| stores.remove_tree(name)));
 }

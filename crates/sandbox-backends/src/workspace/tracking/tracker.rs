@@ -222,13 +222,8 @@ impl Open {
             self.store
                 .filter(move |path| if is_hidden(path) { Access::Hidden } else { Access::Write });
         } else {
-            self.store.max_size(job.policy().max_checkpoint_size()).filter(
-                move |path| match path {
-                    _ if rules.denies(path) => Access::Hidden,
-                    _ if rules.excludes(path) => Access::Excluded,
-                    _ => Access::Write,
-                },
-            );
+            self.store.max_size(job.policy().max_checkpoint_size());
+            self.store.filter(move |path| rules.recorded_access(path));
             if watches {
                 self.store.watch();
             }

@@ -3,8 +3,8 @@
 use sandbox_policy::printable;
 
 use crate::contract::{Followed, Follower, Renewal};
-use crate::resolve::mount_changes::{Change, LivePlan};
 use crate::resolve::mount_plan::MountPlan;
+use crate::resolve::mount_plan::live::{Change, LivePlan};
 use crate::{Error, ErrorKind};
 use sandbox_fs::Metadata;
 use std::path::PathBuf;

@@ -25,7 +25,7 @@ use crate::linux::confine::Purpose;
 use crate::linux::init::{Init, InitProcess, Monitors};
 use crate::linux::landlock;
 use crate::linux::network::{self, managed};
-use crate::resolve::changed_mounts::{MAX_ATTEMPTS, out_of_attempts};
+use crate::resolve::mount_plan::retry::{MAX_ATTEMPTS, out_of_attempts};
 use crate::resolve::mount_plan::{MountKind, MountPlan};
 use crate::{
     Error, ErrorKind, Exit, Guarantees, Job, Launch, Observer, Process, Signal, Termination,

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use sandbox_fs::FileType;
 
-use super::{MAX_POINTER_SIZE, Shared, Survey, Task};
+use super::{ConfigSummary, MAX_POINTER_SIZE, Survey, Task};
 use crate::resolve::git::control::{Role, Tier, Verdict};
 use crate::resolve::git::lookup::{Entry, Lookup};
 use crate::resolve::git::parser::{self, Config};
@@ -17,14 +17,14 @@ use crate::resolve::git::{hooks, path_of};
 const MAX_INCLUDE_DEPTH: usize = 10;
 
 impl Survey<'_> {
-    pub(super) fn config(&mut self, git_directory: &Path, name: &str) -> Shared {
-        let mut shared = Shared::default();
+    pub(super) fn config(&mut self, git_directory: &Path, name: &str) -> ConfigSummary {
+        let mut summary = ConfigSummary::default();
         for _ in 0..2 {
             let Some(entry) = self.lookup.find(git_directory, name) else { break };
             let read = read_config(&mut self.lookup, &entry);
             let content = read.as_ref().ok().map(|(text, config)| (&**text, config));
             let format = content.and_then(|it| settings::last(it.1, "extensions", "objectformat"));
-            shared.is_sha256 = format == Some(b"sha256");
+            summary.is_sha256 = format == Some(b"sha256");
             match self.lookup.inspect(&entry, Role::Config(content)) {
                 Verdict::Follow => {}
                 Verdict::Skip => break,
@@ -32,14 +32,14 @@ impl Survey<'_> {
             }
             if let Some((_, config)) = self.lookup.checked(&entry.path, read) {
                 let worktree = settings::last(&config, "core", "worktree");
-                shared.worktree = worktree.map(|it| path_of(it).into());
+                summary.worktree = worktree.map(|it| path_of(it).into());
                 let mut settings = Settings::default();
                 self.add_settings(git_directory, &config, &mut settings, 0);
-                shared.settings = Rc::new(settings);
+                summary.settings = Rc::new(settings);
             }
             break;
         }
-        shared
+        summary
     }
 
     fn add_settings(&mut self, base: &Path, config: &Config, all: &mut Settings, depth: usize) {

@@ -12,12 +12,13 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::control::{Inspector, Role, State, Tier, Time, Verdict, pointer_target};
+use super::control::{Inspector, Role, State, Tier, Verdict, pointer_target};
 use super::index::Gitlinks;
 use super::index_cache::IndexCache;
 use super::lookup::{Listing, Lookup};
 use super::settings::Settings;
 use super::{Scope, hooks, written_files};
+use crate::resolve::stamp::Time;
 
 /// Git's own limit on the size of a `.git` file.
 const MAX_POINTER_SIZE: u64 = 1 << 20;
@@ -48,7 +49,7 @@ pub(crate) struct Survey<'a> {
     pending: VecDeque<(Task, Tier)>,
     /// Each directory that was looked at, and whether it holds a repository.
     directories: HashMap<PathBuf, bool>,
-    common_directories: HashMap<PathBuf, Rc<Shared>>,
+    common_directories: HashMap<PathBuf, Rc<ConfigSummary>>,
     repositories: HashMap<PathBuf, Rc<Repository>>,
     /// The working trees that each git directory was visited with.
     checkouts: HashMap<PathBuf, HashSet<PathBuf>>,
@@ -80,7 +81,7 @@ enum Task {
 
 /// What one `config` or `config.worktree` says. The worktrees of a repository share the first.
 #[derive(Default)]
-struct Shared {
+struct ConfigSummary {
     settings: Rc<Settings>,
     worktree: Option<PathBuf>,
     is_sha256: bool,
@@ -294,7 +295,7 @@ impl<'a> Survey<'a> {
         };
         let own = match listing.may_have("config.worktree") {
             true => self.config(path, "config.worktree"),
-            false => Shared::default(),
+            false => ConfigSummary::default(),
         };
         for (first, name, state) in STATE_FILES {
             if listing.may_have(first)
@@ -331,7 +332,7 @@ impl<'a> Survey<'a> {
     }
 
     /// Surveys what the worktrees of a repository share.
-    fn common_directory(&mut self, path: &Path, listing: Option<&Listing>) -> Rc<Shared> {
+    fn common_directory(&mut self, path: &Path, listing: Option<&Listing>) -> Rc<ConfigSummary> {
         if let Some(known) = self.common_directories.get(path) {
             return known.clone();
         }

@@ -15,7 +15,7 @@ use crate::resolve::{Lifetime, Options};
 use crate::run::resolve_and_prepare;
 use crate::run::session::shell::Variables;
 use crate::sys::thread::lock;
-use crate::workspace::{BeforeRun, Changes, Finding, Finished, Processes};
+use crate::workspace::{BeforeRun, Finding, Finished, InputWatch, Processes};
 use crate::{Error, Job, Request};
 
 /// One sandbox, and what is known of the host for it.
@@ -26,7 +26,7 @@ pub(super) struct CheckedSandbox {
     /// The warnings of the launch, which hold for every command.
     pub warnings: Arc<[String]>,
     before: BeforeRun,
-    changes: Option<Changes>,
+    changes: Option<InputWatch>,
     /// Whether the host has changed since the last resolution, and since the last check.
     needs_renewal: bool,
     needs_check: bool,
@@ -123,7 +123,7 @@ impl CheckedSandbox {
         let news = job.notices.iter().filter(|notice| !self.job.notices.contains(notice));
         findings.extend(news.cloned().map(Finding::Notice));
         if self.changes.is_none() && self.has_run_command {
-            self.changes = Changes::new();
+            self.changes = InputWatch::new();
         }
         self.changes = self.changes.take().and_then(|changes| changes.watch(&job));
         self.variables = Arc::new(self.sandbox.variables_for(&job));
@@ -175,7 +175,7 @@ impl CheckedSandbox {
     }
 
     fn poll_changes(&mut self) {
-        let has_changed = self.changes.as_mut().is_none_or(Changes::take);
+        let has_changed = self.changes.as_mut().is_none_or(InputWatch::take);
         self.needs_renewal |= has_changed;
         self.needs_check |= has_changed;
     }

@@ -10,7 +10,7 @@ use sandbox_protocol::messages::{MirrorChanges, MirrorOpen, MirrorRead, MirrorWr
 use super::connection::Connection;
 use super::{Shared, resolve};
 use crate::resolve::StageView;
-use crate::resolve::home::digest;
+use crate::resolve::state::digest;
 use crate::sys::file_size_limit::FileSizeGuard;
 use crate::sys::thread::lock;
 use crate::workspace::tracking::Exchange;

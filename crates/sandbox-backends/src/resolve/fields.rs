@@ -1,12 +1,12 @@
-//! The encoding of what the state directory keeps about git.
+//! The encoding of most records in the state directory.
 //!
 //! A file is a list of items, each a tag, a path and a value, with a NUL after each of the three.
 //! The first item names the format and its version, and the last is tagged `end`.
 
 use std::path::Path;
 
-use super::control::{Stamp, Tier, Time};
-use super::path_of;
+use super::git::path_of;
+use super::stamp::{Stamp, Time};
 
 pub(crate) struct Writer(Vec<u8>);
 
@@ -73,18 +73,4 @@ pub(crate) fn parse_stamp(text: &[u8]) -> Option<Stamp> {
     let mut parts = str::from_utf8(text).ok()?.splitn(3, ':');
     let id = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
     Some(Stamp { id, changed: parse_time(parts.next()?.as_bytes())? })
-}
-
-pub(crate) fn tier_text(tier: Tier) -> &'static str {
-    match tier {
-        Tier::Protected => "protected",
-        Tier::Checked => "checked",
-        Tier::Unverified | Tier::Unseen => "unverified",
-    }
-}
-
-pub(crate) fn parse_tier(text: &[u8]) -> Option<Tier> {
-    [Tier::Protected, Tier::Checked, Tier::Unverified]
-        .into_iter()
-        .find(|it| tier_text(*it).as_bytes() == text)
 }

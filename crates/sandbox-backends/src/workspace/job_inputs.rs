@@ -16,6 +16,7 @@ use rustix::io::Errno;
 use super::git_quarantine::is_local_filesystem;
 use crate::Job;
 use crate::resolve::dotenv::search::is_dotenv;
+use crate::resolve::is_kernel_directory;
 
 /// Watches count against a limit that the user's editor shares.
 const MAX_WATCHES: usize = 20_000;
@@ -29,14 +30,14 @@ struct Interest {
     names: HashSet<OsString>,
 }
 
-pub(crate) struct Changes {
+pub(crate) struct InputWatch {
     inotify: OwnedFd,
     watches: HashMap<PathBuf, i32>,
     interests: HashMap<i32, Interest>,
     has_changed: bool,
 }
 
-impl Changes {
+impl InputWatch {
     pub fn new() -> Option<Self> {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
         Some(Self {
@@ -158,9 +159,9 @@ fn interests(job: &Job) -> Option<BTreeMap<&Path, Interest>> {
         }
     }
     listed.for_each(|path| all.entry(path).or_default().all = true);
-    for path in job.dotenv.search.directories() {
+    for path in job.dotenv.search.listings.directories() {
         all.entry(path).or_default().dotenv = true;
     }
-    all.retain(|path, _| !["/proc", "/sys", "/dev"].iter().any(|it| path == &Path::new(it)));
+    all.retain(|path, _| !is_kernel_directory(path));
     Some(all)
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use sandbox_policy::printable;
 
-use super::mount_plan::{MountKind, MountPlan};
+use super::{MountKind, MountPlan};
 use crate::{Error, ErrorKind};
 
 /// How often a start is tried while the host removes or replaces paths that the plan protects.

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use sandbox_policy::Access;
 
-use super::mount_plan::{Mount, MountKind, MountPlan};
-use super::rebase;
+use super::{Mount, MountKind, MountPlan};
+use crate::resolve::rebase;
 
 /// The mounts of a live sandbox.
 pub(crate) struct LivePlan {

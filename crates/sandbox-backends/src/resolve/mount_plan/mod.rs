@@ -1,6 +1,11 @@
 //! The mount plan, which says what is mounted where. The init, bubblewrap and the container
 //! backends each render it.
 
+#[cfg(target_os = "linux")]
+pub(crate) mod live;
+#[cfg(target_os = "linux")]
+pub(crate) mod retry;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 

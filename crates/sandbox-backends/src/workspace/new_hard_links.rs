@@ -20,11 +20,10 @@ const MAX_FILE_SIZE: u64 = 256 << 20;
 /// The most entries that are checked in a protected directory that was replaced.
 const MAX_ENTRIES: usize = 20_000;
 
-pub(super) fn break_new_hard_links(job: &Job, time: RunTime, findings: &mut Vec<Finding>) {
+pub(super) fn break_all(job: &Job, time: RunTime, findings: &mut Vec<Finding>) {
     let mut check = Check { job, time, findings };
     let mut parent: Option<Dir> = None;
-    let mounted = job.bind_mounts.iter().map(|mount| &mount.regions);
-    for path in mounted.chain([&job.regions]).flat_map(|regions| carve_outs(regions)) {
+    for path in job.region_lists().flat_map(carve_outs) {
         let Some((directory, name)) = path.parent().zip(path.file_name()) else { continue };
         let checked = match parent.take().filter(|open| open.path() == directory) {
             Some(open) => Ok(open),
