@@ -71,21 +71,29 @@ pub(super) fn is_secret(key: &str, value: &str) -> bool {
 
 /// Returns whether free text spells out a secret, as `password=abc` and `Bearer abc1` do. A reference
 /// such as `password=$TOKEN` does not, and nor does a pattern such as `password=.*`.
+///
+/// Every start checks each comment of the user's files. So a word is first looked for with `contains`,
+/// which is many times faster than finding where it is.
 pub(super) fn spells_secret(text: &str) -> bool {
-    let text = text.to_ascii_lowercase().replace("\\\"", "\"");
+    let mut text = text.to_ascii_lowercase();
+    if text.contains('\\') {
+        text = text.replace("\\\"", "\"");
+    }
     let follows = |word: &&str| {
         let mut found = text.match_indices(word);
         found.any(|(at, _)| introduces_secret(&text[..at], word, &text[at + word.len()..]))
     };
-    let is_token = |word: &str| {
+    let is_token = |word: &[u8]| {
         word.len() >= SHORTEST_TOKEN
-            && word.contains(|it: char| it.is_ascii_digit())
-            && TOKEN_PREFIXES.iter().any(|it| word.starts_with(it))
+            && word.iter().any(u8::is_ascii_digit)
+            && TOKEN_PREFIXES.iter().any(|it| word.starts_with(it.as_bytes()))
     };
-    SECRET_WORDS.iter().any(follows)
-        || text.split([';', '|', '\n']).any(has_password_option)
+    let ends_word = |byte: &u8| !matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-');
+    SECRET_WORDS.iter().filter(|word| text.contains(*word)).any(follows)
+        || PASSWORD_OPTIONS.iter().any(|(program, ..)| text.contains(program))
+            && text.split([';', '|', '\n']).any(has_password_option)
         || text.contains("private key--")
-        || text.split(|it: char| !it.is_ascii_alphanumeric() && !"_-".contains(it)).any(is_token)
+        || text.as_bytes().split(ends_word).any(is_token)
 }
 
 fn introduces_secret(before: &str, word: &str, after: &str) -> bool {

@@ -176,17 +176,20 @@ impl<'a> Filter<'a> {
             secret.any(|it| it.0.rsplit('.').next().is_some_and(|it| it.eq_ignore_ascii_case(last)))
                 || !key.contains(char::is_lowercase) && is_secret_variable(key)
         };
-        let is_setting = |(at, _): (usize, &str)| {
+        let is_setting = |at: usize| {
             let key = text[..at].trim_end().rsplit([' ', '\t', '\n', '<', ':']).next();
             let value = text[at + 1..].split(['<', '\n']).next().unwrap_or_default().trim();
             key.is_some_and(|key| is_secret(key, value) || !value.is_empty() && is_secret_key(key))
                 && !EXAMPLES.contains(&value)
         };
-        let is_login = |word: &str| word.rsplit_once('@').is_some_and(|it| it.0.contains(':'));
+        let is_mark = |at: &usize| matches!(text.as_bytes()[*at], b'=' | b':' | b'>');
+        let is_login = |word: &str| {
+            !word.contains("://") && word.rsplit_once('@').is_some_and(|it| it.0.contains(':'))
+        };
         spells_secret(text)
-            || redact_urls(text) != text
-            || text.match_indices(['=', ':', '>']).any(is_setting)
-            || text.split_whitespace().any(|it| !it.contains("://") && is_login(it))
+            || text.contains("://") && redact_urls(text) != text
+            || (0..text.len()).filter(is_mark).any(is_setting)
+            || text.contains('@') && text.split_whitespace().any(is_login)
     }
 
     fn note_proxy(&mut self, role: Role, setting: &Setting<'_>) {
