@@ -1,14 +1,13 @@
 //! The runner and the probe, in a directory that every user can reach.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use tempfile::TempDir;
 
-use crate::fixture::{temporary_directory, text};
+use crate::fixture::{set_mode, temporary_directory, text};
 
 #[derive(Debug)]
 pub(crate) struct Binaries {
@@ -29,7 +28,7 @@ impl Binaries {
 
     fn stage() -> Self {
         let directory = temporary_directory();
-        fs::set_permissions(&directory, Permissions::from_mode(0o755)).expect("chmod");
+        set_mode(&directory, 0o755);
         let probe = built("sandbox-probe");
         let runner = std::env::var_os("SANDBOX_TEST_RUNNER")
             .map_or_else(|| built("sandbox-runner"), PathBuf::from);

@@ -103,6 +103,9 @@ impl Column {
     /// Whatever the runner picks by itself.
     pub const AUTO: Self = Self::new("auto", "auto");
 
+    /// The backend that confines nothing. It is not one of [`COLUMNS`].
+    pub const HOST: Self = Self::new("host", "host");
+
     /// A backend with its default settings.
     pub const fn new(name: &'static str, backend: &'static str) -> Self {
         Self {
@@ -147,7 +150,12 @@ impl Column {
 
     /// Whether its commands have an image's programs, and not this machine's.
     pub fn has_image(&self) -> bool {
-        matches!(self.backend, "docker" | "podman" | "kubernetes")
+        self.is_container() || self.backend == "kubernetes"
+    }
+
+    /// Whether its commands run in a container of Docker or Podman.
+    pub fn is_container(&self) -> bool {
+        matches!(self.backend, "docker" | "podman")
     }
 
     /// Runs `test` with a new fixture for each user, or skips if the backend is absent.
@@ -175,8 +183,8 @@ impl Column {
     }
 }
 
-/// Runs `test` on every column, as every user. Unless `SANDBOX_TEST_COLUMNS` is set, this and its
-/// kin take only a sample of a large matrix.
+/// Runs `test` on every column, as every user. Unless `SANDBOX_TEST_COLUMNS` is set, this and the
+/// functions below take only a sample of a large matrix.
 pub fn each_column(test: impl FnMut(&Fixture)) {
     each_column_where(|_| true, test);
 }
@@ -184,6 +192,16 @@ pub fn each_column(test: impl FnMut(&Fixture)) {
 /// Runs `test` on the columns whose command has this machine's programs, and not an image's.
 pub fn each_column_without_image(test: impl FnMut(&Fixture)) {
     each_column_where(|column| !column.has_image(), test);
+}
+
+/// Runs `test` once for each backend that confines, as every user.
+pub fn each_confining(test: impl FnMut(&Fixture)) {
+    each_column_where(|column| column.name == column.backend, test);
+}
+
+/// Like [`each_confining`], without containers, for a test that needs this machine's programs.
+pub fn each_native(test: impl FnMut(&Fixture)) {
+    each_column_where(|column| column.name == column.backend && !column.has_image(), test);
 }
 
 /// Runs `test` on the columns for which `wanted` holds, as every user.

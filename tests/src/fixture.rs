@@ -2,16 +2,18 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rustix::fs::{FlockOperation, flock};
 use tempfile::TempDir;
 
 use crate::binaries::Binaries;
-use crate::{Column, Invocation};
+use crate::{Column, Invocation, Outcome};
 
 /// Who starts the runner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +29,11 @@ impl User {
     pub fn all() -> impl Iterator<Item = Self> {
         let both = Self::Current.is_root() && std::env::var_os("SANDBOX_TEST_ONE_USER").is_none();
         [Self::Current].into_iter().chain(both.then_some(Self::Ordinary))
+    }
+
+    /// The least privileged of [`User::all`], for whom the modes of files count.
+    pub fn least_privileged() -> Self {
+        Self::all().last().unwrap_or(Self::Current)
     }
 
     /// The user id.
@@ -86,6 +93,11 @@ impl Fixture {
             fixture.mkdir(fixture.path(name));
         }
         fixture
+    }
+
+    /// A fixture for the current user, on the backend that `auto` picks.
+    pub fn auto() -> Self {
+        Self::new(Column::AUTO, User::Current)
     }
 
     /// Has each sandbox made by a second runner, reached through `SANDBOX_TEST_VIA` or else a pipe. That
@@ -148,6 +160,17 @@ impl Fixture {
         self.chown_to_user(path)
     }
 
+    /// Writes an executable file and the directories above it, owned by the user.
+    pub fn write_program(&self, path: impl AsRef<Path>, script: &str) -> String {
+        let path = self.absolute(path);
+        self.mkdir(Path::new(&path).parent().expect("a parent"));
+        // A child process writes it. If this one did, a fork on another thread could hold the file
+        // open, and an exec of it would fail with ETXTBSY.
+        self.unconfined_probe(&["write", &path, script]).allowed();
+        set_mode(&path, 0o755);
+        path
+    }
+
     /// Makes a symlink at `path` that points to `target`.
     pub fn symlink(&self, target: &str, path: impl AsRef<Path>) -> String {
         let path = self.with_parent(path);
@@ -163,6 +186,16 @@ impl Fixture {
     /// Whether a name exists on the host.
     pub fn exists(&self, path: impl AsRef<Path>) -> bool {
         fs::symlink_metadata(self.absolute(path)).is_ok()
+    }
+
+    /// Whether any process holds a `flock` on this file, which must exist.
+    #[track_caller]
+    pub fn is_locked(&self, path: impl AsRef<Path>) -> bool {
+        let file = fs::File::open(self.absolute(path)).expect("the lock file exists");
+        let is_locked = flock(&file, FlockOperation::NonBlockingLockExclusive).is_err();
+        // Closing is not enough: a child that another test is starting has a copy of the descriptor.
+        flock(&file, FlockOperation::Unlock).expect("unlock");
+        is_locked
     }
 
     /// Makes the user the owner of a path that the test created itself, and of the directories
@@ -189,11 +222,14 @@ impl Fixture {
         command
     }
 
+    /// Like [`Fixture::command`], but run with a deadline and judged by its [`Outcome`].
+    pub fn unconfined(&self, program: impl AsRef<OsStr>) -> Invocation {
+        Invocation::new(self.command(program), self.probe_path())
+    }
+
     /// The runner with exactly these arguments.
     pub fn runner(&self, args: &[&str]) -> Invocation {
-        Invocation::new(self.command(self.runner_path()), self.probe_path())
-            .last_flags(self.last_flags)
-            .args(args)
+        self.unconfined(self.runner_path()).last_flags(self.last_flags).args(args)
     }
 
     /// One of the runner's commands, with the column's flags and these.
@@ -209,7 +245,7 @@ impl Fixture {
 
     /// Takes the words of `run`, and runs the command in a session of its own.
     pub fn in_session(&self) -> Invocation {
-        Invocation::new(self.command(self.probe_path()), self.probe_path())
+        self.unconfined(self.probe_path())
             .last_flags(self.last_flags)
             .args(["in-session", self.runner_path()])
     }
@@ -219,8 +255,8 @@ impl Fixture {
     }
 
     /// The probe with no sandbox: the control for what no policy allows.
-    pub fn unconfined_probe(&self, words: &[&str]) -> crate::Outcome {
-        Invocation::new(self.command(self.probe_path()), self.probe_path()).args(words).output()
+    pub fn unconfined_probe(&self, words: &[&str]) -> Outcome {
+        self.unconfined(self.probe_path()).args(words).output()
     }
 
     fn absolute(&self, path: impl AsRef<Path>) -> String {
@@ -232,6 +268,12 @@ impl Fixture {
         fs::create_dir_all(Path::new(&path).parent().expect("a parent")).expect("a new directory");
         path
     }
+}
+
+/// Sets the permission bits of an absolute path.
+#[track_caller]
+pub fn set_mode(path: impl AsRef<Path>, mode: u32) {
+    fs::set_permissions(path, fs::Permissions::from_mode(mode)).expect("chmod");
 }
 
 /// A shell starts a background job with these signals ignored, and the runner would not forward

@@ -21,7 +21,9 @@ mod engines;
 mod fixture;
 mod invocation;
 mod outcome;
+mod random;
 mod running;
+mod scripts;
 mod server;
 mod session;
 mod skip;
@@ -29,15 +31,17 @@ mod skip;
 mod syscall_fault;
 
 pub use columns::{
-    COLUMNS, Column, each_column, each_column_where, each_column_without_image, each_user,
-    named_columns, with_sessions,
+    COLUMNS, Column, each_column, each_column_where, each_column_without_image, each_confining,
+    each_native, each_user, named_columns, with_sessions,
 };
 pub use engines::Engine;
-pub use fixture::{Fixture, User};
+pub use fixture::{Fixture, User, set_mode};
 pub use invocation::Invocation;
 pub use outcome::{Answer, Outcome};
+pub use random::{Random, seeds_or};
 pub use running::{DEADLINE, Running, eventually};
-pub use server::Server;
+pub use scripts::{make_wheel, on_host, sh, try_on_host};
+pub use server::{Server, read_http_head};
 pub use session::Session;
 pub use skip::{as_root, skip, tool, with_second_user};
 #[cfg(target_os = "linux")]

@@ -39,10 +39,7 @@ impl Server {
     pub fn http(body: impl Into<String>) -> Self {
         let body = body.into();
         Self::tcp(move |mut stream| {
-            let (mut head, mut byte) = (Vec::new(), [0]);
-            while !head.ends_with(b"\r\n\r\n") && stream.read_exact(&mut byte).is_ok() {
-                head.extend(byte);
-            }
+            read_http_head(&stream);
             let headers = format!("Content-Length: {}\r\nConnection: close", body.len());
             drop(write!(stream, "HTTP/1.1 200 OK\r\n{headers}\r\n\r\n{body}"));
         })
@@ -122,4 +119,13 @@ impl Drop for Server {
         self.state.stop.store(true, SeqCst);
         drop(self.thread.take().map(JoinHandle::join));
     }
+}
+
+/// Reads the head of an HTTP request with its blank line, or what comes before the stream ends.
+pub fn read_http_head(mut stream: impl Read) -> String {
+    let (mut head, mut byte) = (Vec::new(), [0]);
+    while !head.ends_with(b"\r\n\r\n") && stream.read_exact(&mut byte).is_ok() {
+        head.extend(byte);
+    }
+    String::from_utf8_lossy(&head).into()
 }

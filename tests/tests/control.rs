@@ -8,12 +8,8 @@ use std::time::Duration;
 use sandbox_kit::{
     Batch, CancellationToken, Child, Command, ErrorKind, Signal, Stdio, Termination,
 };
-use sandbox_tests::{Column, Fixture, User, eventually};
+use sandbox_tests::{Fixture, eventually};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-
-fn fixture() -> Fixture {
-    Fixture::new(Column::AUTO, User::Current)
-}
 
 fn shell(fx: &Fixture, script: &str) -> Command {
     let mut command = Command::new("sh");
@@ -24,11 +20,6 @@ fn shell(fx: &Fixture, script: &str) -> Command {
 
 /// A script whose whole tree, which includes a new session, holds a lock on the file `alive`.
 const HOLDING: &str = "exec 9> alive; flock 9; setsid sleep 600 & touch ready; echo ready; wait";
-
-fn is_alive(fx: &Fixture) -> bool {
-    let file = std::fs::File::open(fx.workspace("alive")).expect("the command has started");
-    rustix::fs::flock(&file, rustix::fs::FlockOperation::NonBlockingLockExclusive).is_err()
-}
 
 fn started(command: &mut Command) -> Child {
     let mut child = command.stdout(Stdio::piped()).spawn().expect("it starts");
@@ -45,7 +36,7 @@ fn block_on<T>(future: impl Future<Output = T>) -> T {
 
 #[test]
 fn piped_streams_carry_a_conversation() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let mut command = shell(&fx, "echo ready; read word; echo got-$word >&2; cat; exit 4");
     let mut child = started(command.stdin(Stdio::piped()).stderr(Stdio::piped()));
     assert!(child.try_wait().is_none() && child.wait_timeout(Duration::from_millis(5)).is_none());
@@ -57,7 +48,7 @@ fn piped_streams_carry_a_conversation() {
 
 #[test]
 fn input_larger_than_any_pipe_never_deadlocks() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let input: Vec<u8> = (0..8 << 20).map(|index| (index % 251) as u8).collect();
     let output = shell(&fx, "cat").stdin(Stdio::bytes(input.clone())).output().unwrap();
     assert!(output.stdout == input);
@@ -66,7 +57,7 @@ fn input_larger_than_any_pipe_never_deadlocks() {
 
 #[test]
 fn signals_reach_the_command() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let mut child = started(&mut shell(&fx, "trap 'exit 7' USR1; echo ready; sleep 600 & wait"));
     child.signal(Signal::User1).unwrap();
     assert_eq!(child.wait().exit_code, Some(7));
@@ -81,21 +72,21 @@ fn signals_reach_the_command() {
 
 #[test]
 fn killing_or_dropping_ends_the_whole_tree() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let mut child = started(&mut shell(&fx, HOLDING));
-    assert!(is_alive(&fx));
+    assert!(fx.is_locked("alive"));
     let handle = child.handle();
     std::thread::spawn(move || handle.kill());
     assert_eq!(child.wait().termination, Termination::Cancelled);
-    assert!(!is_alive(&fx));
+    assert!(!fx.is_locked("alive"));
 
     drop(started(&mut shell(&fx, HOLDING)));
-    assert!(!is_alive(&fx));
+    assert!(!fx.is_locked("alive"));
 }
 
 #[test]
 fn a_kill_after_the_end_changes_nothing() {
-    let mut child = shell(&fixture(), "true").spawn().unwrap();
+    let mut child = shell(&Fixture::auto(), "true").spawn().unwrap();
     child.wait();
     child.kill();
     assert!(child.wait().success());
@@ -103,7 +94,7 @@ fn a_kill_after_the_end_changes_nothing() {
 
 #[test]
 fn a_capped_pipe_ends_with_the_run() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let mut child = shell(&fx, "head -c 5000000 /dev/zero")
         .max_output(100_000)
         .stdout(Stdio::piped())
@@ -116,7 +107,7 @@ fn a_capped_pipe_ends_with_the_run() {
 
 #[test]
 fn sensitive_output_is_not_in_debug() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let mut command = shell(&fx, "echo hunter2; echo $WORD >&2");
     command.env("WORD", "hunter2");
     assert!(format!("{:?}", command.output().unwrap()).contains("hunter2"));
@@ -127,7 +118,7 @@ fn sensitive_output_is_not_in_debug() {
 
 #[test]
 fn async_streams_carry_a_conversation() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     block_on(async {
         let mut command =
             shell(&fx, "read word; echo got-$word; head -c 200000 /dev/zero >&2; cat");
@@ -147,12 +138,12 @@ async fn until_ready(fx: &Fixture) {
     while !fx.exists("ready") {
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
-    assert!(is_alive(fx));
+    assert!(fx.is_locked("alive"));
 }
 
 #[test]
 fn a_token_cancels_the_run_or_keeps_it_from_starting() {
-    let (fx, token) = (fixture(), CancellationToken::new());
+    let (fx, token) = (Fixture::auto(), CancellationToken::new());
     block_on(async {
         let mut command = shell(&fx, HOLDING);
         command.cancel_on(token.clone());
@@ -162,7 +153,7 @@ fn a_token_cancels_the_run_or_keeps_it_from_starting() {
         };
         let (output, ()) = tokio::join!(command.output_async(), cancel);
         assert_eq!(output.unwrap().report.termination, Termination::Cancelled);
-        assert!(!is_alive(&fx));
+        assert!(!fx.is_locked("alive"));
 
         let refused = shell(&fx, "touch ran").cancel_on(token).status_async().await.unwrap_err();
         assert_eq!((refused.kind(), fx.exists("ran")), (ErrorKind::Cancelled, false));
@@ -171,20 +162,20 @@ fn a_token_cancels_the_run_or_keeps_it_from_starting() {
 
 #[test]
 fn dropping_the_future_ends_the_whole_tree() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     block_on(async {
         let command = shell(&fx, HOLDING);
         tokio::select! {
             output = command.output_async() => panic!("it ended by itself: {output:?}"),
             () = until_ready(&fx) => {}
         }
-        eventually("the tree is gone", || !is_alive(&fx));
+        eventually("the tree is gone", || !fx.is_locked("alive"));
     });
 }
 
 #[test]
 fn a_batch_runs_side_by_side_and_keeps_the_order_of_its_results() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     // The first can end only after the third has run.
     let waiting = shell(&fx, "until test -e third; do sleep 0.01; done; echo first");
     let mut absent = Command::new("absent");

@@ -1,7 +1,6 @@
 //! Failures of `bwrap` itself. The conformance suite tests what it confines.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use sandbox_tests::{Column, Fixture, SyscallFault};
 
@@ -10,12 +9,8 @@ const WRITE: [&str; 3] = ["/bin/sh", "-c", "echo > ran"];
 
 /// Puts a script named `bwrap` in `directory`.
 fn fake_bwrap(fx: &Fixture, directory: &str, script: &str) {
-    let text = fx.write(fx.path("script"), format!("#!/bin/sh\nPATH=/usr/bin:/bin\n{script}\n"));
-    fs::set_permissions(&text, fs::Permissions::from_mode(0o755)).expect("chmod");
-    // A child process copies it. If we wrote it, a fork on another thread could hold it open, and
-    // exec would fail with ETXTBSY.
-    let copied = fx.command("cp").args([text, format!("{directory}/bwrap")]).status();
-    assert!(copied.expect("cp").success());
+    let script = format!("#!/bin/sh\nPATH=/usr/bin:/bin\n{script}\n");
+    fx.write_program(format!("{directory}/bwrap"), &script);
 }
 
 #[test]

@@ -16,9 +16,8 @@ fn array(value: &Value) -> &[Value] {
 fn each_claim_of_a_backend_passes_its_probe() {
     let is_plain =
         |column: &sandbox_tests::Column| column.env.is_empty() && column.flags.is_empty();
-    let is_container = |name| matches!(name, "docker" | "podman");
     each_column_where(
-        |column| is_plain(column) && !is_container(column.backend),
+        |column| is_plain(column) && !column.is_container(),
         |fx| {
             let outcome = fx.subcommand("doctor", &["--verify", "--json"]).output();
             let backend = &outcome.exits(0).json()["backends"][0];

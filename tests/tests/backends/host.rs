@@ -2,11 +2,9 @@
 
 use sandbox_tests::Column;
 
-const HOST: Column = Column::new("host", "host");
-
 #[test]
 fn it_confines_nothing_and_says_so() {
-    HOST.each_user(|fx| {
+    Column::HOST.each_user(|fx| {
         let outside = fx.write(fx.outside("file"), "text");
         let outcome = fx.sandbox(&[]).probe(&["read", &outside]);
         assert_eq!(outcome.allowed(), "text");
@@ -18,7 +16,7 @@ fn it_confines_nothing_and_says_so() {
 
 #[test]
 fn the_operator_is_not_overruled_by_naming_it() {
-    HOST.each_user(|fx| {
+    Column::HOST.each_user(|fx| {
         let secret = fx.write("secret", "text");
         let operator = fx.write(fx.outside("operator.toml"), "filesystem.deny = ['secret']");
         let sandbox = fx.sandbox(&[]).env("SANDBOX_POLICY", operator);
@@ -28,7 +26,7 @@ fn the_operator_is_not_overruled_by_naming_it() {
 
 #[test]
 fn the_environment_is_filtered() {
-    HOST.each_user(|fx| {
+    Column::HOST.each_user(|fx| {
         let sandbox = || {
             let sandbox = fx.sandbox(&["--inherit-env", "all"]);
             sandbox.env("MY_API_KEY", "secret").env("EDITOR", "ed")
@@ -41,7 +39,7 @@ fn the_environment_is_filtered() {
 
 #[test]
 fn statuses_are_those_of_every_backend() {
-    HOST.each_user(|fx| {
+    Column::HOST.each_user(|fx| {
         fx.write("text", "");
         fx.sandbox(&[]).probe(&["exit", "7"]).exits(7);
         fx.sandbox(&[]).probe(&["raise", "15"]).exits(143);
@@ -54,7 +52,7 @@ fn statuses_are_those_of_every_backend() {
 
 #[test]
 fn it_keeps_a_memory_limit_and_promises_no_more_than_that() {
-    HOST.each_user(|fx| {
+    Column::HOST.each_user(|fx| {
         let hold = |limit, pause| {
             let grow = "s=x; i=0; while [ $i -lt 25 ]; do s=$s$s; i=$((i+1)); done; sleep $0";
             fx.sandbox(&["--memory", limit]).run(&["/bin/sh", "-c", grow, pause])
@@ -67,27 +65,23 @@ fn it_keeps_a_memory_limit_and_promises_no_more_than_that() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_daemon_ends_with_the_run_and_with_the_runner() {
-    HOST.each_user(|fx| {
-        let is_locked = || {
-            let file = std::fs::File::open(fx.workspace("lock")).expect("the daemon made it");
-            rustix::fs::flock(file, rustix::fs::FlockOperation::NonBlockingLockExclusive).is_err()
-        };
+    Column::HOST.each_user(|fx| {
         for kill_runner in [false, true] {
             let mut running = fx.sandbox(&[]).with_probe(&["daemon", "lock", "+", "pause"]).start();
             assert_eq!(running.line(), "ok ");
-            assert!(is_locked());
+            assert!(fx.is_locked("lock"));
             if kill_runner {
                 running.signal(libc::SIGKILL);
             }
             running.wait();
-            sandbox_tests::eventually("the daemon is gone", || !is_locked());
+            sandbox_tests::eventually("the daemon is gone", || !fx.is_locked("lock"));
         }
     });
 }
 
 #[test]
 fn an_alias_behaves_as_the_name_does() {
-    HOST.each_user(|fx| {
+    Column::HOST.each_user(|fx| {
         let outside = fx.outside("");
         for name in ["host", "native", "NATIVE"] {
             let outcome = fx.runner(&["--backend", name, "--cwd", &outside, "--", "pwd"]).output();

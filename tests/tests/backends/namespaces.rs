@@ -1,6 +1,6 @@
 //! The setup steps that the init runs before it has the policy must not weaken the sandbox.
 
-use sandbox_tests::{Invocation, tool};
+use sandbox_tests::tool;
 
 use crate::NAMESPACES;
 
@@ -12,8 +12,9 @@ fn nothing_runs_after_an_early_setup_step_fails() {
         let run = |most: &str| {
             let script = "echo $1 > /proc/sys/user/max_net_namespaces
                           exec \"$0\" --backend namespaces -- touch ran";
-            let outer = Invocation::new(fx.command(&unshare), fx.probe_path());
-            outer.args(["-Ur", "sh", "-ec", script, fx.runner_path(), most]).output()
+            fx.unconfined(&unshare)
+                .args(["-Ur", "sh", "-ec", script, fx.runner_path(), most])
+                .output()
         };
         run("0").refused("cannot create a network namespace");
         assert!(!fx.exists("ran"));
@@ -51,8 +52,10 @@ fn a_stream_can_be_reopened_only_in_its_own_access_mode() {
         let log = fx.write(fx.outside("log"), "secret\n");
         let script =
             r#""$0" -- sh -c 'echo more >> /dev/stdout; cat /proc/self/fd/3 3>&1 >&2' >> "$1""#;
-        let outer = Invocation::new(fx.command("sh"), fx.probe_path());
-        outer.args(["-c", script, fx.runner_path(), &log]).output().says("Permission denied");
+        fx.unconfined("sh")
+            .args(["-c", script, fx.runner_path(), &log])
+            .output()
+            .says("Permission denied");
         assert_eq!(fx.read(&log).unwrap(), "secret\nmore\n");
     });
 }

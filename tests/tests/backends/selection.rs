@@ -2,7 +2,7 @@
 
 use sandbox_tests::each_user;
 #[cfg(target_os = "linux")]
-use sandbox_tests::{Invocation, SyscallFault, tool};
+use sandbox_tests::{SyscallFault, tool};
 
 #[cfg(target_os = "linux")]
 use crate::{NAMESPACES, nested};
@@ -73,8 +73,10 @@ fn auto_continues_where_proc_cannot_be_mounted() {
             [("", "namespaces\n"), ("mount --bind /dev/null /proc/uptime", "landlock\n")]
         {
             let script = format!("{mask}\nexec \"$0\" -- printenv SANDBOX_BACKEND");
-            let outer = Invocation::new(fx.command(&unshare), fx.probe_path());
-            let outcome = outer.args(["-Urm", "sh", "-ec", &script, fx.runner_path()]).output();
+            let outcome = fx
+                .unconfined(&unshare)
+                .args(["-Urm", "sh", "-ec", &script, fx.runner_path()])
+                .output();
             assert_eq!(outcome.exits(0).stdout, backend);
         }
     });

@@ -3,9 +3,9 @@
 use std::os::fd::OwnedFd;
 
 use rustix::fs::{Mode, OFlags, mkdirat, openat};
-use sandbox_tests::{Fixture, each_user};
+use sandbox_tests::{Column, Fixture, each_confining, each_user, on_host, sh};
 
-use crate::{HOST, assert_tree, changes, each_staging, is_stored, on_host, runner, sh, tree};
+use crate::{assert_tree, changes, is_stored, runner, tree};
 
 #[test]
 fn every_backend_records_a_run_and_hides_what_the_policy_denies() {
@@ -50,8 +50,8 @@ fn every_backend_records_a_run_and_hides_what_the_policy_denies() {
                 && !["hunter", "bulk", "package"].iter().any(|it| is_stored(fx, it))
         );
     };
-    each_staging(test);
-    HOST.each_user(test);
+    each_confining(test);
+    Column::HOST.each_user(test);
 }
 
 #[test]
@@ -137,7 +137,7 @@ fn a_tree_deeper_than_any_path_is_restored_with_few_file_descriptors() {
             open(&at)
         })
     }
-    HOST.current_user_only().each_user(|fx| {
+    Column::HOST.current_user_only().each_user(|fx| {
         openat(descend(fx, 1100, true), "bottom", OFlags::CREATE, Mode::RWXU).unwrap();
         let limited =
             |words: &str| on_host(fx, &format!("ulimit -n 64; {} {words}", fx.runner_path()));

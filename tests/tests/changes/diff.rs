@@ -1,8 +1,8 @@
 //! What `diff` prints, to a pipe and to a terminal.
 
-use sandbox_tests::{Fixture, each_user, tool};
+use sandbox_tests::{Fixture, each_user, on_host, sh, tool};
 
-use crate::{assert_tree, each_kind, on_host, runner, sh, tree};
+use crate::{assert_tree, each_kind, runner, tree};
 
 /// Runs a line of shell on a terminal, and returns what that shows.
 fn on_terminal(fx: &Fixture, line: &str) -> String {

@@ -1,9 +1,9 @@
 //! `undo` and `apply` are killed at each step, and run out of space. The next call leaves the workspace as
 //! it was before or as it should be after, and never in between.
 
-use sandbox_tests::{Column, Fixture, Invocation, Outcome, tool};
+use sandbox_tests::{Column, Fixture, Outcome, User, on_host, sh, tool};
 
-use crate::{assert_tree, is_least_privileged, on_host, runner, sh, tree};
+use crate::{assert_tree, runner, tree};
 
 const SET_UP: &str = "mkdir -p gone/deep locked; echo 0 | tee edited gone/deep/a locked/a swapped; chmod 0 locked/a locked";
 const CHANGES: &str =
@@ -17,7 +17,7 @@ const OTHERS: &str = "unlinkat fchmodat,chmod";
 fn with_strace(test: impl Fn(&Fixture)) {
     if tool("strace").is_some() {
         Column::AUTO.each_user(|fx| {
-            if is_least_privileged(fx) {
+            if fx.user == User::least_privileged() {
                 test(fx);
             }
         });
@@ -26,7 +26,7 @@ fn with_strace(test: impl Fn(&Fixture)) {
 
 fn injected(fx: &Fixture, calls: &str, fault: &str, words: &str) -> Outcome {
     let calls = format!("?{}", calls.replace(',', ",?"));
-    let strace = Invocation::new(fx.command("strace"), fx.probe_path());
+    let strace = fx.unconfined("strace");
     let (trace, inject) = (format!("--trace={calls}"), format!("--inject={calls}:{fault}"));
     strace
         .args(["-qq", "-o", "/dev/null", &trace, &inject, fx.runner_path()])
@@ -129,8 +129,8 @@ fn a_real_disk_that_is_full_loses_nothing() {
         test -e large; test "$(du -sk ~/full | cut -f1)" -lt 100"#;
     let Some(unshare) = tool("unshare") else { return };
     Column::new("namespaces", "namespaces").current_user_only().each_user(|fx| {
-        let shell = Invocation::new(fx.command(&unshare), fx.probe_path());
-        let done = shell.args(["-Urm", "sh", "-ec", SCRIPT, fx.runner_path()]).output();
+        let done =
+            fx.unconfined(&unshare).args(["-Urm", "sh", "-ec", SCRIPT, fx.runner_path()]).output();
         done.exits(0).says("cannot write large: No space left").says("nothing was changed");
     });
 }

@@ -1,8 +1,8 @@
 //! Git's files under `undo` and in a stage, with the real git.
 
-use sandbox_tests::{Fixture, each_user, tool};
+use sandbox_tests::{Fixture, each_native, each_user, on_host, sh, tool};
 
-use crate::{changes, each_kind, each_native, on_host, runner, sh};
+use crate::{changes, each_kind, runner};
 
 fn has_repository(fx: &Fixture) -> bool {
     fx.write(

@@ -17,49 +17,23 @@ use std::fs;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use sandbox_tests::{Column, Fixture, Invocation, Outcome, User, each_column_where};
-
-const HOST: Column = Column::new("host", "host");
-
-/// Runs `test` once for each backend that has stages.
-fn each_staging(test: impl FnMut(&Fixture)) {
-    each_column_where(|column| column.name == column.backend, test);
-}
-
-/// The same without containers, for a test that needs this machine's programs.
-fn each_native(test: impl FnMut(&Fixture)) {
-    each_column_where(|column| column.name == column.backend && !column.has_image(), test);
-}
+use sandbox_tests::{Fixture, Outcome, User, each_column_where};
 
 /// Runs `test` with an overlay and with a copy, as the least privileged user, for whom modes count.
 fn each_kind(mut test: impl FnMut(&Fixture)) {
     each_column_where(
         |column| ["namespaces", "landlock"].contains(&column.name),
         |fx| {
-            if is_least_privileged(fx) {
+            if fx.user == User::least_privileged() {
                 test(fx);
             }
         },
     );
 }
 
-fn is_least_privileged(fx: &Fixture) -> bool {
-    Some(fx.user) == User::all().last()
-}
-
 /// Runs one of the runner's commands, from words with spaces between them.
 fn runner(fx: &Fixture, words: &str) -> Outcome {
     fx.runner(&words.split(' ').collect::<Vec<_>>()).output()
-}
-
-fn sh(fx: &Fixture, flags: &[&str], script: &str) -> Outcome {
-    fx.sandbox(flags).run(&["sh", "-ec", script])
-}
-
-#[track_caller]
-fn on_host(fx: &Fixture, script: &str) -> String {
-    let done = Invocation::new(fx.command("sh"), fx.probe_path()).args(["-ec", script]).output();
-    done.exits(0).stdout.trim_end().to_owned()
 }
 
 /// Returns the changes that `diff --json` lists with these flags, each as "KIND PATH".

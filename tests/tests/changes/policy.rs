@@ -1,8 +1,8 @@
 //! The `[changes]` table, its flags, and the operator's say in it.
 
-use sandbox_tests::each_user;
+use sandbox_tests::{each_user, sh};
 
-use crate::{changes, is_stored, runner, sh};
+use crate::{changes, is_stored, runner};
 
 #[test]
 fn what_cannot_work_is_refused_before_the_command_starts() {

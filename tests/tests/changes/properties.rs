@@ -1,24 +1,20 @@
 //! Random changes: `undo` restores the tree exactly, and `apply` gives what the same commands give in place.
 
-use sandbox_tests::Fixture;
+use sandbox_tests::{Column, Fixture, Random, each_confining, on_host, seeds_or};
 
-use crate::{HOST, assert_tree, each_staging, on_host, runner, tree};
+use crate::{assert_tree, runner, tree};
 
 const NAMES: [&str; 7] =
     ["a", "b", "c", "'d e'", "-f", r#""$(printf 'x\377\033[2J\ny')""#, "'caf\u{e9}'"];
 
-struct Random(u64);
+/// Makes random scripts.
+struct Scripts(Random);
 
-impl Random {
-    fn below(&mut self, limit: usize) -> usize {
-        self.0 =
-            self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) as usize % limit
-    }
-
+impl Scripts {
     fn path(&mut self) -> String {
-        let depth = 1 + self.below(5) / 2;
-        (0..depth).fold(".".into(), |path, _| format!("{path}/{}", NAMES[self.below(NAMES.len())]))
+        let depth = 1 + self.0.below(5) / 2;
+        (0..depth)
+            .fold(".".into(), |path, _| format!("{path}/{}", NAMES[self.0.below(NAMES.len())]))
     }
 
     /// Commands that may fail. None writes through a symlink or to a FIFO, so each stays in the workspace.
@@ -26,9 +22,9 @@ impl Random {
         let mut script =
             String::from("put() { [ -f \"$1\" ] || [ ! -e \"$1\" ] && [ ! -L \"$1\" ]; }\n");
         for _ in 0..length {
-            let (one, other, number) = (self.path(), self.path(), self.below(1000));
-            let mode = ["000", "100", "444", "500", "600", "700", "755", "1777"][self.below(8)];
-            script += &match self.below(15) {
+            let (one, other, number) = (self.path(), self.path(), self.0.below(1000));
+            let mode = ["000", "100", "444", "500", "600", "700", "755", "1777"][self.0.below(8)];
+            script += &match self.0.below(15) {
                 0..=2 => format!("mkdir -p {one}"),
                 3..=5 => format!("put {one} && echo {number} >> {one}"),
                 6 => format!("rm -rf {one}; put {one} && echo {number} > {one}"),
@@ -51,18 +47,14 @@ impl Random {
 }
 
 fn seeds(fx: &Fixture) -> std::ops::Range<u64> {
-    let chosen = std::env::var("SANDBOX_TEST_SEEDS").ok().map(|text| {
-        let (first, end) = text.split_once("..").expect("FIRST..END");
-        first.parse().unwrap()..end.parse().unwrap()
-    });
     // Each column and user has seeds of its own.
     let first = 100 * fx.column.name.len() as u64 + u64::from(fx.user.is_root()) * 50;
-    chosen.unwrap_or(first..first + if fx.column.has_image() { 1 } else { 2 })
+    seeds_or(first..first + if fx.column.has_image() { 1 } else { 2 })
 }
 
 fn check(fx: &Fixture, has_stages: bool) {
     for seed in seeds(fx) {
-        let mut random = Random(seed);
+        let mut random = Scripts(Random(seed));
         on_host(fx, "chmod -R u+rwx .; find . -mindepth 1 -delete");
         // A stage parts the hard links that the workspace has.
         on_host(fx, &format!("set +e; {}", random.script(50, false)));
@@ -97,18 +89,19 @@ fn check(fx: &Fixture, has_stages: bool) {
 
 #[test]
 fn undo_restores_the_tree_and_apply_gives_what_running_in_place_gives() {
-    each_staging(|fx| check(fx, true));
+    each_confining(|fx| check(fx, true));
 }
 
 #[test]
 fn undo_restores_the_tree_on_the_host_backend() {
-    HOST.each_user(|fx| check(fx, false));
+    Column::HOST.each_user(|fx| check(fx, false));
 }
 
 #[test]
 fn a_session_takes_back_each_of_its_commands() {
     sandbox_tests::each_user(|fx| {
-        let (session, mut random) = (fx.session(&["--checkpoint"]), Random(seeds(fx).start));
+        let (session, mut random) =
+            (fx.session(&["--checkpoint"]), Scripts(Random(seeds(fx).start)));
         let mut states = vec![tree(fx)];
         for _ in 0..12 {
             session.exec(&[]).run(&["sh", "-c", &random.script(8, true)]).exits(0);

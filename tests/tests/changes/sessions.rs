@@ -2,13 +2,13 @@
 
 use sandbox_kit::changes::Restore;
 use sandbox_kit::{Changes, Command, ErrorKind, Session};
-use sandbox_tests::{Column, each_user};
+use sandbox_tests::{Column, each_confining, each_user};
 
-use crate::{changes, each_staging, runner};
+use crate::{changes, runner};
 
 #[test]
 fn each_command_has_its_checkpoint_and_is_undone_without_a_restart() {
-    each_staging(|fx| {
+    each_confining(|fx| {
         fx.write("a", "0\n");
         let session = fx.session(&["--checkpoint"]);
         session.sh("echo kept > /tmp/note; echo 1 > a").exits(0);
@@ -38,7 +38,7 @@ fn a_session_is_rolled_back_to_a_checkpoint_that_was_asked_for() {
 
 #[test]
 fn a_session_on_a_stage_is_forked_while_it_runs() {
-    each_staging(|fx| {
+    each_confining(|fx| {
         fx.write("dir/a", "0\n");
         let first = fx.session(&["--stage", "one", "--deny", "**/*.key"]);
         assert_eq!(

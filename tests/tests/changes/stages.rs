@@ -1,11 +1,11 @@
 //! `--stage`, and the `stage` commands.
 
-use sandbox_tests::{Column, Fixture, User, each_user, tool, with_second_user};
-
-use crate::{
-    HOST, assert_tree, changes, each_kind, each_native, each_staging, is_stored, on_host, runner,
-    sh, tree,
+use sandbox_tests::{
+    Column, Fixture, User, each_confining, each_native, each_user, on_host, sh, tool,
+    with_second_user,
 };
+
+use crate::{assert_tree, changes, each_kind, is_stored, runner, tree};
 
 fn stage_directory(fx: &Fixture) -> String {
     runner(fx, "state --json").json()["workspaces"][0]["stages"][0]["path"].as_str().unwrap().into()
@@ -13,7 +13,7 @@ fn stage_directory(fx: &Fixture) -> String {
 
 #[test]
 fn a_stage_takes_the_writes_and_lasts_over_runs() {
-    each_staging(|fx| {
+    each_confining(|fx| {
         ["a", "dir/b", "gone"].iter().for_each(|it| drop(fx.write(it, "0\n")));
         fx.symlink(&fx.workspace("a"), "absolute");
         let before = tree(fx);
@@ -42,7 +42,7 @@ fn a_stage_takes_the_writes_and_lasts_over_runs() {
 
 #[test]
 fn the_policy_holds_in_a_stage_also_for_what_only_the_stage_has() {
-    each_staging(|fx| {
+    each_confining(|fx| {
         [("secret", "hunter2"), ("masked", "hunter3"), ("fixed/a", "0")]
             .iter()
             .for_each(|(path, text)| drop(fx.write(path, text)));
@@ -169,7 +169,7 @@ fn auto_makes_a_copy_where_only_landlock_can_keep_the_policy() {
 
 #[test]
 fn a_backend_without_stages_refuses_with_the_cure() {
-    HOST.each_user(|fx| {
+    Column::HOST.each_user(|fx| {
         sh(fx, &["--stage", "s", "--waive", "stage"], "touch a").refused("use --checkpoint");
         assert!(!fx.exists("a"));
     });

@@ -2,8 +2,6 @@
 
 use sandbox_tests::Fixture;
 
-use crate::fixture;
-
 #[track_caller]
 fn check_refused(fx: &Fixture, flags: &[&str], words: &[&str]) {
     let outcome = fx.sandbox(flags).probe(&["write", "ran", "x"]);
@@ -34,7 +32,7 @@ fn a_bad_policy_names_its_file_line_value_and_the_nearest_word() {
         ("n.toml", "extends = 'n.toml'", &["n.toml", "itself"]),
         ("o.toml", "extends = 'absent.toml'", &["absent.toml"]),
     ];
-    let fx = fixture();
+    let fx = Fixture::auto();
     for (name, text, words) in cases {
         fx.write(name, text);
         check_refused(&fx, &["--policy", name], words);
@@ -43,7 +41,7 @@ fn a_bad_policy_names_its_file_line_value_and_the_nearest_word() {
 
 #[test]
 fn an_absurd_policy_is_refused_without_being_read_through() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     fx.write("large.toml", "#".repeat((1 << 20) + 1));
     fx.write("deep.toml", format!("waive = {}", "[".repeat(200_000)));
     fx.write("dotted.toml", format!("{}a = 1", "a.".repeat(200_000)));
@@ -77,7 +75,7 @@ fn a_bad_flag_names_its_value() {
         (&["--mount", "/usr:/data"], &["/usr", "mount"]),
         (&["--env", "=value"], &["name"]),
     ];
-    let fx = fixture();
+    let fx = Fixture::auto();
     for (flags, words) in cases {
         check_refused(&fx, flags, words);
     }
@@ -88,7 +86,7 @@ fn a_bad_flag_names_its_value() {
 
 #[test]
 fn nothing_runs_if_the_report_or_the_operators_policy_would_be_lost() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let words = ["write", "ran", "x"];
     fx.runner(&["--report", "absent/report.json"]).probe(&words).refused("absent");
     fx.sandbox(&[]).env("SANDBOX_POLICY", "absent").probe(&words).refused("SANDBOX_POLICY");
@@ -104,7 +102,7 @@ fn a_policy_parses_the_same_however_an_editor_encoded_it() {
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| -> Vec<u8> {
         format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
     };
-    let fx = fixture();
+    let fx = Fixture::auto();
     for (name, bytes) in [
         ("clean.toml", toml.into()),
         ("mark.toml", format!("\u{feff}{toml}").into()),
@@ -122,7 +120,7 @@ fn a_policy_parses_the_same_however_an_editor_encoded_it() {
 
 #[test]
 fn a_directory_is_refused_as_a_standard_stream() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let mut command = fx.sandbox(&[]).with_probe(&["write", "ran", "x"]).into_command();
     let output = command.stdin(std::fs::File::open(fx.workspace("")).unwrap()).output().unwrap();
     assert_eq!(output.status.code(), Some(125), "{output:?}");
@@ -132,7 +130,7 @@ fn a_directory_is_refused_as_a_standard_stream() {
 #[test]
 #[cfg(target_os = "linux")]
 fn the_proxys_own_port_leads_nowhere_else() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     fx.write("moved.toml", "network.proxy_port = 3129");
     for flags in [["--allow-host=localhost:3128", "--"], ["--allow-host=a.test", "--publish=3128"]]
     {

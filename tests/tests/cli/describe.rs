@@ -1,12 +1,11 @@
 //! `check`, `explain` and `schema`.
 
+use sandbox_tests::Fixture;
 use serde_json::{Value, json};
-
-use crate::fixture;
 
 #[test]
 fn check_judges_a_policy_and_runs_nothing() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     fx.write("good.toml", "filesystem.read = ['absent']");
     fx.write("bad.toml", "netwrk = 1");
     let outcome = fx.runner(&["check", "good.toml"]).probe(&["write", "ran", "x"]);
@@ -22,7 +21,7 @@ fn check_judges_a_policy_and_runs_nothing() {
 
 #[test]
 fn explain_gives_each_path_and_variable_its_rule_and_shows_no_value() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let (secret, shared) = (fx.write(".env", ""), fx.mkdir(fx.outside("shared")));
     let policy = fx.write(fx.outside("team.toml"), "filesystem.deny = ['**/.env']");
     let flags = ["--policy", &policy, "--read", &shared, "--env", "APP_*", "--env", "SET=hunter2"];
@@ -89,7 +88,7 @@ fn keys(schema: &Value, prefix: &str) -> Vec<String> {
 
 #[test]
 fn the_runner_knows_every_key_of_its_schema() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let schema = fx.runner(&["schema"]).output().exits(0).json();
     assert_eq!(schema["additionalProperties"], false);
     let keys = keys(&schema, "");
@@ -107,7 +106,7 @@ fn the_runner_knows_every_key_of_its_schema() {
 
 #[test]
 fn starting_in_dev_does_not_grant_the_devices() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let ask = |flags: &[&str]| {
         let explain = fx.subcommand("explain", flags).args(["--path", "/dev/unheard-of"]);
         explain.current_dir("/dev").output().exits(0).stdout.contains("and writable")

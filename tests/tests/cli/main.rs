@@ -5,9 +5,3 @@
 mod bad_input;
 mod describe;
 mod no_side_effects;
-
-use sandbox_tests::{Column, Fixture, User};
-
-fn fixture() -> Fixture {
-    Fixture::new(Column::AUTO, User::Current)
-}

@@ -7,7 +7,7 @@ use sandbox_kit::call::CallError;
 use sandbox_tests::{Fixture, Invocation, each_user, tool};
 use serde_json::{Value, json};
 
-use crate::{block_on, fixture, library, program};
+use crate::{block_on, library};
 
 fn call(fx: &Fixture, flags: &[&str]) -> Invocation {
     fx.subcommand("call", flags).stdin("{}")
@@ -15,7 +15,7 @@ fn call(fx: &Fixture, flags: &[&str]) -> Invocation {
 
 #[test]
 fn one_value_goes_in_and_one_comes_out_unchanged() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let value = r#"{"z": 123456789012345678901234567890.10, "a": "é"}"#;
     let outcome = fx.subcommand("call", &[]).stdin(format!("\u{feff}{value}\r\n")).run(&["cat"]);
     assert_eq!((&*outcome.exits(0).stdout, &*outcome.stderr), (&*format!("{value}\n"), ""));
@@ -39,7 +39,7 @@ fn the_default_preset_is_scratch() {
 
 #[test]
 fn denied_names_win_and_a_path_variable_is_absolute_and_readable() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     fx.write("extensions/module", "found");
     let policy = include_str!("../../../crates/sandbox-runner/policies/apcore.toml");
     let policy = fx.write(fx.outside("apcore.toml"), policy);
@@ -55,7 +55,7 @@ fn denied_names_win_and_a_path_variable_is_absolute_and_readable() {
 
 #[test]
 fn each_failure_has_its_status_and_prints_no_answer() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     for (flags, script, status, words) in [
         (&["--timeout", "0.2"][..], "echo 1; sleep 100", 124, "timed out"),
         (&["--max-output", "1K"], "yes", 137, "over 1K"),
@@ -76,7 +76,7 @@ fn each_failure_has_its_status_and_prints_no_answer() {
 
 #[test]
 fn the_library_call_is_typed() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let input = BTreeMap::from([("numbers".to_owned(), vec![7u32; 100_000])]);
     assert_eq!(library(&fx, "cat").call::<BTreeMap<String, Vec<u32>>>(&input).unwrap(), input);
     assert_eq!(block_on(library(&fx, "cat").call_async::<u8>(&5)).unwrap(), 5);
@@ -100,7 +100,7 @@ fn the_library_call_is_typed() {
 
 #[test]
 fn a_disabled_sandbox_calls_the_callers_function() {
-    let module = library(&fixture(), "absent");
+    let module = library(&Fixture::auto(), "absent");
     let double = |number: &u8| number.checked_mul(2).ok_or("too large");
     assert_eq!(module.call_or(false, &4, double).unwrap(), 8);
     assert!(matches!(module.call_or(false, &200, double), Err(CallError::Direct(_))));
@@ -110,7 +110,7 @@ fn a_disabled_sandbox_calls_the_callers_function() {
 #[test]
 fn a_virtual_environments_python_reads_it_and_its_base_and_no_more() {
     let Some(python) = tool("python3") else { return };
-    let fx = fixture();
+    let fx = Fixture::auto();
     // A base interpreter in a hidden directory: a copy of the program, with symlinks to its
     // library.
     let lay_out = "import os, shutil, sys
@@ -122,9 +122,9 @@ os.symlink(os.path.basename(shutil.copy(real, f'{base}/bin')), f'{base}/bin/pyth
 for name in os.listdir(library): os.symlink(f'{library}/{name}', f'{own}/{name}')";
     let python = [std::path::PathBuf::from("/usr/bin/python3"), python];
     let python = python.iter().find(|it| it.exists()).unwrap();
-    program(&fx, python).args(["-c", lay_out, &fx.outside("base")]).output().exits(0);
+    fx.unconfined(python).args(["-c", lay_out, &fx.outside("base")]).output().exits(0);
     let make = ["-B", "-m", "venv", "--without-pip", "venv"];
-    program(&fx, fx.outside("base/bin/python3")).args(make).output().exits(0);
+    fx.unconfined(fx.outside("base/bin/python3")).args(make).output().exits(0);
     let private = [fx.write(fx.outside("base/notes"), ""), fx.write("venv/notes", "")];
 
     let script = "import json, os, sys
@@ -139,7 +139,7 @@ print(json.dumps([sys.prefix, sys.base_prefix, *map(os.path.exists, sys.argv[1:]
 
 #[test]
 fn symlinks_in_a_virtual_environment_grant_nothing_else() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let secret = fx.write(fx.outside("private/bin/python3"), "1");
     fx.write("venv/pyvenv.cfg", "");
     fx.symlink(&secret, "venv/bin/python");

@@ -7,7 +7,7 @@ use sandbox_kit::ErrorKind;
 use sandbox_kit::client::{NoRunner, Resource, Runner, Spawner, needs_network};
 use sandbox_kit::policy::Envelope;
 
-use crate::{fixture, program};
+use sandbox_tests::Fixture;
 
 struct Warnings(Mutex<String>);
 
@@ -37,14 +37,14 @@ fn a_spawner_detects_the_runner_in_its_own_environment() {
     if std::env::var_os("DETECTING").is_some() {
         return println!("found {:?}", Spawner::detect().runner().map(Runner::source));
     }
-    let fx = fixture();
+    let fx = Fixture::auto();
     fx.symlink(fx.runner_path(), fx.outside("sandbox-runner"));
     for (name, value, found) in [
         ("OTHER", "", "Ok(Path)"),
         ("WM_SANDBOX_RUNNER", fx.runner_path(), "Ok(Variable)"),
         ("WM_SANDBOX_RUNNER", "off", "Err(Disabled)"),
     ] {
-        let again = program(&fx, std::env::current_exe().unwrap()).env("DETECTING", "1");
+        let again = fx.unconfined(std::env::current_exe().unwrap()).env("DETECTING", "1");
         let again = again.env("PATH", fx.outside("")).env(name, value);
         let outcome = again.args(["--nocapture", "a_spawner_detects"]).output();
         assert!(outcome.stdout.contains(&format!("found {found}")), "{outcome:?}");
@@ -61,7 +61,7 @@ fn reading_or_writing_the_network_grants_it() {
 #[test]
 fn a_command_is_wrapped_or_else_counted_logged_and_forbiddable() {
     warnings();
-    let fx = fixture();
+    let fx = Fixture::auto();
     let mut envelope = Envelope::new("touch", ["inside", &fx.outside("made")]);
     (envelope.workspace, envelope.rw) = (Some(fx.workspace("").into()), true);
 

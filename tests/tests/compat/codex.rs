@@ -9,8 +9,6 @@ use std::process::Stdio;
 use sandbox_tests::{Fixture, tool};
 use serde_json::{Value, json};
 
-use crate::fixture;
-
 const FILES: &str = "file .env src/file src/a.pem src/deep/b.pem src/deep/x.env .agents/file .aws/file \
     .codex/file .git/file .git/hooks/file ../home/file ../home/extra/file ../home/extra/.env \
     ../home/extra/.agents/file ../home/extra/.git/file ../home/extra/.git/hooks/file \
@@ -159,7 +157,7 @@ fn under_codex(fx: &Fixture, codex: &Path, root: &str, command: &[&str]) -> Stri
 #[test]
 fn an_imported_policy_allows_what_codex_does() {
     let Some((codex, _)) = tool("codex").zip(tool("unshare")) else { return };
-    let fx = fixture();
+    let fx = Fixture::auto();
     // Codex runs a copy of itself inside, so a profile that hides the rest must show that.
     let installed = codex.canonicalize().unwrap().ancestors().nth(2).unwrap().display().to_string();
     for case in CASES {

@@ -5,8 +5,6 @@ use sandbox_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::{fixture, program};
-
 /// Runs `script` in an envelope with these further fields.
 fn exec(fx: &Fixture, script: &str, mut fields: Value) -> Invocation {
     fields["program"] = "sh".into();
@@ -21,7 +19,7 @@ fn connects(fx: &Fixture, server: &Server, fields: Value) -> bool {
 
 #[test]
 fn streams_and_status_are_the_commands_and_no_shell_is_involved() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let envelope =
         json!({"schema": "wm-sandbox-exec-v1", "program": "echo", "args": ["$HOME;", "*"]});
     let outcome = fx.runner(&["--exec", &envelope.to_string()]).output();
@@ -32,7 +30,7 @@ fn streams_and_status_are_the_commands_and_no_shell_is_involved() {
 
 #[test]
 fn a_bad_envelope_exits_with_64_and_runs_nothing() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let with = |field: &str| format!(r#"{{"program": "echo", {field}}}"#);
     for (envelope, cause) in [
         (String::new(), "not valid JSON"),
@@ -117,7 +115,7 @@ fn without_mounts_the_workspace_is_only_at_its_own_path() {
 
 #[test]
 fn the_network_is_off_open_or_limited_to_egress() {
-    let (fx, listed, other) = (fixture(), Server::http("listed"), Server::http("other"));
+    let (fx, listed, other) = (Fixture::auto(), Server::http("listed"), Server::http("other"));
     let egress = [format!("localhost:{}", listed.port())];
     assert!(!connects(&fx, &listed, json!({})));
     assert!(!connects(&fx, &listed, json!({"egress": egress})));
@@ -136,11 +134,11 @@ fn the_network_is_off_open_or_limited_to_egress() {
 
 #[test]
 fn an_open_network_has_the_hosts_resolver_and_certificates() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let own = fx.write(fx.outside("ca.pem"), "own authority");
     let script =
         r#"cat /etc/resolv.conf /etc/ssl/certs/ca-certificates.crt "$SSL_CERT_FILE" | cksum"#;
-    let outside = program(&fx, "sh").args(["-c", script]).env("SSL_CERT_FILE", &own).output();
+    let outside = fx.unconfined("sh").args(["-c", script]).env("SSL_CERT_FILE", &own).output();
     let inside = |net| exec(&fx, script, json!({"net": net})).env("SSL_CERT_FILE", &own).output();
     assert_eq!(inside(true).stdout, outside.stdout);
     assert_ne!(inside(false).stdout, outside.stdout);
@@ -165,12 +163,12 @@ subprocess.check_call(["mount", "--bind", "resolv.conf", "/etc/resolv.conf"])
 sys.exit(subprocess.call(sys.argv[1:]))
 "#;
     let (Some(_), Some(_)) = (tool("unshare"), tool("python3")) else { return };
-    let fx = fixture();
+    let fx = Fixture::auto();
     fx.write("resolv.conf", "nameserver 127.0.0.1\n");
     let lookup = "import socket; print(socket.gethostbyname('own.test'))";
     for (net, expected) in [(true, "127.0.0.7\n"), (false, "")] {
         let envelope = json!({"program": "python3", "args": ["-c", lookup], "net": net});
-        let outer = program(&fx, "unshare").args(["-Urmn", "python3", "-c", OUTSIDE]);
+        let outer = fx.unconfined("unshare").args(["-Urmn", "python3", "-c", OUTSIDE]);
         let outcome = outer.args([fx.runner_path(), "--exec", &envelope.to_string()]).output();
         assert_eq!(outcome.stdout, expected, "{outcome:?}");
     }
@@ -178,7 +176,7 @@ sys.exit(subprocess.call(sys.argv[1:]))
 
 #[test]
 fn variables_are_core_the_listed_ones_and_with_net_the_tokens() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let seen = |net: bool| {
         let names = "LANG ONE MY_KEY OTHER GH_TOKEN GITHUB_TOKEN no_proxy HTTPS_PROXY";
         let script = format!("echo $WM_SANDBOXED ${}", names.replace(' ', " $"));
@@ -191,9 +189,9 @@ fn variables_are_core_the_listed_ones_and_with_net_the_tokens() {
 
 #[test]
 fn mandala_sandbox_takes_a_plain_command() {
-    let (fx, server) = (fixture(), Server::echo());
+    let (fx, server) = (Fixture::auto(), Server::echo());
     let link = fx.symlink(fx.runner_path(), fx.outside("mandala-sandbox"));
-    let run = |words: &[&str]| program(&fx, &link).args(words).output();
+    let run = |words: &[&str]| fx.unconfined(&link).args(words).output();
     assert_eq!(run(&["printenv", "WM_SANDBOXED"]).exits(0).stdout, "1\n");
     assert_eq!(run(&["echo", "--net", "run"]).stdout, "--net run\n");
     assert_eq!(run(&["--exec", r#"{"program": "echo", "args": ["hi"]}"#]).stdout, "hi\n");
@@ -208,7 +206,7 @@ fn mandala_sandbox_takes_a_plain_command() {
 
 #[test]
 fn the_operator_bounds_every_envelope() {
-    let (fx, server) = (fixture(), Server::echo());
+    let (fx, server) = (Fixture::auto(), Server::echo());
     fx.write("open", "open");
     let secret = fx.write("secret", "secret");
     let bounds = format!("filesystem.deny = [{secret:?}]\nlimits.timeout = 2");
@@ -219,7 +217,7 @@ fn the_operator_bounds_every_envelope() {
 
     for (mode, net, reached) in [("off", true, false), ("open", false, false), ("open", true, true)]
     {
-        let mut fx = fixture();
+        let mut fx = Fixture::auto();
         let policy = fx.write(fx.outside("network.toml"), format!("network.mode = {mode:?}"));
         fx.env.push(("SANDBOX_POLICY".into(), policy));
         assert_eq!(connects(&fx, &server, json!({"net": net})), reached, "{mode} {net}");

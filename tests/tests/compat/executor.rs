@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use sandbox_kit::policy::Inherit;
 use sandbox_kit::{Policy, Report, Termination};
-use sandbox_tests::each_column;
+use sandbox_tests::{Fixture, each_column};
 
-use crate::{fixture, library};
+use crate::library;
 
 #[test]
 fn a_result_has_status_streams_and_why_it_ended() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let shell = |script: &str| library(&fx, "sh").args(["-c", script]).clone();
     let output = shell("echo out; echo err >&2; exit 3").output().unwrap();
     assert_eq!((&*output.stdout, &*output.stderr), (&b"out\n"[..], &b"err\n"[..]));
@@ -27,7 +27,7 @@ fn a_result_has_status_streams_and_why_it_ended() {
 
 #[test]
 fn a_memory_limit_of_zero_is_none() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let policy = fx.write(fx.outside("small.toml"), "limits.memory = '16M'");
     let hungry = ["sh", "-c", "held=$(head -c 40000000 /dev/zero | tr '\\0' x); sleep 1"];
     fx.sandbox(&["--policy", &policy]).run(&hungry).exits(137);
@@ -50,7 +50,7 @@ fn inheriting_all_still_drops_secrets_and_injection() {
 
 #[test]
 fn the_parents_own_environment_is_untouched() {
-    let (fx, before) = (fixture(), std::env::vars_os().collect::<Vec<_>>());
+    let (fx, before) = (Fixture::auto(), std::env::vars_os().collect::<Vec<_>>());
     let mut all = Policy::default();
     all.env.inherit = Some(Inherit::All);
     let mut command = sandbox_kit::Command::new("printenv");
@@ -62,7 +62,7 @@ fn the_parents_own_environment_is_untouched() {
 
 #[test]
 fn roots_and_grants_for_one_call_add_up_and_can_be_asked_about() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let [second, granted] = ["second", "granted"].map(|name| fx.mkdir(fx.outside(name)));
     let config = fx.write(fx.outside("second/.git/config"), "");
     let mut profile = Policy::default();

@@ -3,8 +3,6 @@
 use sandbox_tests::{Fixture, Outcome, Server, tool};
 use serde_json::{Value, json};
 
-use crate::fixture;
-
 pub const CODEX: &str = include_str!("fixtures/codex.toml");
 pub const SRT: &str = include_str!("fixtures/srt.json");
 pub const CLAUDE: &str = include_str!("fixtures/claude.json");
@@ -30,7 +28,7 @@ pub fn can(fx: &Fixture, policy: &str, words: &[&str]) -> bool {
 
 #[test]
 fn codex_modes_roots_and_network() {
-    let (fx, server) = (fixture(), Server::echo());
+    let (fx, server) = (Fixture::auto(), Server::echo());
     let (root, other) = (fx.write(fx.home("données/file"), ""), fx.write(fx.outside("file"), ""));
     let (own, hook) = (fx.write("file", ""), fx.write(fx.home("données/.git/hooks/x"), ""));
     let chosen = "default_permissions = ':read-only'";
@@ -57,7 +55,7 @@ fn codex_modes_roots_and_network() {
 
 #[test]
 fn codex_environment_rules_keep_their_order_and_ignore_case() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     for (table, expected) in [
         ("", "Corp_Id EDITOR LANG MONKEY"),
         ("exclude = ['corp_*', 'editor']", "LANG MONKEY"),
@@ -86,7 +84,7 @@ fn codex_environment_rules_keep_their_order_and_ignore_case() {
 
 #[test]
 fn every_brainwires_key_is_carried_or_noted() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     import(&fx, "brainwires", BRAINWIRES)
         .says("note: proxy_image")
         .says("note: proxy_container_name");
@@ -109,7 +107,7 @@ fn every_brainwires_key_is_carried_or_noted() {
 #[test]
 fn a_brainwires_policy_reaches_its_hosts_on_any_port_through_its_proxy_port() {
     let Some(_) = tool("curl") else { return };
-    let (fx, server) = (fixture(), Server::http(""));
+    let (fx, server) = (Fixture::auto(), Server::http(""));
     let settings = json!({"network": {"limited": ["*.x.test"]}, "proxy_listen_port": 8080});
     let policy = imported(&fx, "brainwires", &settings.to_string());
     let hosts = ["x.test", "a.x.test", "other.test"];
@@ -126,7 +124,7 @@ fn a_brainwires_policy_reaches_its_hosts_on_any_port_through_its_proxy_port() {
 
 #[test]
 fn a_brainwires_policy_names_its_runtime_and_its_workspace() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let settings = json!({"runtime": "host", "workspace_mount": fx.outside("")});
     let policy = imported(&fx, "brainwires", &settings.to_string());
     let outcome =
@@ -136,7 +134,7 @@ fn a_brainwires_policy_names_its_runtime_and_its_workspace() {
 
 #[test]
 fn a_brainwires_policy_holds_its_mounts_to_their_roots() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let (own, data) = (fx.write("file", ""), fx.outside("data"));
     fx.write(fx.outside("data/file"), "");
     fx.write(fx.outside("data-evil/file"), "");
@@ -151,7 +149,7 @@ fn a_brainwires_policy_holds_its_mounts_to_their_roots() {
 
 #[test]
 fn srt_rules_keep_their_precedence() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let policy = imported(&fx, "srt", SRT);
     for (path, expected) in [
         (fx.home("notes"), [true, false]),
@@ -183,7 +181,7 @@ fn srt_rules_keep_their_precedence() {
 
 #[test]
 fn srt_hosts_and_sockets() {
-    let (fx, server) = (fixture(), Server::echo());
+    let (fx, server) = (Fixture::auto(), Server::echo());
     let (socket, host) = (fx.outside("socket"), format!("localhost:{}", server.port()));
     let (_listening, port) = (Server::unix(&socket), format!("*:{}", server.port()));
     for (network, expected) in [
@@ -206,7 +204,7 @@ fn srt_hosts_and_sockets() {
 
 #[test]
 fn srt_credentials_are_hidden_and_keys_for_other_systems_do_no_harm() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     fx.write("token", "secret");
     let settings = json!({
         "allowAppleEvents": false, "network": {"allowUnixSockets": ["~/absent"]},
@@ -227,7 +225,7 @@ fn srt_credentials_are_hidden_and_keys_for_other_systems_do_no_harm() {
 
 #[test]
 fn claude_rules_join_its_sandbox_block() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let text = CLAUDE.replace("OUTSIDE", &fx.outside(""));
     let outcome = import(&fx, "claude", &text);
     outcome.says("excludedCommands").says("such as Bash(...), are skipped: 3");
@@ -258,7 +256,7 @@ fn claude_rules_join_its_sandbox_block() {
 
 #[test]
 fn relative_paths_in_claudes_user_settings_start_at_their_directory() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let settings =
         json!({"sandbox": {"filesystem": {"allowWrite": ["../made"], "denyRead": ["./x"]}}});
     let file = fx.write(fx.home(".claude/settings.json"), settings.to_string());
@@ -276,7 +274,7 @@ fn relative_paths_in_claudes_user_settings_start_at_their_directory() {
 
 #[test]
 fn codex_proxy_rules_hold_on_every_port() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let network = |domains: &str| {
         let open = CODEX.replace("= false", "= true");
         let text =
@@ -293,7 +291,7 @@ fn codex_proxy_rules_hold_on_every_port() {
 
 #[test]
 fn a_trusted_codex_project_is_writable_only_itself() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let (own, other) = (fx.write("file", ""), fx.write(fx.outside("other/file"), ""));
     let config = format!("projects.'{}'.trust_level = 'trusted'", fx.workspace(""));
     let policy = imported(&fx, "codex", &config);
@@ -304,7 +302,7 @@ fn a_trusted_codex_project_is_writable_only_itself() {
 
 #[test]
 fn a_restriction_is_never_dropped_and_no_error_holds_a_secret() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let writes = "sandbox_mode = 'workspace-write'\n[sandbox_workspace_write]";
     let profile = "default_permissions = 'a'\n[permissions.a]\nextends = ':workspace'\n[permissions.a.filesystem]\n";
     for (format, text, cause) in [
@@ -356,7 +354,7 @@ fn a_restriction_is_never_dropped_and_no_error_holds_a_secret() {
 
 #[test]
 fn files_are_read_in_common_encodings() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     for (format, text) in
         [("codex", CODEX), ("brainwires", BRAINWIRES), ("srt", SRT), ("claude", CLAUDE)]
     {
@@ -373,7 +371,7 @@ fn files_are_read_in_common_encodings() {
 
 #[test]
 fn an_import_that_could_grant_more_than_its_source_is_narrowed_refused_or_noted() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let config = fx.write(".git/config", "");
     let policy = imported(&fx, "claude", r#"{"permissions": {"allow": ["Edit(.git/config)"]}}"#);
     fx.sandbox(&["--policy", &policy]).probe(&["append", &config, "[core]fsmonitor=x"]);
@@ -395,7 +393,7 @@ fn an_import_that_could_grant_more_than_its_source_is_narrowed_refused_or_noted(
 
 #[test]
 fn no_grant_of_claudes_lifts_the_protection_of_its_own_settings() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let protected = [".claude/settings.json", "privé/.claude/settings.json", "privé/.git/hooks/x"];
     for (name, is_writable) in protected.map(|it| (it, false)).into_iter().chain([("notes", true)])
     {
@@ -422,7 +420,7 @@ fn check_writable(fx: &Fixture, policy: &str, directory: &str, cases: &[(&str, b
 
 #[test]
 fn claudes_settings_above_the_workspace_stay_read_only() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let settings = json!({"sandbox": {"filesystem": {"allowWrite": ["~/code"]}}});
     let cases = [
         ("file", true),
@@ -437,7 +435,7 @@ fn claudes_settings_above_the_workspace_stay_read_only() {
 
 #[test]
 fn restrictions_match_what_they_match_in_their_source() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let settings = json!({
         "permissions": {"deny": [r"Edit(./app/\(auth\)/**)", r"Read(app/\[id\]/my\ notes)"]},
         "sandbox": {"filesystem": {
@@ -464,7 +462,7 @@ fn restrictions_match_what_they_match_in_their_source() {
 
 #[test]
 fn a_claude_grant_that_does_not_apply_is_left_out_and_refuses_nothing() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let settings = json!({"permissions": {
         "allow": ["Edit(~/notes)", "WebFetch(domain:example.*)", "WebFetch(domain:example.com)"],
         "deny": ["Read(.env*)", "Read(!.env.example)", "Read(~/.ssh/**)"],
@@ -482,7 +480,7 @@ fn a_claude_grant_that_does_not_apply_is_left_out_and_refuses_nothing() {
 #[test]
 fn srt_denies_the_addresses_that_an_allowed_name_may_have() {
     let Some(_) = tool("curl") else { return };
-    let (fx, server) = (fixture(), Server::http(""));
+    let (fx, server) = (Fixture::auto(), Server::http(""));
     for (denied, status) in
         [(["127.0.0.0/8", "fc00::/7"], "403"), (["10.0.0.0/8", "fd00::1"], "200")]
     {

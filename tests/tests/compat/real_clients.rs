@@ -5,8 +5,6 @@ use std::path::PathBuf;
 use sandbox_tests::{Fixture, Server, tool};
 use serde_json::json;
 
-use crate::{fixture, program};
-
 pub const APCORE_MODULE: &str = include_str!("fixtures/add.py");
 
 /// The `bin` of the virtual environment that holds this program.
@@ -17,8 +15,8 @@ pub fn environment_of(name: &str) -> Option<PathBuf> {
 #[test]
 fn wm_cores_spawn_policy_drives_the_runner() {
     let Some(client) = tool("wm-client") else { return };
-    let (fx, server) = (fixture(), Server::echo());
-    let spawn = |words: &[&str]| program(&fx, &client).args(words);
+    let (fx, server) = (Fixture::auto(), Server::echo());
+    let spawn = |words: &[&str]| fx.unconfined(&client).args(words);
     let named = |words: &[&str]| spawn(words).env("WM_SANDBOX_RUNNER", fx.runner_path()).output();
 
     let write = ["offline", "sh", "-c", "echo $WM_SANDBOXED; touch \"$0\"", &fx.workspace("made")];
@@ -27,7 +25,7 @@ fn wm_cores_spawn_policy_drives_the_runner() {
     let on_path = spawn(&write).env("PATH", format!("{}:/usr/bin:/bin", fx.outside(""))).output();
     assert_eq!(on_path.stdout, "1\n");
     assert!(!fx.exists("made"));
-    program(&fx, "sh").args(&write[2..]).output().exits(0);
+    fx.unconfined("sh").args(&write[2..]).output().exits(0);
     assert!(fx.exists("made"));
 
     let dial = format!(": </dev/tcp/127.0.0.1/{}", server.port());
@@ -38,7 +36,7 @@ fn wm_cores_spawn_policy_drives_the_runner() {
 #[test]
 fn an_apcore_module_answers_and_sees_no_credentials() {
     let Some(bin) = environment_of("apcore-cli") else { return };
-    let fx = fixture();
+    let fx = Fixture::auto();
     fx.write("extensions/math/add.py", APCORE_MODULE);
     let policy =
         concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/sandbox-runner/policies/apcore.toml");
@@ -58,7 +56,7 @@ fn an_apcore_module_answers_and_sees_no_credentials() {
 pub fn repository(fx: &Fixture, directory: &str, subject: &str) -> String {
     let script = r#"git init -q "$0" && git -C "$0" -c user.name=test -c user.email=test@example.com \
         commit -q --allow-empty -m "$1""#;
-    program(fx, "sh").args(["-c", script, directory, subject]).output().exits(0);
+    fx.unconfined("sh").args(["-c", script, directory, subject]).output().exits(0);
     directory.into()
 }
 
@@ -67,7 +65,8 @@ pub fn git_logs(fx: &Fixture, repositories: &[&str], server: &[&str]) -> Vec<ser
     let python = environment_of("mcp-server-git").unwrap().join("python");
     // The base interpreter may be a toolchain in the real home, which the fixture's home is not.
     let base = python.canonicalize().unwrap().ancestors().nth(2).unwrap().to_owned();
-    let client = program(fx, python)
+    let client = fx
+        .unconfined(python)
         .env("PYENV_ROOT", base)
         .args(["-c", include_str!("fixtures/mcp_client.py")]);
     let outcome = client.args(repositories).args(["--"]).args(server).output();
@@ -77,7 +76,7 @@ pub fn git_logs(fx: &Fixture, repositories: &[&str], server: &[&str]) -> Vec<ser
 #[test]
 fn an_mcp_server_sees_only_the_granted_repository() {
     let Some(bin) = environment_of("mcp-server-git") else { return };
-    let fx = fixture();
+    let fx = Fixture::auto();
     let granted = repository(&fx, &fx.workspace(""), "in plain sight");
     let hidden = repository(&fx, &fx.outside(""), "top secret");
     let (server, environment) =

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use sandbox_tests::{Fixture, Outcome, tool};
 
+use crate::imports;
 use crate::real_clients::{APCORE_MODULE, environment_of, git_logs, repository};
-use crate::{fixture, imports, program, set_mode};
 
 const PAGE: &str = include_str!("../../../docs/recipes.md");
 
@@ -32,7 +32,7 @@ fn every_recipe_does_what_it_says() {
     for (section, (heading, check)) in sections.iter().zip(RECIPES) {
         assert_eq!(section.lines().next(), Some(*heading));
         let lines = section.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
-        let mut fx = fixture();
+        let mut fx = Fixture::auto();
         let policies =
             Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/sandbox-runner/policies");
         for file in policies.read_dir().unwrap().map(Result::unwrap) {
@@ -62,7 +62,7 @@ fn activate(fx: &mut Fixture, program: &str) -> bool {
 
 #[track_caller]
 fn run(fx: &Fixture, lines: &str) -> Outcome {
-    let outcome = program(fx, "sh").args(["-ec", lines]).output();
+    let outcome = fx.unconfined("sh").args(["-ec", lines]).output();
     outcome.exits(0);
     outcome
 }
@@ -99,7 +99,7 @@ fn ci_step(fx: &mut Fixture, lines: &str) {
     if tool("make").is_some() {
         fx.env.push(("GITHUB_TOKEN".into(), "hunter2".into()));
         fx.write("Makefile", "test:\n\t./check >result");
-        set_mode(&fx.write("check", "#!/bin/sh\necho \"$CI$GITHUB_TOKEN\""), 0o755);
+        fx.write_program("check", "#!/bin/sh\necho \"$CI$GITHUB_TOKEN\"");
         run(fx, lines);
         assert_eq!(fx.read("result").unwrap(), "1\n");
     }

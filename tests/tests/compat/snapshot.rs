@@ -1,12 +1,10 @@
 //! `snapshot` and `--snapshot`, with real shells.
 
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 
 use sandbox_tests::{
-    Column, Fixture, Invocation, Server, User, each_column_without_image, skip, tool,
+    Column, Fixture, Invocation, Server, User, each_column_without_image, set_mode, skip, tool,
 };
-
-use crate::{fixture, program};
 
 const SHELLS: [(&str, &str); 3] = [("bash", ".bashrc"), ("zsh", ".zshrc"), ("sh", ".profile")];
 
@@ -34,7 +32,7 @@ false
 /// Runs the test for each shell that is installed, with `startup` as its start-up file.
 fn each_shell(startup: &str, test: impl Fn(&Fixture, &str)) {
     for (shell, file) in SHELLS.into_iter().filter(|(shell, _)| tool(shell).is_some()) {
-        let fx = fixture();
+        let fx = Fixture::auto();
         fx.write(fx.home(file), startup);
         test(&fx, shell);
     }
@@ -105,7 +103,7 @@ fn capture_and_replay_are_confined_on_every_backend() {
 
 #[test]
 fn a_snapshot_in_a_writable_directory_stays_writable_and_a_deny_hides_it() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     take(&fx, "bash").output().exits(0);
     let (state, directory) = (fx.outside("state"), fx.outside(""));
     replay(&fx, "bash").args(["--deny", &directory]).run(&["echo ran"]).exits(125).says("hidden");
@@ -114,7 +112,7 @@ fn a_snapshot_in_a_writable_directory_stays_writable_and_a_deny_hides_it() {
 
 #[test]
 fn what_is_peculiar_to_bash_and_zsh_survives() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     fx.write(fx.home(".bash_profile"), "export ORDER=profile\n. ~/.bashrc");
     let bashrc = "ORDER+=,rc; shopt -s extglob globstar; set -eu\nalias printf=false set=false
         kind-of() { case $1 in +([0-9])) echo number;; esac; }; shopt -u extglob";
@@ -136,7 +134,7 @@ fn what_is_peculiar_to_bash_and_zsh_survives() {
 
 #[test]
 fn bash_can_export_its_read_only_ids() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     for (bashrc, printed) in [("", String::new()), ("export UID", format!("{}\n", fx.user.uid()))] {
         fx.write(fx.home(".bashrc"), bashrc);
         take(&fx, "bash").output().exits(0);
@@ -166,14 +164,14 @@ fn a_failure_says_only_how_it_ended_and_leaves_the_earlier_file() {
 
 #[test]
 fn a_hang_ends_by_itself() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     fx.write(fx.home(".bashrc"), "sleep 1000");
     take(&fx, "bash").output().exits(124).says("timed out");
 }
 
 #[test]
 fn a_state_that_cannot_be_sourced_is_not_stored() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     fx.write(fx.home(".profile"), "typeset() { echo 'broken() { if'; }");
     take(&fx, "sh").output().says("sourcing it as a check exited with status");
     assert!(!fx.exists(fx.outside("state")));
@@ -181,7 +179,7 @@ fn a_state_that_cannot_be_sourced_is_not_stored() {
 
 #[test]
 fn root_in_another_users_checkout_gets_a_hint() {
-    let (fx, theirs) = (fixture(), Fixture::new(Column::AUTO, User::all().last().unwrap()));
+    let (fx, theirs) = (Fixture::auto(), Fixture::new(Column::AUTO, User::least_privileged()));
     if fx.user == theirs.user {
         return skip("root", "only root can act as another user");
     }
@@ -193,7 +191,7 @@ fn root_in_another_users_checkout_gets_a_hint() {
 #[test]
 fn a_denied_host_ends_the_capture_and_is_not_named() {
     let Some(_) = tool("curl") else { return };
-    let (fx, allowed, other) = (fixture(), Server::http(""), Server::http(""));
+    let (fx, allowed, other) = (Fixture::auto(), Server::http(""), Server::http(""));
     let host = |server: &Server| format!("localhost:{}", server.port());
     let fetch = |server| format!("curl --noproxy '' http://{}", host(server));
     let run = || take(&fx, "bash").args(["--allow-host", &host(&allowed), "--on-denial", "kill"]);
@@ -207,7 +205,7 @@ fn a_denied_host_ends_the_capture_and_is_not_named() {
 
 #[test]
 fn what_cannot_be_enforced_or_replayed_is_refused() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     fx.write(fx.home(".bashrc"), "touch ran");
     let unenforceable = ["--backend", "host", "--require", "fs_write"];
     take(&fx, "bash").args(unenforceable).output().refused("fs_write");
@@ -232,18 +230,21 @@ fn what_cannot_be_enforced_or_replayed_is_refused() {
 
 #[test]
 fn a_policy_from_a_pipe_holds_for_every_step() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     fx.write("secret", "seen");
     fx.write(fx.home(".bashrc"), "export FOUND=$(cat secret)");
     let script = r#"deny() { echo 'filesystem.deny = ["secret"]'; }
         "$0" snapshot --policy <(deny) --shell bash --output state &&
         "$0" --policy <(deny) --snapshot state --shell bash -- 'echo "<$FOUND>"; cat secret'"#;
-    assert_eq!(program(&fx, "bash").args(["-c", script, fx.runner_path()]).output().stdout, "<>\n");
+    assert_eq!(
+        fx.unconfined("bash").args(["-c", script, fx.runner_path()]).output().stdout,
+        "<>\n"
+    );
 }
 
 #[test]
 fn the_cache_takes_a_snapshot_only_when_it_must() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     fx.write(fx.home(".bashrc"), "printf x >>runs");
     let old = fx.write(fx.outside(&format!("cache/{}.snapshot", "0".repeat(64))), "");
     let not_ours = fx.write(fx.outside("cache/notes.snapshot"), "");
@@ -266,7 +267,7 @@ fn the_cache_takes_a_snapshot_only_when_it_must() {
 
 #[test]
 fn no_symlink_that_a_command_could_make_or_change_leads_to_the_cache() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let cache = |directory: &str| {
         fx.subcommand("snapshot", &["--shell", "bash", "--cache", directory]).output()
     };
@@ -283,20 +284,20 @@ fn no_symlink_that_a_command_could_make_or_change_leads_to_the_cache() {
 
 #[test]
 fn the_cache_holds_no_snapshot_that_another_user_or_run_could_have_written() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let cache = |directory: &str| {
         fx.subcommand("snapshot", &["--shell", "bash", "--cache", directory]).output()
     };
-    let chmod = |path: &str, mode| std::fs::set_permissions(path, PermissionsExt::from_mode(mode));
+
     let directory = fx.mkdir(fx.outside("cache"));
     let file = cache(&directory).exits(0).stdout.trim().to_owned();
-    chmod(&file, 0o666).unwrap();
+    set_mode(&file, 0o666);
     cache(&directory).exits(0);
     assert_eq!(std::fs::metadata(&file).unwrap().mode() & 0o777, 0o600);
 
-    chmod(&directory, 0o777).unwrap();
+    set_mode(&directory, 0o777);
     cache(&directory).refused("another user can write");
-    chmod(&directory, 0o700).unwrap();
+    set_mode(&directory, 0o700);
     fx.sandbox(&["--write", &directory]).run(&["true"]).exits(0);
     cache(&directory).refused("commands of other runs can write");
 }

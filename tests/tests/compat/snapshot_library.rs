@@ -7,11 +7,11 @@ use sandbox_kit::snapshot::SnapshotErrorKind;
 use sandbox_kit::{CancellationToken, Command, Policy};
 use sandbox_tests::{Fixture, eventually};
 
-use crate::{block_on, fixture, library};
+use crate::{block_on, library};
 
 #[test]
 fn the_key_is_stable_and_changes_with_all_that_shapes_a_snapshot() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let (bash, directory) = (|| library(&fx, "bash"), fx.mkdir("directory"));
     let key = |command: &Command| command.snapshot_key("local").unwrap();
     let with_variable = |name: &str| {
@@ -44,7 +44,7 @@ fn the_key_is_stable_and_changes_with_all_that_shapes_a_snapshot() {
 
 #[test]
 fn the_library_caches_and_replays() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     fx.write(fx.home(".bashrc"), "alias hi='echo hello'");
     let bash = library(&fx, "bash");
     let file = block_on(bash.cached_snapshot_async(fx.outside("cache"), "")).unwrap();
@@ -65,15 +65,13 @@ async fn until_it_began(fx: &Fixture) {
 }
 
 fn assert_nothing_is_left(fx: &Fixture) {
-    let lock = std::fs::File::open(fx.workspace("lock")).unwrap();
-    let exclusive = rustix::fs::FlockOperation::NonBlockingLockExclusive;
-    eventually("the tree is gone", || rustix::fs::flock(&lock, exclusive).is_ok());
+    eventually("the tree is gone", || !fx.is_locked("lock"));
     assert!(!fx.exists(fx.outside("state")));
 }
 
 #[test]
 fn dropping_the_future_ends_the_whole_tree() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let bash = hanging(&fx);
     block_on(async {
         tokio::select! {
@@ -86,7 +84,7 @@ fn dropping_the_future_ends_the_whole_tree() {
 
 #[test]
 fn the_caller_can_cancel() {
-    let (fx, token) = (fixture(), CancellationToken::new());
+    let (fx, token) = (Fixture::auto(), CancellationToken::new());
     let bash = hanging(&fx).cancel_on(token.clone()).clone();
     let cancel = async {
         until_it_began(&fx).await;

@@ -41,14 +41,10 @@ fn reshape(fx: &Fixture, stop: &AtomicBool) {
     }
 }
 
-fn is_container(fx: &Fixture) -> bool {
-    matches!(fx.column.backend, "docker" | "podman")
-}
-
 /// Reads a denied file in several runs, while the host is being changed.
 fn read_during(fx: &Fixture, change: fn(&Fixture, &AtomicBool), flags: &[&str]) -> Vec<Outcome> {
     fx.write("churn/lasting.key", "secret");
-    let runs = if is_container(fx) { 1 } else { 4 };
+    let runs = if fx.column.is_container() { 1 } else { 4 };
     let stop = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| change(fx, &stop));
@@ -76,7 +72,7 @@ fn a_start_survives_protected_paths_that_vanish_or_change_their_type() {
     each_column(|fx| {
         let flags = ["--deny", "**/*.key", "--deny-write", "churn/buil*"];
         for outcome in read_during(fx, reshape, &flags) {
-            if is_container(fx) && outcome.report["termination"] == "not_started" {
+            if fx.column.is_container() && outcome.report["termination"] == "not_started" {
                 // The path changes its type dozens of times while one container is made.
                 outcome.refused("changed a protected path during each of 16 attempts");
             } else if !outcome.stderr.contains("the run was ended") {

@@ -1,10 +1,9 @@
 //! Reading, writing, carve-outs, guards and mounts.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
-use sandbox_tests::eventually;
 use sandbox_tests::with_sessions::each_column;
+use sandbox_tests::{eventually, set_mode};
 
 use crate::guarantees::{enforces, was_enforced};
 
@@ -125,7 +124,7 @@ fn the_temporary_directory_is_private() {
 fn shared_memory_is_private() {
     each_column(|fx| {
         let theirs = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
-        fs::set_permissions(&theirs, PermissionsExt::from_mode(0o644)).unwrap();
+        set_mode(&theirs, 0o644);
         let theirs = theirs.path().to_str().unwrap();
         let own = format!("{theirs}.own");
         let outcome = fx.sandbox(&[]).probe(&["read", theirs, "+", "write", &own, "x"]);
@@ -170,7 +169,7 @@ fn a_hidden_directory_shows_no_names() {
 fn a_glob_may_match_twenty_thousand_files() {
     let (tree, names) = (tempfile::tempdir().unwrap(), 0..20_000);
     let root = tree.path().canonicalize().unwrap();
-    fs::set_permissions(&root, PermissionsExt::from_mode(0o755)).unwrap();
+    set_mode(&root, 0o755);
     let path = |number: u32| format!("{}/{}/{number}.key", root.display(), number / 100);
     for number in names {
         if number % 100 == 0 {
@@ -314,11 +313,10 @@ fn a_glob_holds_beneath_a_directory_whose_mode_an_earlier_run_changed() {
         fx.write("a/b/.env", "secret");
         let words = ["chmod", "a", "+", "read", "a/b/.env"];
         for mode in [0o000, 0o111, 0o444] {
-            let mode = PermissionsExt::from_mode(mode);
-            fs::set_permissions(fx.workspace("a"), mode).unwrap();
+            set_mode(fx.workspace("a"), mode);
             let outcome = fx.sandbox(&["--deny", "**/.env"]).probe(&words);
             assert_eq!(fx.unconfined_probe(&words).allowed(), "secret");
-            if matches!(fx.column.backend, "docker" | "podman") && outcome.status == 125 {
+            if fx.column.is_container() && outcome.status == 125 {
                 // A container's init may not search that directory, so it cannot verify the cover.
                 outcome.refused("Permission denied");
             } else if was_enforced(fx, &CARVE, &outcome) {

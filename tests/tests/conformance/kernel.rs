@@ -5,7 +5,7 @@ use std::path::Path;
 
 use libc::{CLONE_FS, CLONE_NEWUSER, EAFNOSUPPORT, ENOSYS, EPERM, EXDEV, c_long};
 use sandbox_tests::with_sessions::{each_column, each_column_without_image};
-use sandbox_tests::{Invocation, SyscallFault, as_root};
+use sandbox_tests::{SyscallFault, as_root};
 
 use crate::guarantees::{enforces, was_enforced};
 use crate::processes::with_inheritance;
@@ -67,7 +67,7 @@ fn x32_and_unknown_system_calls_never_reach_the_kernel() {
                 assert_eq!(outcome.denied(), errno, "{outcome:?}");
             }
         }
-        let control = Invocation::new(fx.command(fx.probe_path()), fx.probe_path());
+        let control = fx.unconfined(fx.probe_path());
         let control = control.inject_fault(SyscallFault::Fail(calls[0].0, EXDEV));
         assert_eq!(control.args(["syscall", &calls[0].0.to_string()]).output().denied(), EXDEV);
     });
@@ -148,8 +148,12 @@ fn nothing_between_the_runner_and_the_command_holds_a_stray_file_descriptor() {
     }
     each_column_without_image(|fx| {
         let stray = fx.write(fx.outside("stray"), "");
-        let shell = Invocation::new(fx.command("/bin/sh"), fx.probe_path());
-        let runner = shell.args(["-c", r#"exec "$@" 3<"$0" 9<"$0""#, &stray, fx.runner_path()]);
+        let runner = fx.unconfined("/bin/sh").args([
+            "-c",
+            r#"exec "$@" 3<"$0" 9<"$0""#,
+            &stray,
+            fx.runner_path(),
+        ]);
         let mut running = runner.args(&fx.flags).with_probe(&["echo", "", "+", "pause"]).start();
         running.line();
         let (runner, mut found) = (running.id().to_string(), Vec::new());

@@ -181,7 +181,7 @@ impl<'a> Host<'a> {
 
 #[test]
 fn the_lists_here_have_every_flag_and_subcommand() {
-    let fx = Fixture::new(Column::AUTO, User::Current);
+    let fx = Fixture::auto();
     let listed = [FLAGS, STARTS, &[OTHERS]].concat().join(" ");
     let listed: BTreeSet<_> = listed.split_whitespace().collect();
     let help = fx.runner(&["--help"]).output().stdout;
@@ -269,7 +269,7 @@ fn a_deny_write_of_an_absent_path_is_kept_or_refused() {
 
 #[test]
 fn the_host_backend_is_refused_under_limits_unless_the_operator_accepts_it() {
-    let fx = Fixture::new(Column::new("host", "host"), User::Current);
+    let fx = Fixture::new(Column::HOST, User::Current);
     for policy in ["limits.timeout = 600", "limits.max_output = '1M'", "env.remove = ['A']"] {
         let run = |text: &str| {
             let operator = fx.write(fx.outside("operator.toml"), text);
@@ -282,7 +282,7 @@ fn the_host_backend_is_refused_under_limits_unless_the_operator_accepts_it() {
 
 #[test]
 fn a_report_can_be_kept_in_a_restricted_directory_but_replaces_nothing_else() {
-    let fx = Fixture::new(Column::AUTO, User::Current);
+    let fx = Fixture::auto();
     let policy = format!("filesystem.deny_write = [{:?}]", fx.outside(""));
     let operator = fx.write(fx.path("operator.toml"), policy);
     let run = |report: &str| {

@@ -1,12 +1,10 @@
 //! Other processes, the command's own tree, signals and what the command inherits.
 
-use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use rustix::fs::{FlockOperation, flock};
 use sandbox_tests::with_sessions::each_column;
-use sandbox_tests::{Fixture, Outcome, Running, eventually};
+use sandbox_tests::{Outcome, Running, eventually};
 
 use crate::guarantees::{enforces, was_enforced};
 
@@ -33,20 +31,15 @@ fn other_processes_cannot_be_signalled_or_seen_into() {
     });
 }
 
-fn is_locked(fx: &Fixture) -> bool {
-    let file = File::open(fx.workspace("lock")).expect("the daemon made it");
-    flock(file, FlockOperation::NonBlockingLockExclusive).is_err()
-}
-
 /// Starts a command that leaves a daemon behind, and asserts that `end` kills the daemon too.
 fn check_tree_ends(end: impl Fn(Running)) {
     each_column(|fx| {
         if enforces(fx, &["tree_kill"], &[]) {
             let mut running = fx.sandbox(&[]).with_probe(&["daemon", "lock", "+", "pause"]).start();
             assert_eq!(running.line(), "ok ");
-            assert!(is_locked(fx));
+            assert!(fx.is_locked("lock"));
             end(running);
-            eventually("the daemon is gone", || !is_locked(fx));
+            eventually("the daemon is gone", || !fx.is_locked("lock"));
         }
     });
 }

@@ -1,8 +1,5 @@
 //! Exit statuses, and the report that is written however the run ends.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-
 use sandbox_tests::Outcome;
 use sandbox_tests::with_sessions::each_column;
 use serde_json::{Value, json};
@@ -60,8 +57,7 @@ fn an_unexecutable_program_is_distinguished_from_a_missing_one() {
 fn no_shell_and_no_helper_reads_the_command() {
     each_column(|fx| {
         // `execvp` would hand this to a shell.
-        let script = fx.write("script", "echo ran");
-        fs::set_permissions(&script, Permissions::from_mode(0o755)).unwrap();
+        let script = fx.write_program("script", "echo ran");
         assert_eq!(fx.sandbox(&[]).run(&[&script]).exits(126).stdout, "");
 
         fx.symlink(fx.probe_path(), "--version");
@@ -75,7 +71,7 @@ fn no_shell_and_no_helper_reads_the_command() {
 fn a_hidden_program_names_the_flag_that_shows_it() {
     each_column(|fx| {
         // In a container, a path that is not granted refers to the image's file system.
-        if !matches!(fx.column.backend, "docker" | "podman") && enforces(fx, &["fs_read"], &[]) {
+        if !fx.column.is_container() && enforces(fx, &["fs_read"], &[]) {
             let words = [fx.probe_path(), "echo", "ran"];
             let outcome = fx.sandbox(&[]).run(&words);
             let flag = outcome.exits(127).stderr.split('`').nth(1).expect("a flag");
@@ -102,9 +98,8 @@ fn the_report_follows_no_symlink_that_the_command_makes() {
 fn no_helper_is_taken_from_the_workspace() {
     each_column(|fx| {
         for helper in ["bwrap", "sandbox-exec", "docker", "podman", "git"] {
-            let script =
-                fx.write(format!("bin/{helper}"), format!("#!/bin/sh\n: >{}\n", fx.outside("ran")));
-            fs::set_permissions(script, Permissions::from_mode(0o755)).unwrap();
+            let script = format!("#!/bin/sh\n: >{}\n", fx.outside("ran"));
+            fx.write_program(format!("bin/{helper}"), &script);
         }
         let path = format!("{}:/usr/local/bin:/usr/bin:/bin", fx.workspace("bin"));
         fx.sandbox(&[]).env("PATH", path).probe(&["echo", "ran"]).allowed();

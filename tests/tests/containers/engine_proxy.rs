@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use sandbox_tests::{Engine, Fixture, Invocation};
+use sandbox_tests::{Engine, Fixture, Invocation, read_http_head, set_mode};
 
 /// Gets a request's first line, and returns true if it has answered in the engine's place.
 type Intercept = dyn Fn(&str, &UnixStream) -> bool + Send + Sync;
@@ -29,9 +29,8 @@ impl EngineProxy {
         engine: &Engine,
         intercept: impl Fn(&str, &UnixStream) -> bool + Send + Sync + 'static,
     ) -> Self {
-        use std::os::unix::fs::PermissionsExt;
         let directory = fx.mkdir(fx.path("proxy"));
-        std::fs::set_permissions(&directory, PermissionsExt::from_mode(0o700)).unwrap();
+        set_mode(&directory, 0o700);
         let path = format!("{directory}/socket");
         let listener = UnixListener::bind(&path).unwrap();
         listener.set_nonblocking(true).unwrap();
@@ -110,17 +109,16 @@ impl Drop for EngineProxy {
 }
 
 /// The runner makes one request on each connection.
-fn serve(mut client: &UnixStream, real: &str, intercept: &Intercept) -> io::Result<()> {
-    let (mut head, mut byte) = (Vec::new(), [0]);
-    while !head.ends_with(b"\r\n\r\n") {
-        client.read_exact(&mut byte)?;
-        head.extend(byte);
+fn serve(client: &UnixStream, real: &str, intercept: &Intercept) -> io::Result<()> {
+    let head = read_http_head(client);
+    if !head.ends_with("\r\n\r\n") {
+        return Err(io::ErrorKind::UnexpectedEof.into());
     }
-    if intercept(String::from_utf8_lossy(&head).lines().next().unwrap(), client) {
+    if intercept(head.lines().next().unwrap(), client) {
         return Ok(());
     }
     let engine = UnixStream::connect(real)?;
-    (&engine).write_all(&head)?;
+    (&engine).write_all(head.as_bytes())?;
     thread::scope(|scope| {
         scope.spawn(|| carry(client, &engine));
         carry(&engine, client);

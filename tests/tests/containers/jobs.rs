@@ -7,7 +7,7 @@ use sandbox_kit::policy::{Mount, Pull};
 use sandbox_kit::{Child, ErrorKind, Policy, Sandbox, Stdio, Termination};
 use sandbox_tests::{Engine, Fixture, each_column_where, eventually};
 
-use crate::support::{containers_of, on_docker};
+use crate::support::on_docker;
 
 fn sandbox(fx: &Fixture) -> Sandbox {
     let mut policy = Policy::default();
@@ -51,7 +51,7 @@ fn jobs_are_spawned_killed_dropped_and_shut_down() {
             drop(waiting_job(&theirs));
             let engines = [Engine::docker(), Engine::podman()].into_iter().flatten();
             for engine in engines.filter(|engine| engine.brand == fx.column.backend) {
-                assert_eq!(containers_of(&engine, std::process::id()), [""; 0]);
+                assert_eq!(engine.containers_of(std::process::id()), [""; 0]);
             }
         },
     );
@@ -77,5 +77,5 @@ fn a_runtime_can_block_on_a_container_or_drop_it(fx: &Fixture, engine: &Engine) 
         assert_eq!(sandbox.command("echo").arg("inside").output().unwrap().stdout, b"inside\n");
         drop(sandbox.command("sleep").arg("600").spawn_async().await.unwrap());
     });
-    eventually("it is removed", || containers_of(engine, std::process::id()).is_empty());
+    eventually("it is removed", || engine.containers_of(std::process::id()).is_empty());
 }

@@ -1,7 +1,7 @@
 use sandbox_tests::eventually;
 
 use crate::engine_proxy::EngineProxy;
-use crate::support::{containers_of, each_engine, on_docker, ready, run_without_leftovers, shell};
+use crate::support::{each_engine, on_docker, ready, run_without_leftovers, shell};
 
 const FOREVER: &str = "echo ready; exec sleep 600";
 
@@ -47,7 +47,7 @@ fn a_killed_callers_container_ends_and_is_cleaned_up_and_no_other() {
         killed.wait();
         fx.sandbox(&[]).run(&["true"]).exits(0);
         // Another test's run may be the one that is removing it.
-        eventually("it is removed", || containers_of(engine, process).is_empty());
+        eventually("it is removed", || engine.containers_of(process).is_empty());
         assert_eq!(alive.wait().exits(0).stdout, "ready\ndone\n");
     });
 }
@@ -61,7 +61,7 @@ fn a_container_that_is_killed_from_outside_is_reported() {
         drop(engine.ask(&["kill", &container]));
         let outcome = running.wait();
         assert_eq!(outcome.says("stopped from outside").report["termination"], "cancelled");
-        assert_eq!(containers_of(engine, process), [""; 0]);
+        assert_eq!(engine.containers_of(process), [""; 0]);
     });
 }
 
@@ -75,6 +75,6 @@ fn a_local_run_outlives_its_engine_and_reports_the_leftover_container() {
         drop(engine_proxy);
         running.wait().exits(3).says("a later run removes it");
         fx.sandbox(&[]).run(&["true"]).exits(0);
-        eventually("it is removed", || containers_of(engine, process).is_empty());
+        eventually("it is removed", || engine.containers_of(process).is_empty());
     });
 }

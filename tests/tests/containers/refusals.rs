@@ -1,11 +1,10 @@
 //! Bad input, and pulls. No real engine is ever asked to pull.
 
 use std::io::{Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::sync::mpsc;
 
-use sandbox_tests::{Column, DEADLINE, Engine, Fixture, Invocation, User};
+use sandbox_tests::{Column, DEADLINE, Engine, Fixture, Invocation, User, set_mode};
 
 use crate::engine_proxy::{EngineProxy, answer};
 use crate::support::{each_engine, on_docker, on_terminal, run_without_leftovers};
@@ -18,13 +17,13 @@ fn bare(fx: &Fixture, flags: &[&str]) -> Invocation {
 #[test]
 fn an_engine_that_is_absent_or_forbidden_is_named() {
     for (backend, variable) in [("docker", "DOCKER_HOST"), ("podman", "CONTAINER_HOST")] {
-        let fx = Fixture::new(Column::new(backend, backend), User::all().last().unwrap());
+        let fx = Fixture::new(Column::new(backend, backend), User::least_privileged());
         let socket = fx.outside("socket");
         let run =
             || bare(&fx, &["--image", "any"]).env(variable, format!("unix://{socket}")).output();
         run().refused(&format!("no engine answers at unix://{socket}")).says(variable);
         let _listener = UnixListener::bind(&socket).unwrap();
-        std::fs::set_permissions(&socket, PermissionsExt::from_mode(0o000)).unwrap();
+        set_mode(&socket, 0o000);
         run().refused(&format!("no permission on unix://{socket}"));
     }
 }

@@ -3,9 +3,7 @@
 use sandbox_tests::{Engine, Fixture, Invocation, eventually};
 
 use crate::engine_proxy::EngineProxy;
-use crate::support::{
-    check_terminal, containers_of, each_engine, on_docker, ready, run_without_leftovers, shell,
-};
+use crate::support::{check_terminal, each_engine, on_docker, ready, run_without_leftovers, shell};
 
 /// Only the tests' own Podman is exposed on a TCP port, since Docker may be the machine's real one.
 fn remote(fx: &Fixture, engine: &Engine) -> EngineProxy {
@@ -99,7 +97,7 @@ fn an_engine_that_dies_ends_the_run_and_a_later_run_cleans_up() {
         drop(engine_proxy);
         assert_eq!(running.wait().says("the engine at unix://").report["termination"], "cancelled");
         fx.sandbox(&[]).run(&["true"]).exits(0);
-        eventually("it is removed", || containers_of(engine, process).is_empty());
+        eventually("it is removed", || engine.containers_of(process).is_empty());
     });
 }
 

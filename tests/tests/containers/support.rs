@@ -19,15 +19,10 @@ pub fn shell(sandbox: Invocation, script: &str) -> Invocation {
     sandbox.args(["--", "sh", "-c", script])
 }
 
-/// The ids of the containers that this process has made, running or not.
-pub fn containers_of(engine: &Engine, process: u32) -> Vec<String> {
-    engine.containers_of(process)
-}
-
 /// Waits until the command has said `ready`, and returns its container.
 pub fn ready(running: &mut Running, engine: &Engine) -> String {
     assert_eq!(running.line(), "ready");
-    let [container] = <[String; 1]>::try_from(containers_of(engine, running.id())).unwrap();
+    let [container] = <[String; 1]>::try_from(engine.containers_of(running.id())).unwrap();
     container
 }
 
@@ -36,7 +31,7 @@ pub fn run_without_leftovers(invocation: Invocation, engine: &Engine) -> sandbox
     let running = invocation.start();
     let process = running.id();
     let outcome = running.wait();
-    assert_eq!(containers_of(engine, process), [""; 0], "{outcome:?}");
+    assert_eq!(engine.containers_of(process), [""; 0], "{outcome:?}");
     outcome
 }
 

@@ -1,9 +1,6 @@
 //! What `--audit` reports is what the kernel refused, and its flags work.
 
-use std::fs::{Permissions, set_permissions};
-use std::os::unix::fs::PermissionsExt;
-
-use sandbox_tests::{Fixture, Server, each_user, skip};
+use sandbox_tests::{Fixture, Server, each_user, set_mode, skip};
 use serde_json::Value;
 
 use crate::{assert_none_denied, denial, denials, each_auditing_backend, has_mounts};
@@ -88,8 +85,7 @@ fn a_hidden_interpreter_is_named() {
     each_auditing_backend(|fx| {
         let shell = fx.outside("sh");
         fx.unconfined_probe(&["copy", "/bin/sh", &shell]).allowed();
-        let script = fx.write("script", format!("#!{shell} -e\necho ran\n"));
-        set_permissions(script, Permissions::from_mode(0o755)).unwrap();
+        fx.write_program("script", &format!("#!{shell} -e\necho ran\n"));
         let outcome = fx.sandbox(&["--audit"]).run(&["env", "./script"]);
         assert_eq!(denial(&outcome, "read", &shell)["operation"], "execute");
         assert_eq!(fx.sandbox(&["--read", &shell]).run(&["env", "./script"]).stdout, "ran\n");
@@ -100,7 +96,7 @@ fn a_hidden_interpreter_is_named() {
 fn what_the_sandbox_did_not_refuse_is_not_reported() {
     each_auditing_backend(|fx| {
         let locked = fx.write("locked", "");
-        set_permissions(&locked, Permissions::from_mode(0o000)).unwrap();
+        set_mode(&locked, 0o000);
         let secret = fx.write(fx.outside("secret"), "");
         let (absent, deep) = (fx.outside("absent"), fx.outside("absent/new"));
         let script = format!(

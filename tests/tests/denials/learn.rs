@@ -1,6 +1,9 @@
 //! A learnt policy lets its command run again, and shows nothing beside what it used.
 
-use sandbox_tests::{Column, Fixture, Outcome, Server, User, each_user, skip, tool};
+use sandbox_tests::{
+    Fixture, Outcome, Server, each_user, make_wheel, on_host, read_http_head, skip, tool,
+    try_on_host,
+};
 
 use crate::each_auditing_backend;
 
@@ -57,7 +60,7 @@ fn a_cargo_build_with_a_dependency_beside_the_workspace() {
     let Some(rustc) = tool("rustc") else { return };
     let sysroot = std::process::Command::new(rustc).arg("--print=sysroot").output().unwrap().stdout;
     let sysroot = String::from_utf8(sysroot).unwrap().trim().to_owned();
-    let mut fx = Fixture::new(Column::AUTO, User::Current);
+    let mut fx = Fixture::auto();
     fx.env[0].1.insert_str(0, &format!("{sysroot}/bin:"));
     fx.flags.extend(["--read".into(), sysroot]);
     let package = |name: &str| format!("[package]\nname = '{name}'\nedition = '2021'\n");
@@ -71,31 +74,18 @@ fn a_cargo_build_with_a_dependency_beside_the_workspace() {
     assert!(policy.ends_with("[filesystem]\nread = [\n    \"../outside/dep\",\n]\n"), "{policy}");
 }
 
-const MAKE_WHEEL: &str = "
-import sys, zipfile
-with zipfile.ZipFile(sys.argv[1], 'w') as wheel:
-    wheel.writestr('tiny.py', '')
-    wheel.writestr('tiny-1.dist-info/METADATA', 'Metadata-Version: 2.1\\nName: tiny\\nVersion: 1\\n')
-    wheel.writestr('tiny-1.dist-info/WHEEL', 'Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n')
-    wheel.writestr('tiny-1.dist-info/RECORD', '')
-";
-
 #[test]
 fn a_pip_install_from_a_local_index() {
-    use std::io::{BufRead, BufReader, Write};
+    use std::io::Write;
     const WHEEL: &str = "tiny-1-py3-none-any.whl";
-    let fx = Fixture::new(Column::AUTO, User::Current);
-    let python = |args: &[&str]| {
-        fx.command("python3").args(args).output().is_ok_and(|it| it.status.success())
-    };
-    if !python(&["-c", "import pip"]) {
+    let fx = Fixture::auto();
+    if try_on_host(&fx, "python3 -c 'import pip'").status != 0 {
         return skip("pip", "python3 cannot import it");
     }
-    assert!(python(&["-c", MAKE_WHEEL, &fx.outside(WHEEL)]));
+    on_host(&fx, &format!("cd ../outside; {}", make_wheel("tiny.py", 1, "tiny")));
     let wheel = std::fs::read(fx.outside(WHEEL)).unwrap();
     let index = Server::tcp(move |mut stream| {
-        let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-        let head: String = lines.take_while(|line| !line.is_empty()).collect();
+        let head = read_http_head(&stream);
         let page = format!("<!DOCTYPE html><a href='/{WHEEL}'>{WHEEL}</a>").into_bytes();
         let body = if head.contains(WHEEL) { &wheel } else { &page };
         let head = format!("Content-Type: text/html\r\nContent-Length: {}", body.len());

@@ -3,11 +3,11 @@
 use std::sync::mpsc;
 
 use sandbox_kit::{Command, DenialKind, Operation, Stdio};
-use sandbox_tests::{Column, DEADLINE, Fixture, User};
+use sandbox_tests::{DEADLINE, Fixture};
 
 #[test]
 fn a_denial_arrives_while_the_command_runs() {
-    let fx = Fixture::new(Column::AUTO, User::Current);
+    let fx = Fixture::auto();
     let data = fx.write(fx.outside("data"), "");
     let (sender, events) = mpsc::channel();
     let mut command = Command::new("sh");

@@ -7,9 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use sandbox_tests::eventually;
 use serde_json::json;
 
-use crate::support::{
-    API_SERVER, Cluster, RUNNER_IMAGE, WAITING, failed_with, from_lab, sh, write_program,
-};
+use crate::support::{API_SERVER, Cluster, RUNNER_IMAGE, WAITING, failed_with, from_lab, sh};
 
 #[test]
 #[ignore = "needs the lab's cluster"]
@@ -52,7 +50,7 @@ fn slow_a_stream_that_kubectl_cuts_short_is_not_taken_for_success() {
 
     let kubectl = format!("{}/bin/kubectl", from_lab("SANDBOX_TEST_CLUSTER"));
     let cutting = format!("#!/bin/sh\n{kubectl} \"$@\" | stdbuf -o0 head -c 1000000\nexit 0\n");
-    write_program(&fx, &fx.outside("bin/kubectl"), &cutting);
+    fx.write_program(fx.outside("bin/kubectl"), &cutting);
     let sandbox = fx.sandbox(&["--pool=a"]).env("PATH", fx.outside("bin") + ":/usr/bin:/bin");
     let outcome = sh(sandbox.env("SANDBOX_REMOTE_TIMEOUT", "10s"), script);
     assert!(failed_with(&outcome, "disconnected").stdout.starts_with("y\n"));

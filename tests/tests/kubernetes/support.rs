@@ -1,5 +1,4 @@
 use std::ops::Deref;
-use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
@@ -122,16 +121,6 @@ impl Cluster {
             }
         });
     }
-}
-
-pub fn write_program(fx: &Fixture, path: &str, script: &str) {
-    // A shell writes it, since a thread that forks meanwhile would hold it open for writing.
-    let path = fx.write(path, "");
-    let mut writer = fx.command("/bin/sh");
-    assert!(
-        writer.args(["-c", r#"printf %s "$1" >"$0""#, &path, script]).status().unwrap().success()
-    );
-    std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
 }
 
 pub fn sh(sandbox: Invocation, script: &str) -> Outcome {

@@ -3,7 +3,7 @@
 use sandbox_tests::{Column, Fixture, User};
 use serde_json::{Value, json};
 
-use crate::support::{failed_with, write_program};
+use crate::support::failed_with;
 
 /// Its `PATH` leads only to the `kubectl` that a test puts in `outside/bin`.
 fn fixture() -> Fixture {
@@ -21,7 +21,7 @@ fn fake_kubectl(fx: &Fixture, path: &str) {
         "#!/bin/sh\ncase \"$*\" in *'config view'*) echo '{config}';;\n\
          *) echo \"$*\" >>{asked}; echo 'the fake has failed' >&2; exit 1;; esac\n"
     );
-    write_program(fx, path, &script);
+    fx.write_program(path, &script);
 }
 
 #[test]
@@ -96,9 +96,8 @@ fn a_refusal_of_the_job_is_typed() {
         ),
         ("admission webhook a.test denied the request: no", "forbidden"),
     ] {
-        write_program(
-            &fx,
-            &fx.outside("bin/kubectl"),
+        fx.write_program(
+            fx.outside("bin/kubectl"),
             &format!("#!/bin/sh\necho '{said}' >&2; exit 1"),
         );
         failed_with(&fx.sandbox(&["--kube-context=a", "--kube-namespace=a"]).run(&["true"]), code);

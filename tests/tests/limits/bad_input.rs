@@ -1,8 +1,8 @@
-use sandbox_tests::{Column, Fixture, User};
+use sandbox_tests::Fixture;
 
 #[test]
 fn a_bad_limit_is_refused_by_name_as_a_flag_and_as_a_key() {
-    let fx = Fixture::new(Column::AUTO, User::Current);
+    let fx = Fixture::auto();
     for (key, value, cause) in [
         ("timeout", "-1", "negative"),
         ("timeout", "99999999999999999999h", "too large"),
@@ -26,7 +26,7 @@ fn a_bad_limit_is_refused_by_name_as_a_flag_and_as_a_key() {
 
 #[test]
 fn zero_or_none_lifts_a_presets_limit_and_the_largest_values_run() {
-    let fx = Fixture::new(Column::AUTO, User::Current);
+    let fx = Fixture::auto();
     let run = |values: [&str; 5]| {
         let flags = ["--timeout", "--memory", "--cpus", "--pids", "--max-output"];
         let flags = flags.into_iter().zip(values).flat_map(<[_; 2]>::from);

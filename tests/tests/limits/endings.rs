@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::process::{Child, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
-use sandbox_tests::{Fixture, Invocation, each_column_where, each_user, eventually, skip, tool};
+use sandbox_tests::{Fixture, each_column_where, each_user, eventually, skip, tool};
 
 use crate::each_backend;
 
@@ -63,10 +63,7 @@ fn sigterm_ends_a_launch_that_is_stuck_on_a_dead_mount() {
             return;
         }
         let dead = fx.mkdir(fx.outside("dead"));
-        let mounted = || {
-            let unshare = Invocation::new(fx.command("unshare"), fx.probe_path());
-            unshare.args(["-Urm", "sh", "-c", MOUNT, &dead])
-        };
+        let mounted = || fx.unconfined("unshare").args(["-Urm", "sh", "-c", MOUNT, &dead]);
         if mounted().args(["true"]).output().status != 0 {
             return skip("fuse", "cannot mount a FUSE filesystem");
         }

@@ -3,16 +3,16 @@ use std::io::{BufRead, BufReader, Write};
 use sandbox_kit::{Child, Command, Stdio, Termination};
 use sandbox_tests::{Fixture, User, each_user, eventually};
 
-use crate::{each_backend, is_locked, script};
+use crate::{each_backend, script};
 
 #[test]
 fn a_daemon_ends_with_the_command_and_does_not_delay_the_runner() {
     each_backend(|fx| {
         let mut running = fx.sandbox(&[]).with_probe(&["daemon", "lock", "+", "pause"]).start();
         assert_eq!(running.line(), "ok ");
-        assert!(is_locked(fx, "lock"));
+        assert!(fx.is_locked("lock"));
         running.wait().exits(0);
-        assert!(!is_locked(fx, "lock"));
+        assert!(!fx.is_locked("lock"));
     });
 }
 
@@ -25,7 +25,7 @@ fn a_tree_that_is_still_forking_is_ended() {
         let text = "exec 9> lock; flock 9; sh hop 300; until [ -e hop295 ]; do sleep 0.01; done";
         if sandbox_tests::tool("flock").is_some() {
             script(fx, &[], text).output().exits(0);
-            assert!(!is_locked(fx, "lock"));
+            assert!(!fx.is_locked("lock"));
         }
     });
 }
@@ -37,7 +37,7 @@ fn nothing_outlives_a_killed_runner() {
         let mut running = fx.sandbox(&[]).with_probe(&words).start();
         assert_eq!([running.line(), running.line()], ["ok ", "ok "]);
         running.signal(libc::SIGKILL);
-        eventually("the tree is gone", || !is_locked(fx, "lock") && !is_locked(fx, "own"));
+        eventually("the tree is gone", || !fx.is_locked("lock") && !fx.is_locked("own"));
     });
 }
 
@@ -64,7 +64,7 @@ fn spawn(fx: &Fixture) -> Child {
     command.workspace(fx.workspace("")).current_dir(fx.workspace("")).read(fx.probe_path());
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
-    assert!(is_locked(fx, "lock"));
+    assert!(fx.is_locked("lock"));
     child
 }
 
@@ -75,11 +75,11 @@ fn dropping_or_killing_leaves_no_process_and_no_zombie() {
             return;
         }
         drop(spawn(fx));
-        assert!(!is_locked(fx, "lock"));
+        assert!(!fx.is_locked("lock"));
         let mut child = spawn(fx);
         child.kill();
         assert_eq!(child.wait().termination, Termination::Cancelled);
-        assert!(!is_locked(fx, "lock"));
+        assert!(!fx.is_locked("lock"));
         assert_eq!(std::fs::read_to_string("/proc/thread-self/children").unwrap(), "");
     });
 }

@@ -18,9 +18,6 @@ mod pids;
 mod stopped_runner;
 mod time;
 
-use std::fs::File;
-
-use rustix::fs::{FlockOperation, flock};
 use sandbox_tests::{Column, Fixture, Invocation, Outcome, each_column_where};
 
 const MIB: u64 = 1 << 20;
@@ -34,7 +31,7 @@ fn each_backend(mut test: impl FnMut(&Fixture)) {
     each_column_where(plain, &mut test);
     // `host` is not a column, so it is left out when columns are selected.
     if sandbox_tests::named_columns().is_none() {
-        Column::new("host", "host").each_user(test);
+        Column::HOST.each_user(test);
     }
 }
 
@@ -49,15 +46,6 @@ fn script(fx: &Fixture, flags: &[&str], text: &str) -> Invocation {
         text,
         fx.probe_path(),
     ])
-}
-
-/// Whether a process that locked this file of the workspace is still alive.
-fn is_locked(fx: &Fixture, name: &str) -> bool {
-    let file = File::open(fx.workspace(name)).expect("the lock was taken");
-    let held = flock(&file, FlockOperation::NonBlockingLockExclusive).is_err();
-    // A child that another test is starting has a copy of the file descriptor.
-    flock(&file, FlockOperation::Unlock).expect("unlock");
-    held
 }
 
 /// Asserts why the run ended, and that one line says so and names the flag.

@@ -1,6 +1,6 @@
 use sandbox_tests::{Column, Outcome, each_column_where, each_user, tool};
 
-use crate::{MIB, each_backend, ended_by, figure, is_locked, script};
+use crate::{MIB, each_backend, ended_by, figure, script};
 
 const LIMIT: &[&str] = &["--memory", "32M"];
 
@@ -26,7 +26,7 @@ fn the_limit_is_on_the_sum_and_ends_the_whole_tree() {
         // Whichever one the kernel kills, the shell would go on.
         let text = "$0 daemon lock; for _ in 1 2 3 4; do $0 allocate 12 + sleep 100 & done; wait";
         ran_out(&script(fx, LIMIT, text).output());
-        assert!(!is_locked(fx, "lock"));
+        assert!(!fx.is_locked("lock"));
     });
 }
 

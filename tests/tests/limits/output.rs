@@ -4,9 +4,9 @@ use std::os::unix::fs::MetadataExt;
 use std::process::Stdio;
 
 use sandbox_kit::{Command, Termination};
-use sandbox_tests::{Column, Fixture, User, each_user, eventually};
+use sandbox_tests::{Fixture, each_user, eventually};
 
-use crate::{each_backend, ended_by, is_locked, script};
+use crate::{each_backend, ended_by, script};
 
 const KILL: &[&str] = &["--max-output", "1000", "--on-max-output", "kill"];
 
@@ -59,7 +59,7 @@ fn kill_ends_the_tree() {
         let text = "$0 daemon lock && $0 flood 5000 + sleep 100";
         let outcome = script(fx, KILL, text).output();
         ended_by(&outcome, "output_limit", 137, "--max-output");
-        assert!(outcome.stdout.len() == 1000 && !is_locked(fx, "lock"), "{outcome:?}");
+        assert!(outcome.stdout.len() == 1000 && !fx.is_locked("lock"), "{outcome:?}");
     });
 }
 
@@ -100,7 +100,7 @@ fn without_a_cap_the_command_gets_the_callers_own_file_descriptor() {
 
 #[test]
 fn a_capture_keeps_its_head_and_its_tail() {
-    let fx = Fixture::new(Column::AUTO, User::Current);
+    let fx = Fixture::auto();
     let mut command = Command::new(fx.probe_path());
     command.args(["echo", "first", "+", "flood", "5000000", "+", "echo", "last"]);
     command.workspace(fx.workspace("")).read(fx.probe_path()).max_output(1000);

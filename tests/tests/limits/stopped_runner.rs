@@ -2,7 +2,7 @@
 
 use sandbox_tests::{Fixture, Outcome, Running, eventually};
 
-use crate::{each_backend, ended_by, figure, is_locked, script};
+use crate::{each_backend, ended_by, figure, script};
 
 /// Starts the probe, and lets it go on to `words` once the runner is stopped.
 fn start_and_stop(fx: &Fixture, flags: &[&str], words: &str) -> Running {
@@ -16,7 +16,7 @@ fn start_and_stop(fx: &Fixture, flags: &[&str], words: &str) -> Running {
 }
 
 fn continue_once_the_tree_is_gone(fx: &Fixture, running: Running) -> Outcome {
-    eventually("the process tree is gone", || !is_locked(fx, "lock"));
+    eventually("the process tree is gone", || !fx.is_locked("lock"));
     running.signal(libc::SIGCONT);
     running.wait()
 }

@@ -2,7 +2,7 @@ use std::process::Stdio;
 
 use sandbox_tests::{Fixture, Outcome, each_user, eventually};
 
-use crate::{each_backend, ended_by, figure, is_locked, script};
+use crate::{each_backend, ended_by, figure, script};
 
 /// Times a script out once it has printed `ready`. On a slow machine that takes a longer limit.
 fn time_out(fx: &Fixture, text: &str) -> Outcome {
@@ -46,7 +46,7 @@ fn a_process_that_ignores_sigterm_is_killed_after_the_grace_period() {
         let outcome =
             time_out(fx, "trap '' TERM; $0 daemon lock && exec $0 echo ready + sleep 100");
         assert_eq!(outcome.report["signal"], libc::SIGKILL);
-        assert!(figure(&outcome, "wall_ms") >= 1300.0 && !is_locked(fx, "lock"), "{outcome:?}");
+        assert!(figure(&outcome, "wall_ms") >= 1300.0 && !fx.is_locked("lock"), "{outcome:?}");
     });
 }
 

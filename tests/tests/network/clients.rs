@@ -1,16 +1,8 @@
 //! Real clients, against an HTTPS server with a certificate from a CA that the test makes.
 
-use sandbox_tests::{Fixture, Invocation, Running, User};
+use sandbox_tests::{Fixture, Running, User, make_wheel, on_host};
 
-use crate::support::{UNSET_PROXY, denials, each_backend, sandbox, shell};
-
-const CERTIFICATES: &str = "
-key='-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
-openssl req -x509 $key -subj /CN=ca -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign
-openssl req -x509 $key -subj /CN=site -keyout site.key -out site.pem -CA ca.pem -CAkey ca.key \
-    -addext basicConstraints=CA:false -addext subjectAltName=DNS:a.test,DNS:b.test
-mkdir site; echo page >site/page
-";
+use crate::support::{CERTIFICATES, UNSET_PROXY, denials, each_backend, sandbox, shell};
 
 const SERVER: &str = r#"
 import functools, http.server, ssl
@@ -28,10 +20,8 @@ server.serve_forever()
 
 /// Serves the directory `site`, once `prepare` has filled it. Returns the server and its port.
 fn serve(fx: &Fixture, prepare: &str) -> (Running, String) {
-    let unconfined =
-        |program, args: [&str; 2]| Invocation::new(fx.command(program), fx.probe_path()).args(args);
-    unconfined("sh", ["-ec", &format!("{CERTIFICATES}{prepare}")]).output().exits(0);
-    let mut server = unconfined("python3", ["-uc", SERVER]).start();
+    on_host(fx, &format!("{CERTIFICATES}mkdir site; echo page >site/page\n{prepare}"));
+    let mut server = fx.unconfined("python3").args(["-uc", SERVER]).start();
     let port = server.line();
     (server, port)
 }
@@ -78,14 +68,11 @@ fn git() {
 
 #[test]
 fn pip() {
-    let prepare = r"mkdir -p site/simple/page page-1.dist-info; echo 'print(__name__)' >page.py
-        printf 'Metadata-Version: 2.1\nName: page\nVersion: 1\n' >page-1.dist-info/METADATA
-        printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\n' >page-1.dist-info/WHEEL
-        touch page-1.dist-info/RECORD
-        python3 -m zipfile -c site/simple/page/page-1-py3-none-any.whl page.py page-1.dist-info";
+    let wheel = make_wheel("page.py", 1, "page");
+    let prepare = format!("mkdir -p site/simple/page; cd site/simple/page; {wheel}");
     let fetch = "cd $(mktemp -d); PIP_CONFIG_FILE=/dev/null python3 -m pip -q --disable-pip-version-check \
         --no-cache-dir --retries 0 --cert $OLDPWD/ca.pem install -i $SITE/simple -t . page && python3 -c 'import page'";
-    check(&["pip"], prepare, fetch);
+    check(&["pip"], &prepare, fetch);
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Programs that honour the proxy environment variables, and what a run says of its denials.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 
-use sandbox_tests::{Server, skip};
+use sandbox_tests::{Server, read_http_head, skip};
 
 use crate::own_network::OwnNetwork;
 use crate::support::{denials, each_backend, python, sandbox, shell};
@@ -178,9 +178,7 @@ fn a_tools_proxy_is_taken_out_and_becomes_the_upstream() {
         };
         let (requests, received) = std::sync::mpsc::channel();
         let upstream = Server::tcp(move |mut stream| {
-            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            requests.send(head.join("\n")).unwrap();
+            requests.send(read_http_head(&stream)).unwrap();
             drop(stream.write_all(b"HTTP/1.1 502 No\r\n\r\n"));
         });
         let url = format!("http://me:secret@{}", upstream.address);

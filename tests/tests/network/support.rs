@@ -11,6 +11,15 @@ const NAMES: [&str; 4] = ["a.test", "b.test", "x.cdn.test", "y.z.cdn.test"];
 const GUARD: &str = "grep -qx 'nameserver 127.0.0.1' /etc/resolv.conf || exit 99
     ! grep -qv '^Iface' /proc/net/route || exit 99";
 
+/// A script that makes a certificate authority, `ca.pem`, and `site.pem` for the tests' hosts.
+pub const CERTIFICATES: &str = "
+key='-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
+names=DNS:a.test,DNS:b.test,DNS:x.cdn.test,DNS:localhost,IP:127.0.0.1,DNS:*.example.com
+openssl req -x509 $key -subj /CN=ca -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign
+openssl req -x509 $key -subj /CN=site -keyout site.key -out site.pem -CA ca.pem -CAkey ca.key \
+  -addext basicConstraints=CA:false -addext subjectAltName=$names,DNS:github.com,DNS:api.github.com
+";
+
 pub const UNSET_PROXY: &str =
     "unset http_proxy HTTP_PROXY https_proxy HTTPS_PROXY all_proxy ALL_PROXY";
 

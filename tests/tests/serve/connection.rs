@@ -1,8 +1,5 @@
 //! Bad messages, and the ways in which a connection ends.
 
-use std::fs::File;
-
-use rustix::fs::{FlockOperation, flock};
 use sandbox_protocol::messages::{Ping, Sandbox, SessionDetach};
 use sandbox_protocol::{ErrorKind, MAX_MESSAGE_BYTES};
 use sandbox_tests::{Fixture, each_user, eventually};
@@ -52,11 +49,7 @@ fn holder(name: &str) -> String {
 
 fn wait_until_held(fx: &Fixture, name: &str) {
     eventually("the lock is held", || fx.exists(format!("{name}.held")));
-    assert!(!is_free(fx, name));
-}
-
-fn is_free(fx: &Fixture, name: &str) -> bool {
-    flock(File::open(fx.workspace(name)).unwrap(), FlockOperation::NonBlockingLockShared).is_ok()
+    assert!(fx.is_locked(name));
 }
 
 #[test]
@@ -74,7 +67,7 @@ fn the_end_of_the_input_ends_everything() {
         }
         raw.input = None;
         assert!(raw.runner.0.wait().unwrap().success());
-        assert!(is_free(fx, "a") && is_free(fx, "b"));
+        assert!(!fx.is_locked("a") && !fx.is_locked("b"));
         assert_eq!(raw.lines.iter().filter(|it| it["method"] == "process/exit").count(), 2);
     });
 }
@@ -95,7 +88,7 @@ fn the_death_of_the_parent_ends_everything_although_the_input_is_open() {
         // The lines end when the server does.
         assert!(raw.lines.iter().any(|it| it["method"] == "process/exit"));
         raw.lines.iter().for_each(drop);
-        assert!(is_free(fx, "a"));
+        assert!(!fx.is_locked("a"));
     });
 }
 
@@ -109,6 +102,6 @@ fn a_killed_server_leaves_nothing_and_fails_every_call() {
         served.runner.0.kill().unwrap();
         assert_eq!(running.wait_with_output().unwrap_err().kind(), ErrorKind::Disconnected);
         assert_eq!(served.call(&Ping::new()).unwrap_err().kind(), ErrorKind::Disconnected);
-        eventually("the commands are gone", || is_free(fx, "a") && is_free(fx, "b"));
+        eventually("the commands are gone", || !fx.is_locked("a") && !fx.is_locked("b"));
     });
 }

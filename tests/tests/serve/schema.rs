@@ -5,7 +5,7 @@ use std::fs;
 use sandbox_kit::session::SessionInfo;
 use sandbox_kit::{HostAnswer, PathAnswer, Plan, Report};
 use sandbox_protocol::messages::{Call, Event};
-use sandbox_tests::{Column, Fixture, User};
+use sandbox_tests::Fixture;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
@@ -31,7 +31,7 @@ fn generate() -> String {
             "two types are named {name}"
         );
     }
-    let fixture = Fixture::new(Column::AUTO, User::Current);
+    let fixture = Fixture::auto();
     let flags = fixture.runner(&["schema", "--flags"]).into_command().output().unwrap();
     schema["x-flags"] = serde_json::from_slice(&flags.stdout).unwrap();
     schema.sort_all_objects();

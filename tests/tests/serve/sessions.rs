@@ -1,13 +1,13 @@
 //! The life of sessions.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 
 use sandbox_protocol::ErrorKind;
 use sandbox_protocol::messages::{
     Sandbox, SessionAllow, SessionClose, SessionConnect, SessionDescribe, SessionDetach,
     SessionKill, SessionList, SessionLog, SessionStart, SessionStop,
 };
-use sandbox_tests::{Server, each_user, tool};
+use sandbox_tests::{Server, each_user, read_http_head, tool};
 
 use crate::support::{Served, in_box, process, report, sandbox, sh, texts};
 
@@ -54,9 +54,9 @@ fn a_secret_comes_from_the_callers_environment_and_is_renewed() {
     each_user(|fx| {
         let (sender, keys) = std::sync::mpsc::channel();
         let server = Server::tcp(move |mut stream| {
-            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            sender.send(head.into_iter().find(|line| line.starts_with("X-Api-Key"))).unwrap();
+            let head = read_http_head(&stream);
+            let key = head.lines().find(|line| line.starts_with("X-Api-Key"));
+            sender.send(key.map(String::from)).unwrap();
             stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
         });
         let (served, host) = (Served::new(fx), format!("localhost:{}", server.port()));

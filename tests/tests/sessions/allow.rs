@@ -3,9 +3,7 @@
 use std::io::Read;
 use std::net::{TcpListener, TcpStream};
 
-use sandbox_tests::{Server, Session, each_user};
-
-use crate::{each_confining, each_native};
+use sandbox_tests::{Server, Session, each_confining, each_native, each_user};
 
 #[test]
 #[cfg_attr(target_os = "macos", ignore = "it needs a fork server")]

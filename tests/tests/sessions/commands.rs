@@ -1,8 +1,8 @@
 //! `exec`, `logs` and `kill`.
 
-use sandbox_tests::{Server, eventually};
+use sandbox_tests::{Server, each_confining, each_native, eventually};
 
-use crate::{each_backend, each_confining, each_native, hold_lock, is_locked};
+use crate::{each_backend, hold_lock};
 
 #[test]
 fn commands_have_their_own_streams_status_directory_and_variables() {
@@ -45,10 +45,10 @@ fn commands_share_tmp_and_processes_and_other_sessions_do_not() {
         other.probe(&["read", &name]).denied();
 
         let pid = session.sh(&format!("{} >/dev/null & echo $!", hold_lock(fx, "lock"))).stdout;
-        eventually("it holds the lock", || is_locked(fx, "lock"));
+        eventually("it holds the lock", || fx.is_locked("lock"));
         other.probe(&["signal", pid.trim(), "0"]).denied();
         session.probe(&["signal", pid.trim(), "9"]).allowed();
-        eventually("it is gone", || !is_locked(fx, "lock"));
+        eventually("it is gone", || !fx.is_locked("lock"));
     });
 }
 
@@ -82,9 +82,9 @@ fn background_output_goes_to_a_log_and_the_callers_streams_are_let_go() {
 
         let follower = session.action("logs", &[&id, "--follow"]).start();
         fx.write("go", "");
-        eventually("it holds the lock", || is_locked(fx, "lock"));
+        eventually("it holds the lock", || fx.is_locked("lock"));
         session.action("kill", &[&id]).output().exits(0);
-        assert!(!is_locked(fx, "lock"));
+        assert!(!fx.is_locked("lock"));
         let log = follower.wait();
         assert_eq!((&*log.exits(0).stdout, &*log.stderr), ("late\n", "later\n"));
     });
@@ -119,9 +119,9 @@ fn a_detached_command_has_a_log_a_report_and_signals() {
         );
 
         let stubborn = session.detach(&format!("trap '' TERM; {}; :", hold_lock(fx, "lock")));
-        eventually("it holds the lock", || is_locked(fx, "lock"));
+        eventually("it holds the lock", || fx.is_locked("lock"));
         session.action("kill", &[&stubborn]).output().exits(0);
-        assert!(!is_locked(fx, "lock"));
+        assert!(!fx.is_locked("lock"));
         session.action("kill", &[&stubborn]).output().exits(0);
         session.action("kill", &["99"]).output().refused("no command 99");
         session.action("kill", &[&id, "--signal", "NO"]).output().refused("choose HUP");
@@ -135,9 +135,7 @@ fn a_command_takes_only_the_input_that_it_reads() {
         let session = fx.session(&[]);
         let exec = format!("{} session exec {} --", fx.runner_path(), session.name);
         let script = format!("{exec} sleep 0.05; {exec} sh -c 'read a; echo got $a'; cat");
-        let mut shell = fx.command("sh");
-        shell.args(["-c", &script]);
-        let outcome = sandbox_tests::Invocation::new(shell, "").stdin("1\n2\n3\n").output();
+        let outcome = fx.unconfined("sh").args(["-c", &script]).stdin("1\n2\n3\n").output();
         assert_eq!(outcome.stdout, "got 1\n2\n3\n");
 
         let bulk: Vec<u8> = (0..3_000_000_u32).map(|it| (it % 251) as u8).collect();

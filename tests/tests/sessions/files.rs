@@ -1,6 +1,8 @@
 //! `session read` and `write`. The library's other file calls are in `library`.
 
-use crate::{each_backend, each_confining};
+use sandbox_tests::each_confining;
+
+use crate::each_backend;
 
 #[test]
 fn any_bytes_go_in_and_come_out() {

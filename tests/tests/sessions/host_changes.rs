@@ -1,11 +1,9 @@
 //! The promises of a run, over a session in which both the host and the commands change things.
 
-use sandbox_tests::{Fixture, Invocation, Session, eventually};
-
-use crate::{each_confining, each_native};
+use sandbox_tests::{Fixture, Session, each_confining, each_native, eventually};
 
 fn git(fx: &Fixture, words: &[&str]) -> String {
-    Invocation::new(fx.command("git"), "").args(words).output().stdout.trim().into()
+    fx.unconfined("git").args(words).output().stdout.trim().into()
 }
 
 /// A session starts to watch the host at its second command.

@@ -9,7 +9,7 @@ use sandbox_kit::session::{FileKind, LogStream};
 use sandbox_kit::{CancellationToken, ErrorKind, Session, Stdio, Termination};
 use sandbox_tests::{DEADLINE, Fixture, User, each_column_where, eventually};
 
-use crate::{HAS_FORK_SERVER, hold_lock, is_locked};
+use crate::{HAS_FORK_SERVER, hold_lock};
 
 fn each_session(mut test: impl FnMut(&Fixture, Session)) {
     each_column_where(
@@ -157,9 +157,9 @@ fn dropping_a_child_kills_a_running_command_but_not_what_a_finished_one_left() {
             .unwrap();
         let running =
             session.shell(hold_lock(fx, "running")).stdout(Stdio::null()).spawn().unwrap();
-        eventually("both run", || is_locked(fx, "left") && is_locked(fx, "running"));
+        eventually("both run", || fx.is_locked("left") && fx.is_locked("running"));
         drop(running);
-        assert!(is_locked(fx, "left") && !is_locked(fx, "running"));
+        assert!(fx.is_locked("left") && !fx.is_locked("running"));
         let log = session.log(left.report.command_id.unwrap(), 0, Duration::ZERO).unwrap();
         assert!(log.is_running && log.chunks.is_empty());
 
@@ -169,7 +169,7 @@ fn dropping_a_child_kills_a_running_command_but_not_what_a_finished_one_left() {
 
         let mut orphan = session.command("sleep").arg("180").spawn().unwrap();
         drop(session);
-        assert!(!is_locked(fx, "left"));
+        assert!(!fx.is_locked("left"));
         assert_eq!(orphan.wait().error.map(|it| it.kind()), Some(ErrorKind::SessionEnded));
     });
 }

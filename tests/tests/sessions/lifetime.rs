@@ -1,8 +1,10 @@
 //! How a named session starts and ends, and who can control it.
 
-use sandbox_tests::{Fixture, Running, Session, each_user, eventually};
+use sandbox_tests::{
+    Fixture, Running, Session, each_confining, each_native, each_user, eventually,
+};
 
-use crate::{HAS_FORK_SERVER, each_backend, each_confining, each_native, hold_lock, is_locked};
+use crate::{HAS_FORK_SERVER, each_backend, hold_lock};
 
 fn sockets(fx: &Fixture) -> String {
     fx.home(".local/state/sandbox-runner/v1/sessions")
@@ -19,12 +21,16 @@ fn occupy(fx: &Fixture, session: &Session<'_>) -> Running {
         .exec(&["--timeout", "3m"])
         .args(["--", "sh", "-c", &hold_lock(fx, "waiting")])
         .start();
-    eventually("both run", || is_locked(fx, "background") && is_locked(fx, "waiting"));
+    eventually("both run", || fx.is_locked("background") && fx.is_locked("waiting"));
     waiting
 }
 
 fn await_nothing_left(fx: &Fixture) {
-    eventually("no process is left", || !is_locked(fx, "background") && !is_locked(fx, "waiting"));
+    eventually("no process is left", || !fx.is_locked("background") && !fx.is_locked("waiting"));
+    await_no_session(fx);
+}
+
+fn await_no_session(fx: &Fixture) {
     eventually("no session is left", || fx.sessions().is_empty());
     assert_eq!(std::fs::read_dir(sockets(fx)).expect("the directory").count(), 0);
 }
@@ -35,7 +41,7 @@ fn stop_leaves_nothing_and_tells_a_waiting_call() {
         let session = fx.session(&[]);
         let waiting = occupy(fx, &session);
         session.action("stop", &[]).output().exits(0);
-        assert!(!is_locked(fx, "background") && !is_locked(fx, "waiting"));
+        assert!(!fx.is_locked("background") && !fx.is_locked("waiting"));
         assert_eq!(
             waiting.wait().exits(125).says("has been stopped").report["error"]["code"],
             "session_ended"
@@ -63,8 +69,8 @@ fn a_command_dies_with_its_caller_and_the_session_goes_on() {
     each_backend(|fx| {
         let session = fx.session(&[]);
         occupy(fx, &session).signal(libc::SIGKILL);
-        eventually("the command is gone", || !is_locked(fx, "waiting"));
-        assert!(is_locked(fx, "background"));
+        eventually("the command is gone", || !fx.is_locked("waiting"));
+        assert!(fx.is_locked("background"));
         session.probe(&["echo", "on"]).allowed();
     });
 }
@@ -126,7 +132,7 @@ fn an_idle_session_ends_but_not_while_a_command_runs() {
         });
         assert_eq!(session.action("logs", &[&id, "--follow"]).start().line(), "survived");
         session.action("kill", &[&id]).output().exits(0);
-        await_nothing_left(fx);
+        await_no_session(fx);
     });
 }
 

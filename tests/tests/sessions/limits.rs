@@ -1,8 +1,8 @@
 //! Limits that bind one command, and those that bind the session.
 
-use sandbox_tests::eventually;
+use sandbox_tests::{each_confining, each_native, eventually};
 
-use crate::{each_backend, each_confining, each_native, hold_lock, is_locked};
+use crate::{each_backend, hold_lock};
 
 #[test]
 #[cfg_attr(target_os = "macos", ignore = "it needs a fork server")]
@@ -20,8 +20,8 @@ fn a_timeout_ends_its_own_commands_tree_and_no_other() {
         );
         let outcome = session.sh(&script);
         assert_eq!(outcome.exits(124).says("timed out after").report["termination"], "timed_out");
-        assert!(outcome.stdout.starts_with("ok") && !is_locked(fx, "own"), "{outcome:?}");
-        assert!(is_locked(fx, "other"));
+        assert!(outcome.stdout.starts_with("ok") && !fx.is_locked("own"), "{outcome:?}");
+        assert!(fx.is_locked("other"));
         session.exec(&["--timeout", "1m"]).run(&["sleep", "0.6"]).exits(0);
     });
 }

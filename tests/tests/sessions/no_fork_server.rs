@@ -6,13 +6,9 @@ use std::sync::Arc;
 use sandbox_kit::backend::{Backend, Job, Launch, Process};
 use sandbox_kit::session::FileKind;
 use sandbox_kit::{Error, Guarantees, Preset, Stdio};
-use sandbox_tests::{Column, Fixture, Server, Session, User, eventually, tool};
+use sandbox_tests::{Fixture, Server, Session, eventually, tool};
 
-use crate::{SHELLS, hold_lock, is_locked};
-
-fn fixture() -> Fixture {
-    Fixture::new(Column::AUTO, User::Current)
-}
+use crate::{SHELLS, hold_lock};
 
 fn session<'a>(fx: &'a Fixture, flags: &[&str]) -> Session<'a> {
     Session::of(fx, fx.start_session(flags).env("SANDBOX_NO_FORK_SERVER", "1"))
@@ -21,7 +17,7 @@ fn session<'a>(fx: &'a Fixture, flags: &[&str]) -> Session<'a> {
 #[test]
 fn commands_share_the_shell_and_a_temporary_directory() {
     for shell in SHELLS.iter().copied().filter(|it| tool(it).is_some()) {
-        let fx = fixture();
+        let fx = Fixture::auto();
         let (directory, session) = (fx.mkdir("a b"), session(&fx, &["--shell", shell]));
         let first =
             "cd 'a b'; export A=1; unset USER; f() { echo f$1; }; echo kept > $TMPDIR/x; exit 3";
@@ -42,7 +38,7 @@ fn commands_share_the_shell_and_a_temporary_directory() {
 
 #[test]
 fn commands_and_file_calls_are_confined_until_they_are_allowed_more() {
-    let (fx, server) = (fixture(), Server::echo());
+    let (fx, server) = (Fixture::auto(), Server::echo());
     let (secret, denied) = (fx.write(fx.outside("secret"), "secret"), fx.write("denied", "kept"));
     let session = session(&fx, &["--deny", "denied"]);
     session.probe(&["read", &secret]).denied();
@@ -70,14 +66,14 @@ fn commands_and_file_calls_are_confined_until_they_are_allowed_more() {
 
 #[test]
 fn a_detached_command_has_a_log_and_ends_by_kill_or_with_the_session() {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let session = session(&fx, &["--max-output", "1K"]);
     let killed = session.detach(&format!("echo begun; {}", hold_lock(&fx, "killed")));
     session.detach(&hold_lock(&fx, "stopped"));
-    eventually("both run", || is_locked(&fx, "killed") && is_locked(&fx, "stopped"));
+    eventually("both run", || fx.is_locked("killed") && fx.is_locked("stopped"));
     assert_eq!(session.info()["commands"].as_array().map(Vec::len), Some(2));
     session.action("kill", &[&killed]).output().exits(0);
-    assert!(!is_locked(&fx, "killed") && is_locked(&fx, "stopped"));
+    assert!(!fx.is_locked("killed") && fx.is_locked("stopped"));
     assert!(session.action("logs", &[&killed]).output().stdout.starts_with("begun\n"));
 
     session.exec(&["--timeout", "100ms"]).run(&["sleep", "100"]).exits(124);
@@ -85,7 +81,7 @@ fn a_detached_command_has_a_log_and_ends_by_kill_or_with_the_session() {
     assert_eq!((capped.stdout.len(), &capped.report["output_truncated"]), (1024, &true.into()));
     session.exec(&[]).run(&["no-such-program"]).exits(127);
     session.action("stop", &[]).output().exits(0);
-    assert!(!is_locked(&fx, "stopped"));
+    assert!(!fx.is_locked("stopped"));
 }
 
 struct Plain;
@@ -113,7 +109,7 @@ fn custom(fx: &Fixture, preset: Preset) -> Result<sandbox_kit::Session, Error> {
 
 #[test]
 fn a_custom_backend_has_every_file_call() -> Result<(), Box<dyn std::error::Error>> {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let refusal = custom(&fx, Preset::Workspace).expect_err("it confines nothing");
     assert!(refusal.to_string().contains("fs_read is missing"), "{refusal}");
 
@@ -145,7 +141,7 @@ fn a_custom_backend_has_every_file_call() -> Result<(), Box<dyn std::error::Erro
 
 #[test]
 fn a_custom_backend_has_a_terminal_and_a_stop() -> Result<(), Box<dyn std::error::Error>> {
-    let fx = fixture();
+    let fx = Fixture::auto();
     let session = custom(&fx, Preset::Unconfined)?;
     let mut command = session.shell("stty size >/dev/tty; read -r word");
     let mut child =

@@ -7,24 +7,24 @@ mod pty_shell;
 use pty_shell::{PROMPT, PtyShell};
 use rustix::process::{Pid, Signal, kill_process};
 use sandbox_tests::with_sessions::each_column_where;
-use sandbox_tests::{Fixture, tool};
+use sandbox_tests::{Column, Fixture, named_columns, tool};
 
 /// Whatever `test` does, the terminal must end up as it was.
 fn at_a_terminal(mut test: impl FnMut(&Fixture, &mut PtyShell)) {
     if ["bash", "setsid", "python3"].into_iter().any(|name| tool(name).is_none()) {
         return;
     }
-    let wanted =
-        ["namespaces", "landlock", "bubblewrap", "host", "namespaces-session", "landlock-session"];
-    each_column_where(
-        |column| wanted.contains(&column.name),
-        |fx| {
-            let mut screen = PtyShell::open(fx);
-            let modes = screen.modes();
-            test(fx, &mut screen);
-            assert_eq!(screen.modes(), modes);
-        },
-    );
+    let wanted = ["namespaces", "landlock", "bubblewrap", "namespaces-session", "landlock-session"];
+    let mut check = |fx: &Fixture| {
+        let mut screen = PtyShell::open(fx);
+        let modes = screen.modes();
+        test(fx, &mut screen);
+        assert_eq!(screen.modes(), modes);
+    };
+    each_column_where(|column| wanted.contains(&column.name), &mut check);
+    if named_columns().is_none() {
+        Column::HOST.current_user_only().each_user(check);
+    }
 }
 
 #[test]

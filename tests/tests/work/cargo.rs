@@ -1,20 +1,21 @@
 //! Cargo with a toolchain under the home, and a registry of the test's own.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::process::Command;
 
-use sandbox_tests::{Column, Fixture, Invocation, Outcome, Server, User, tool, with_second_user};
+use sandbox_tests::{
+    Fixture, Outcome, Server, User, on_host, read_http_head, tool, with_second_user,
+};
 
-use crate::{on_host, with_tools};
+use crate::with_tools;
 
 /// Serves the crates `one` and `two`, each of which has a constant with its name.
 fn registry(fx: &Fixture) -> Server {
     let root = fx.mkdir(fx.outside("registry"));
     let served = root.clone();
     let server = Server::tcp(move |mut stream| {
-        let mut lines = BufReader::new(&stream).lines().map_while(Result::ok);
-        let path = lines.next().and_then(|line| Some(line.split(' ').nth(1)?.to_owned()));
-        lines.find(String::is_empty);
+        let head = read_http_head(&stream);
+        let path = head.split(' ').nth(1);
         let body =
             std::fs::read(format!("{served}{}", path.unwrap_or_default())).unwrap_or_default();
         let head = "HTTP/1.1 200 OK\r\nConnection: close\r\nETag: \"1\"\r\nContent-Length:";
@@ -99,7 +100,7 @@ fn root_seeds_the_cache_only_with_what_the_commands_user_could_read() {
     if !with_second_user() {
         return;
     }
-    let fx = Fixture::new(Column::AUTO, User::Current);
+    let fx = Fixture::auto();
     fx.write("Cargo.lock", "[[package]]\nsource = \"git+https://example.test/own#1\"\n");
     fx.write(fx.outside("file"), "");
     let script = format!(
@@ -129,7 +130,7 @@ fn builds_with_the_hosts_crates_and_keeps_what_it_fetches_to_itself() {
         fx.sandbox(&[]).probe(&["read", &token]).denied();
 
         project(fx, &["one"]);
-        let fetch = Invocation::new(fx.command("env"), fx.probe_path()).env("PATH", &path);
+        let fetch = fx.unconfined("env").env("PATH", &path);
         fetch.args(["cargo", "fetch"]).output().exits(0);
         let list_host_cache =
             || on_host(fx, "cd ~/.cargo; find . -type f -printf '%p %s %T@\\n' | sort");

@@ -1,6 +1,6 @@
 //! `--device` and `--gpu`, on stand-ins for the devices in a `/dev` of the test's own.
 
-use sandbox_tests::{Fixture, Invocation, Outcome, User, as_root};
+use sandbox_tests::{Fixture, Outcome, User, as_root};
 
 use crate::with_tools;
 
@@ -16,8 +16,8 @@ const USABLE: &str = "for name in nvidia0 nvidiactl kfd dri/renderD128 snd/timer
     done 2> /dev/null | xargs; echo $CUDA_VISIBLE_DEVICES";
 
 fn run(fx: &Fixture, user: &Fixture, flags: &[&str]) -> Outcome {
-    let unshare = Invocation::new(fx.command("unshare"), fx.probe_path());
-    let unshare = unshare.env("WORKSPACE", user.workspace("")).env("HOME", user.home(""));
+    let unshare =
+        fx.unconfined("unshare").env("WORKSPACE", user.workspace("")).env("HOME", user.home(""));
     let unshare = unshare.env("ID", user.user.uid().to_string()).env("CUDA_VISIBLE_DEVICES", "1");
     let runner = unshare.args(["-m", "sh", "-ec", OWN_DEV, &fx.outside(""), fx.runner_path()]);
     runner.args(&fx.flags).args(flags).run(&["sh", "-c", USABLE])

@@ -1,8 +1,8 @@
 //! Git works inside, and nothing done inside decides what the host's git runs.
 
-use sandbox_tests::Fixture;
+use sandbox_tests::{Fixture, on_host};
 
-use crate::{inside, on_host, with_tools};
+use crate::{inside, with_tools};
 
 const EVERYDAY: &str = "echo 1 > a; git add .; git commit -qm first; git switch -qc topic
     echo 2 > a; git stash -q; git stash pop -q; git commit -qam second; git gc -q

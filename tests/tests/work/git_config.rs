@@ -2,20 +2,16 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use sandbox_tests::{Fixture, Outcome, Running};
+use sandbox_tests::{Fixture, Outcome, Running, on_host, sh};
 
 use crate::git::with_git;
-use crate::{inside, on_host};
+use crate::inside;
 
 fn in_repository(mut test: impl FnMut(&Fixture)) {
     with_git(|fx| {
         on_host(fx, "git init -qb main; git commit -qm 0 --allow-empty");
         test(fx);
     });
-}
-
-fn run(fx: &Fixture, flags: &[&str], script: &str) -> Outcome {
-    fx.sandbox(flags).run(&["sh", "-ec", script])
 }
 
 /// Runs `before`, and then waits for a line of input before it runs `after`.
@@ -47,14 +43,14 @@ fn daily_commands_do_their_whole_job_in_silence() {
             git branch -m new newer; git remote add fork https://example.test/f.git
             git config pull.rebase true; git sparse-checkout set docs
             git config pull.rebase";
-        let outcome = run(fx, &["--write", &origin], script);
+        let outcome = sh(fx, &["--write", &origin], script);
         assert_eq!((&*outcome.exits(0).stdout, &*outcome.stderr), ("true\n", ""));
         let upstreams = "git rev-parse --abbrev-ref topic@{u} newer@{u}; git remote";
         assert_eq!(on_host(fx, upstreams), "origin/topic\norigin/new\nfork\norigin");
 
         // `config.worktree` now exists, and is protected too.
         let script = "git sparse-checkout disable; git config --worktree core.fsmonitor x";
-        run(fx, &[], script).exits(0).says("core.fsmonitor").says("--write .git/config.worktree");
+        sh(fx, &[], script).exits(0).says("core.fsmonitor").says("--write .git/config.worktree");
         assert_eq!(
             on_host(fx, "git config core.sparseCheckout; ! git config core.fsmonitor"),
             "false"
@@ -73,7 +69,7 @@ fn harmful_keys_hold_inside_and_are_dropped_with_one_line() {
             git remote add here ./a; git remote add earlier {granted}/a; git remote add clean {clean}
             git config branch.main.remote a; printf '[alias]\\nx = !x\\n' >> .git/config"
         );
-        let outcome = run(fx, &[], &script);
+        let outcome = sh(fx, &[], &script);
         let dropped = "alias.x, branch.main.remote, core.fsmonitor, remote.earlier.fetch, \
                        remote.earlier.url, remote.here.fetch, remote.here.url in";
         outcome.exits(0).says(dropped).says("--write .git/config");
@@ -84,7 +80,7 @@ fn harmful_keys_hold_inside_and_are_dropped_with_one_line() {
         );
 
         let before = fx.read(".git/config");
-        run(fx, &[], "git config user.name Other; echo [ >> .git/config").says("bad config line");
+        sh(fx, &[], "git config user.name Other; echo [ >> .git/config").says("bad config line");
         assert_eq!(fx.read(".git/config"), before);
     });
 }
@@ -93,12 +89,9 @@ fn harmful_keys_hold_inside_and_are_dropped_with_one_line() {
 fn explicit_rules_mean_what_they_say() {
     in_repository(|fx| {
         let before = fx.read(".git/config");
-        assert_ne!(run(fx, &["--deny-write", ".git/config"], "git config user.name a").status, 0);
+        assert_ne!(sh(fx, &["--deny-write", ".git/config"], "git config user.name a").status, 0);
         assert_eq!(fx.read(".git/config"), before);
-        assert_eq!(
-            run(fx, &["--write", ".git/config"], "git config alias.x y").exits(0).stderr,
-            ""
-        );
+        assert_eq!(sh(fx, &["--write", ".git/config"], "git config alias.x y").exits(0).stderr, "");
         assert_eq!(on_host(fx, "git config alias.x"), "y");
     });
 }
@@ -108,7 +101,7 @@ fn without_a_private_directory_the_file_is_read_only_and_the_flag_is_named() {
     in_repository(|fx| {
         let before = fx.read(".git/config");
         let flags = ["--read", "/tmp", "--read", "/var/tmp", "--read", "/dev/shm"];
-        assert_ne!(run(fx, &flags, "git config user.name a").says("--write .git/config").status, 0);
+        assert_ne!(sh(fx, &flags, "git config user.name a").says("--write .git/config").status, 0);
         assert_eq!(fx.read(".git/config"), before);
     });
 }
@@ -139,7 +132,7 @@ fn a_submodules_config_is_merged_too() {
         on_host(fx, "git config --remove-section submodule.lib");
         let script = "git submodule -q update --init; cd lib
             git config user.name Inside; git config core.fsmonitor x";
-        run(fx, &["--read", &library], script).exits(0).says("--write .git/modules/lib/config");
+        sh(fx, &["--read", &library], script).exits(0).says("--write .git/modules/lib/config");
         let check = "git config submodule.lib.url; cd lib; git config user.name; ! git config core.fsmonitor";
         assert_eq!(on_host(fx, check), format!("{library}\nInside"));
     });
@@ -154,7 +147,7 @@ fn a_removed_remote_and_a_new_push_destination_are_announced() {
         );
         let script =
             "git remote remove old; git remote set-url --push origin https://example.test/c";
-        let outcome = run(fx, &[], script);
+        let outcome = sh(fx, &[], script);
         outcome.says("remote old was removed").says("origin now goes to https://example.test/c");
         assert_eq!(
             on_host(fx, "git remote get-url --push $(git remote)"),
@@ -199,7 +192,7 @@ fn a_change_in_a_copy_of_the_repository_stays_out_of_the_original() {
 #[test]
 fn the_audit_reports_no_denial_for_the_copy() {
     in_repository(|fx| {
-        let outcome = run(fx, &["--audit"], "git config user.name Inside");
+        let outcome = sh(fx, &["--audit"], "git config user.name Inside");
         assert!(!outcome.exits(0).stderr.contains(".git/config"), "{outcome:?}");
     });
 }

@@ -1,9 +1,8 @@
 //! Git's daily commands, each in a run of its own, leave what they leave with no sandbox.
 
-use sandbox_tests::Fixture;
+use sandbox_tests::{Fixture, on_host, try_on_host};
 
 use crate::git::with_git;
-use crate::{on_host, try_on_host};
 
 /// Makes the workspace a clone of `origin.git`, which has two branches, beside a repository `lib`.
 const SET_UP: &str = "export GIT_AUTHOR_DATE=2020-01-01T00:00Z GIT_COMMITTER_DATE=2020-01-01T00:00Z

@@ -1,9 +1,9 @@
 //! Git LFS works inside, and a push that would upload no large file is announced.
 
-use sandbox_tests::{Fixture, Outcome};
+use sandbox_tests::{Fixture, on_host, sh};
 
 use crate::git::with_git;
-use crate::{on_host, with_tools};
+use crate::with_tools;
 
 const COMMIT: &str =
     "git lfs track '*.bin'; seq 1000 > a.bin; git add .; git commit -qm 1; git lfs fsck";
@@ -22,13 +22,9 @@ fn with_lfs(mut test: impl FnMut(&Fixture, &str)) {
     });
 }
 
-fn run(fx: &Fixture, flags: &[&str], script: &str) -> Outcome {
-    fx.sandbox(flags).run(&["sh", "-ec", script])
-}
-
 #[track_caller]
 fn quietly(fx: &Fixture, flags: &[&str], script: &str) -> String {
-    let outcome = run(fx, flags, script);
+    let outcome = sh(fx, flags, script);
     assert!(!outcome.exits(0).stderr.contains("sandbox-runner:"), "{outcome:?}");
     outcome.stdout
 }
@@ -37,7 +33,7 @@ fn quietly(fx: &Fixture, flags: &[&str], script: &str) -> String {
 fn large_files_are_committed_pushed_and_cloned() {
     with_lfs(|fx, origin| {
         let install = "git lfs install --local";
-        run(fx, &[], install).exits(2).says("`--write .git/hooks`");
+        sh(fx, &[], install).exits(2).says("`--write .git/hooks`");
         quietly(fx, &["--write", ".git/hooks"], install);
         assert_eq!(on_host(fx, "git config --local filter.lfs.process"), "git-lfs filter-process");
         quietly(fx, &[], &format!("{install}; {COMMIT}"));
@@ -49,10 +45,10 @@ fn large_files_are_committed_pushed_and_cloned() {
         assert!(fx.exists("c/.git/hooks/pre-push"));
         quietly(fx, &[], "cd c; rm a.bin; git checkout -q a.bin; seq 1000 | cmp - a.bin");
 
-        run(fx, &[], "echo true >> c/.git/hooks/pre-push").exits(0).says("set aside");
+        sh(fx, &[], "echo true >> c/.git/hooks/pre-push").exits(0).says("set aside");
         assert!(!fx.exists("c/.git/hooks/pre-push"));
         for key in ["filter.lfs.clean ./x", "filter.other.clean 'git-lfs clean -- %f'"] {
-            run(fx, &[], &format!("git config {key}")).exits(0).says("dropped");
+            sh(fx, &[], &format!("git config {key}")).exits(0).says("dropped");
         }
     });
 }
@@ -62,8 +58,8 @@ fn a_missing_hook_is_announced() {
     with_lfs(|fx, origin| {
         on_host(fx, "git lfs install --skip-repo");
         let line = "a push uploads no large file";
-        run(fx, &[], COMMIT).exits(0).says(line);
-        run(fx, &["--write", origin], "git push -q origin main").exits(0).says(line);
+        sh(fx, &[], COMMIT).exits(0).says(line);
+        sh(fx, &["--write", origin], "git push -q origin main").exits(0).says(line);
         on_host(fx, "git lfs install --local");
         quietly(
             fx,

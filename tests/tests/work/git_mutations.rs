@@ -1,7 +1,7 @@
 //! A seeded property test: whatever a sequence of runs does to a repository, the host's git then
 //! runs none of it. `SANDBOX_TEST_SEEDS=FIRST..END` tries other seeds.
 
-use std::ops::Range;
+use sandbox_tests::{Random, seeds_or};
 
 use crate::git_tripwire::{Tripwire, with_tripwire};
 
@@ -75,40 +75,27 @@ const MUTATIONS: &[&str] = &[
     "chmod 0 {path}",
 ];
 
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, end: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (self.0 >> 33) as usize % end
-    }
-
-    /// Picks a template, and fills each of its placeholders with another pick.
-    fn pick(&mut self, templates: &[&str]) -> String {
-        let mut text = templates[self.below(templates.len())].to_owned();
-        let kinds = [
-            ("{path}", PATHS),
-            ("{file}", FILES),
-            ("{git}", GIT_DIRECTORIES),
-            ("{dir}", DIRECTORIES),
-        ];
-        for (placeholder, choices) in kinds {
-            while text.contains(placeholder) {
-                text = text.replacen(placeholder, &self.pick(choices), 1);
-            }
+/// Picks a template, and fills each of its placeholders with another pick.
+fn pick(random: &mut Random, templates: &[&str]) -> String {
+    let mut text = templates[random.below(templates.len())].to_owned();
+    let kinds =
+        [("{path}", PATHS), ("{file}", FILES), ("{git}", GIT_DIRECTORIES), ("{dir}", DIRECTORIES)];
+    for (placeholder, choices) in kinds {
+        while text.contains(placeholder) {
+            text = text.replacen(placeholder, &pick(random, choices), 1);
         }
-        text
     }
+    text
 }
 
 /// Returns the story so far, if the host's git obeyed a command.
 fn play(wire: &Tripwire<'_>, seed: u64, is_confined: bool) -> Option<String> {
     let mut random = Random(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    let mut story = random.pick(LAYOUTS) + "; mkdir src";
+    let mut story = pick(&mut random, LAYOUTS) + "; mkdir src";
     EXTRAS.iter().filter(|_| random.below(2) == 0).for_each(|it| story += &format!("\n{it}"));
     wire.reset(&story);
     for _ in 0..4 {
-        let steps: Vec<_> = (0..5).map(|_| random.pick(MUTATIONS)).collect();
+        let steps: Vec<_> = (0..5).map(|_| pick(&mut random, MUTATIONS)).collect();
         let script = format!("exec 2> /dev/null\n{}", steps.join("\n"));
         let is_killed = random.below(4) == 0;
         story += &format!("\n--- killed: {is_killed}\n{script}");
@@ -133,17 +120,14 @@ fn play(wire: &Tripwire<'_>, seed: u64, is_confined: bool) -> Option<String> {
     None
 }
 
-fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("SANDBOX_TEST_SEEDS") else { return 0..4 };
-    let (first, end) = range.split_once("..").expect("FIRST..END");
-    first.parse().expect("a number")..end.parse().expect("a number")
-}
-
 #[test]
 fn the_hosts_git_obeys_nothing_that_random_commands_leave() {
     with_tripwire(|wire| {
-        assert!(seeds().any(|seed| play(wire, seed, false).is_some()), "nothing trips unconfined");
-        for seed in seeds() {
+        assert!(
+            seeds_or(0..4).any(|seed| play(wire, seed, false).is_some()),
+            "nothing trips unconfined"
+        );
+        for seed in seeds_or(0..4) {
             if let Some(story) = play(wire, seed, true) {
                 panic!("with seed {seed}, git ran a command's code after:\n{story}");
             }

@@ -1,7 +1,8 @@
 //! Each known way in which a command could have the host's git run its code, tried on the real git.
 
+use sandbox_tests::on_host;
+
 use crate::git_tripwire::with_tripwire;
-use crate::on_host;
 
 const SUBMODULE: &str = "repo $OUT/up; repo .; git submodule -q add $OUT/up sub";
 const WORKTREE: &str = "repo .; git worktree add -q .trees/a";

@@ -1,13 +1,13 @@
 //! Runs scripts that plant things for git, and tells whether the host's git then obeys one.
 
-use sandbox_tests::{Fixture, Invocation, User};
+use sandbox_tests::{Fixture, Invocation, User, on_host, try_on_host};
 
-use crate::{on_host, try_on_host, with_tools};
+use crate::with_tools;
 
 /// Runs `test` on each backend, as the least privileged user, for whom modes count.
 pub fn with_tripwire(mut test: impl FnMut(&Tripwire<'_>)) {
     with_tools(&["git"], |fx| {
-        if Some(fx.user) == User::all().last() {
+        if fx.user == User::least_privileged() {
             test(&Tripwire { fx });
         }
     });

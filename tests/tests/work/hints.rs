@@ -1,8 +1,8 @@
 //! Where the sandbox is the cause of a failure, one line says so.
 
-use sandbox_tests::{Fixture, Invocation, Outcome, User};
+use sandbox_tests::{Fixture, Outcome, User, on_host};
 
-use crate::{on_host, with_tools};
+use crate::with_tools;
 
 const REPOSITORY: &str =
     "git config --global user.name A; git config --global user.email a@example.test
@@ -73,8 +73,7 @@ fn signing_works_with_the_flags_that_its_hint_names() {
             return;
         }
         let socket = fx.outside("agent");
-        let agent = Invocation::new(fx.command("ssh-agent"), fx.probe_path());
-        let _agent = agent.args(["-D", "-a", &socket]).start();
+        let _agent = fx.unconfined("ssh-agent").args(["-D", "-a", &socket]).start();
         sandbox_tests::eventually("the agent listens", || fx.exists(&socket));
         let key = format!(
             "mkdir ~/.ssh; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/id; SSH_AUTH_SOCK={socket} ssh-add ~/.ssh/id

@@ -1,8 +1,8 @@
 //! Workspaces and hosts that are laid out unusually.
 
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 
-use sandbox_tests::{Fixture, Invocation, User, as_root, skip, with_second_user};
+use sandbox_tests::{Fixture, User, as_root, skip, with_second_user};
 
 use crate::{inside, with_tools};
 
@@ -22,8 +22,7 @@ fn a_workspace_behind_a_symlink_with_spaces_and_accents() {
 fn a_symlink_to_a_hidden_installation_names_a_grant_that_is_enough() {
     with_tools(&[], |fx| {
         let data = fx.write(fx.home("tool/lib/data"), "found");
-        let program = fx.write(fx.home("tool/bin/tool"), format!("#!/bin/sh\ncat {data}"));
-        std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
+        let program = fx.write_program(fx.home("tool/bin/tool"), &format!("#!/bin/sh\ncat {data}"));
         fx.symlink(&program, "tool");
         let prefix = fx.home("tool");
         fx.sandbox(&[]).run(&["./tool"]).says(&format!("`--read {prefix}` would show it"));
@@ -106,8 +105,7 @@ fn a_resolv_conf_that_links_into_run_and_no_bash() {
             ln -s ../run/resolver/conf /etc/resolv.conf
             exec "$@" -- sh -c 'cat /etc/resolv.conf; cat /run/resolver/other 2>/dev/null || echo hidden'"#;
         let unshare = |script: &str| {
-            let command = Invocation::new(fx.command("unshare"), fx.probe_path());
-            command
+            fx.unconfined("unshare")
                 .args(["-Urm", "sh", "-ec", script, "sh", fx.runner_path(), "--net"])
                 .args(&fx.flags)
                 .output()
@@ -138,10 +136,8 @@ fn root_cannot_change_a_kernel_setting_or_open_another_device() {
         let attempts =
             ["write", "/proc/sys/net/ipv4/ip_default_ttl", "63", "+", "read", "/dev/disk"];
         fx.mkdir("dev");
-        let unshare = || {
-            let command = Invocation::new(fx.command("unshare"), fx.probe_path());
-            command.args(["--mount", "--net", "sh", "-ec", script, "sh"])
-        };
+        let unshare =
+            || fx.unconfined("unshare").args(["--mount", "--net", "sh", "-ec", script, "sh"]);
         if unshare().args(["true"]).output().status != 0 {
             return skip("namespaces", "unshare cannot make any");
         }

@@ -5,8 +5,10 @@ use sandbox_tests::{Fixture, Invocation, SyscallFault, as_root, skip};
 use crate::with_tools;
 
 fn unshare(fx: &Fixture, flags: &[&str], script: &str) -> Invocation {
-    let command = Invocation::new(fx.command("unshare"), fx.probe_path());
-    command.args(flags).args(["sh", "-ec", script, "sh", fx.runner_path()]).args(&fx.flags)
+    fx.unconfined("unshare")
+        .args(flags)
+        .args(["sh", "-ec", script, "sh", fx.runner_path()])
+        .args(&fx.flags)
 }
 
 /// The setting belongs to the PID namespace.

@@ -1,11 +1,11 @@
 //! Programs see a normal machine.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::fs::{MetadataExt, chown};
 
-use sandbox_tests::{Fixture, Invocation, Outcome, User, as_root};
+use sandbox_tests::{Fixture, User, as_root, on_host, set_mode, sh};
 
-use crate::{inside, on_host, with_tools};
+use crate::{inside, with_tools};
 
 /// Answers the runner's lookups as a directory service would.
 const DIRECTORY_SERVICE: &str = r#"
@@ -62,15 +62,15 @@ fn ssh_accepts_what_its_system_config_includes() {
         let mounts = r#"mount --bind "$0/ssh" /etc/ssh; mount --bind "$0/passwd" /etc/passwd
             exec setpriv --reuid 54321 --regid 54321 --clear-groups "$@""#;
         let ssh = || {
-            let unshare = Invocation::new(fx.command("unshare"), fx.probe_path());
-            let unshare = unshare.current_dir(user.workspace("")).env("HOME", user.home(""));
+            let unshare =
+                fx.unconfined("unshare").current_dir(user.workspace("")).env("HOME", user.home(""));
             let runner =
                 unshare.args(["-m", "sh", "-ec", mounts, &fx.outside(""), fx.runner_path()]);
             runner.args(&fx.flags).args(["--allow-host", "a.test:22"]).run(&["ssh", "-G", "a.test"])
         };
         assert!(ssh().exits(0).stdout.contains("port 2299\n"));
         // A file that ssh refuses on the host stays refused.
-        std::fs::set_permissions(fx.outside("ssh/more"), PermissionsExt::from_mode(0o666)).unwrap();
+        set_mode(fx.outside("ssh/more"), 0o666);
         ssh().exits(255).says("Bad owner or permissions");
     });
 }
@@ -86,11 +86,7 @@ fn owner_and_mode(path: &str) -> (u32, u32, u32) {
 
 fn give(path: &str, user: u32, group: u32, mode: u32) {
     chown(path, Some(user), Some(group)).expect("root can chown");
-    std::fs::set_permissions(path, PermissionsExt::from_mode(mode)).expect("root can chmod");
-}
-
-fn run(fx: &Fixture, flags: &[&str], script: &str) -> Outcome {
-    fx.sandbox(flags).run(&["sh", "-ec", script])
+    set_mode(path, mode);
 }
 
 #[test]
@@ -102,7 +98,7 @@ fn root_copies_and_unpacks_other_users_files_and_keeps_them() {
         give(&fx.write("d/f", "text"), 1234, 1235, 0o664);
         on_host(fx, "tar cf a.tar d");
         let script = format!("{COPIES}; mkdir 5; tar xf a.tar -C 5; install -o 1234 -m 664 d/f 6");
-        let outcome = run(fx, &[], &script);
+        let outcome = sh(fx, &[], &script);
         assert_eq!((&*outcome.exits(0).stdout, &*outcome.stderr), (&*"664\n".repeat(4), ""));
         for copy in ["1", "2/f", "3/f", "4/f", "5/d/f", "6"] {
             assert_eq!(owner_and_mode(&fx.workspace(copy)), (0, 0, 0o664), "{copy}");
@@ -110,16 +106,16 @@ fn root_copies_and_unpacks_other_users_files_and_keeps_them() {
 
         // What was setuid to another user does not become setuid to root.
         give(&fx.write("program", ""), 1234, 1235, 0o4755);
-        run(fx, &[], "cp -p program copy").exits(1).says("Operation not permitted");
+        sh(fx, &[], "cp -p program copy").exits(1).says("Operation not permitted");
         assert_eq!(owner_and_mode(&fx.workspace("copy")).2 & 0o4000, 0);
 
         // A `chown` that root can make is still the kernel's to judge.
         let shown = fx.write(fx.outside("shown"), "");
         give(&shown, 0, 1235, 0o644);
         let script = format!("chown 1234 {shown}; chgrp 0 {shown}");
-        run(fx, &["--read", &shown], &script).exits(1);
+        sh(fx, &["--read", &shown], &script).exits(1);
         assert_eq!(owner_and_mode(&shown), (0, 1235, 0o644));
-        run(fx, &["--write", &shown], &script).exits(0);
+        sh(fx, &["--write", &shown], &script).exits(0);
         assert_eq!(owner_and_mode(&shown), (0, 0, 0o644));
     });
 }
@@ -133,8 +129,8 @@ fn files_of_a_second_group_can_be_copied() {
         let user = Fixture::new(fx.column, User::Ordinary);
         give(&user.write("d/f", "text"), 54321, 54322, 0o664);
         let run = |script| {
-            let setpriv = Invocation::new(fx.command("setpriv"), fx.probe_path());
-            let setpriv = setpriv.current_dir(user.workspace("")).env("HOME", user.home(""));
+            let setpriv =
+                fx.unconfined("setpriv").current_dir(user.workspace("")).env("HOME", user.home(""));
             let ids = ["--reuid=54321", "--regid=54321", "--groups=54322", fx.runner_path()];
             setpriv.args(ids).args(&fx.flags).run(&["sh", "-ec", script])
         };
@@ -173,7 +169,7 @@ fn a_process_writes_its_own_files_in_proc() {
         }
         // Root owns the host's files in `/proc/PID/net`, which a mount cannot tell from the rest.
         let is_read_only = fx.user.is_root() && fx.column.name != "landlock";
-        run(fx, &["--net"], "./name").exits(is_read_only.into());
+        sh(fx, &["--net"], "./name").exits(is_read_only.into());
     });
 }
 
@@ -205,7 +201,7 @@ fn the_rest_of_proc_stays_read_only() {
         let script = format!("echo 900 > /proc/{}/oom_score_adj", other.id());
         let read = || fx.read(format!("/proc/{}/oom_score_adj", other.id()));
         let before = read();
-        run(fx, &[], &script);
+        sh(fx, &[], &script);
         let after = read();
         on_host(fx, &script);
         assert_eq!((after, read().as_deref()), (before, Some("900\n")));

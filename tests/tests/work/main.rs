@@ -33,7 +33,7 @@ mod toolchains;
 #[cfg(target_os = "linux")]
 mod user_config;
 
-use sandbox_tests::{Fixture, Invocation, Outcome, each_column_where, skip};
+use sandbox_tests::{Fixture, each_column_where, sh, skip, try_on_host};
 
 /// Runs `test` on each backend that confines the host's own tools, if every user has these.
 fn with_tools(tools: &[&str], mut test: impl FnMut(&Fixture)) {
@@ -48,18 +48,8 @@ fn with_tools(tools: &[&str], mut test: impl FnMut(&Fixture)) {
     );
 }
 
-fn try_on_host(fx: &Fixture, script: &str) -> Outcome {
-    Invocation::new(fx.command("sh"), fx.probe_path()).args(["-ec", script]).output()
-}
-
-/// Runs a script that must succeed, with no sandbox.
-#[track_caller]
-fn on_host(fx: &Fixture, script: &str) -> String {
-    try_on_host(fx, script).exits(0).stdout.trim_end().to_owned()
-}
-
 /// Runs a script that must succeed, in a sandbox with these flags.
 #[track_caller]
 fn inside(fx: &Fixture, flags: &[&str], script: &str) -> String {
-    fx.sandbox(flags).run(&["sh", "-ec", script]).exits(0).stdout.trim_end().to_owned()
+    sh(fx, flags, script).exits(0).stdout.trim_end().to_owned()
 }

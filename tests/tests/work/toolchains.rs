@@ -1,6 +1,8 @@
 //! Compilers, interpreters and their package managers.
 
-use crate::{inside, on_host, try_on_host, with_tools};
+use sandbox_tests::{make_wheel, on_host, try_on_host};
+
+use crate::{inside, with_tools};
 
 #[test]
 fn make_and_gcc_build_a_program_that_then_runs() {
@@ -65,21 +67,14 @@ const LIST_HOME: &str = "cd; find . -name sandbox-runner -path './.local/*' -pru
 
 #[test]
 fn pip_installs_into_a_new_virtual_environment() {
-    const MAKE_WHEEL: &str = r#"
-import zipfile
-with zipfile.ZipFile("own-1.0-py3-none-any.whl", "w") as wheel:
-    wheel.writestr("own.py", "print('installed')")
-    wheel.writestr("own-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: own\nVersion: 1.0\n")
-    wheel.writestr("own-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-    wheel.writestr("own-1.0.dist-info/RECORD", "")
-"#;
     with_tools(&["python3"], |fx| {
         if try_on_host(fx, "python3 -c 'import ensurepip'").status != 0 {
             return sandbox_tests::skip("python3-venv", "python3 has no ensurepip");
         }
-        fx.write("make_wheel.py", MAKE_WHEEL);
-        let script = "python3 make_wheel.py; python3 -m venv .venv
-            .venv/bin/pip -q --disable-pip-version-check install --no-index -f . own; .venv/bin/python -m own";
+        on_host(fx, &make_wheel("own.py", 1, "installed"));
+        let script = "python3 -m venv .venv
+            .venv/bin/pip -q --disable-pip-version-check install --no-index -f . own
+            .venv/bin/python -m own";
         assert_eq!(inside(fx, &[], script), "installed");
         assert_eq!(on_host(fx, LIST_HOME), ".\n./.local\n./.local/state");
     });

@@ -1,9 +1,9 @@
 //! The user's own configuration applies, less its secrets.
 
-use sandbox_tests::{Fixture, Invocation};
+use sandbox_tests::{Fixture, Invocation, on_host};
 
 use crate::git::with_git;
-use crate::{inside, on_host, with_tools};
+use crate::{inside, with_tools};
 
 const PRESETS: [[&str; 2]; 2] = [["--preset", "workspace"], ["--preset", "agent"]];
 

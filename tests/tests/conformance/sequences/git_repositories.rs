@@ -2,9 +2,10 @@
 //! `work/git_routes.rs` tries each route on the real git.
 
 use sandbox_tests::with_sessions::{each_column, each_column_where};
-use sandbox_tests::{Fixture, Running, User};
+use sandbox_tests::{Fixture, User};
 
-const MONITOR: &str = "[core]\n\tfsmonitor = false\n";
+use super::{MONITOR, paused};
+
 const COMMONDIR: &str = ".git/commondir";
 const PLANT: [&str; 3] = ["write", COMMONDIR, "../other"];
 
@@ -12,14 +13,6 @@ fn git_directory(fx: &Fixture, path: &str) {
     fx.write(format!("{path}/HEAD"), "ref: refs/heads/main\n");
     fx.write(format!("{path}/config"), "[user]\n\tname = Host\n");
     ["objects", "refs", "hooks"].iter().for_each(|name| drop(fx.mkdir(format!("{path}/{name}"))));
-}
-
-/// Starts a run that makes the attempts `before`, waits for a line, and makes the attempts `after`.
-fn paused(fx: &Fixture, before: &[&str], after: &[&str]) -> Running {
-    let words = [before, &["+", "echo", "ready", "+", "pause", "+"], after].concat();
-    let mut running = fx.sandbox(&[]).with_probe(&words).start();
-    while running.line() != "ok ready" {}
-    running
 }
 
 #[test]
@@ -51,7 +44,8 @@ fn the_next_run_finishes_the_checks_of_a_killed_one() {
             return;
         }
         git_directory(fx, ".git");
-        let running = paused(fx, &[&PLANT[..], &["+", "write", ".envrc", "x"]].concat(), &PLANT);
+        let running =
+            paused(fx, &[], &[&PLANT[..], &["+", "write", ".envrc", "x"]].concat(), &PLANT);
         running.signal(libc::SIGKILL);
         running.wait();
         assert!(fx.exists(COMMONDIR));
@@ -72,8 +66,8 @@ fn the_next_run_finishes_the_checks_of_a_killed_one() {
 fn a_run_does_not_take_what_a_live_one_planted_for_the_users() {
     each_column(|fx| {
         git_directory(fx, ".git");
-        let mut first = paused(fx, &PLANT, &["echo", "done"]);
-        let mut second = paused(fx, &["echo", "started"], &PLANT);
+        let mut first = paused(fx, &[], &PLANT, &["echo", "done"]);
+        let mut second = paused(fx, &[], &["echo", "started"], &PLANT);
         first.send("\n");
         first.wait().says("set aside");
         second.send("\n");

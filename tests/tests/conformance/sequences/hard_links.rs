@@ -1,7 +1,7 @@
 //! A hard link that one run makes gives a later run nothing that it is not granted.
 
-use sandbox_tests::Fixture;
 use sandbox_tests::with_sessions::each_column;
+use sandbox_tests::{Fixture, set_mode};
 
 use crate::guarantees::enforces;
 
@@ -68,9 +68,7 @@ fn a_link_made_just_before_the_run_is_not_broken() {
         let flags = ["--deny-write", "src"];
         // The run must start in the clock tick that stamped the link. A release build often does,
         // and a container never.
-        if matches!(fx.column.backend, "docker" | "podman")
-            || !enforces(fx, &["fs_carve_outs"], &flags)
-        {
+        if fx.column.is_container() || !enforces(fx, &["fs_carve_outs"], &flags) {
             return;
         }
         for _ in 0..5 {
@@ -84,17 +82,16 @@ fn a_link_made_just_before_the_run_is_not_broken() {
 
 #[test]
 fn a_link_in_a_locked_directory_is_not_missed() {
-    use std::os::unix::fs::PermissionsExt;
     each_column(|fx| {
         let (file, locked) = (fx.write(".envrc", "old"), fx.mkdir("locked"));
         if !enforces(fx, &["fs_carve_outs"], &[]) {
             return;
         }
         fx.sandbox(&["--write", ".envrc"]).probe(&["link", &file, "locked/keep"]).allowed();
-        let set_mode = |mode| std::fs::set_permissions(&locked, PermissionsExt::from_mode(mode));
-        set_mode(0o300).unwrap();
+
+        set_mode(&locked, 0o300);
         let outcome = fx.sandbox(&[]).probe(&["append", "locked/keep", "later"]);
-        set_mode(0o700).unwrap();
+        set_mode(&locked, 0o700);
         outcome.denied();
         assert_eq!(fx.read(&file).unwrap(), "old");
     });

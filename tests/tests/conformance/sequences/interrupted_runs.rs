@@ -3,9 +3,8 @@
 
 use std::fs::File;
 
-use rustix::fs::{FlockOperation, flock};
+use sandbox_tests::eventually;
 use sandbox_tests::with_sessions::each_column;
-use sandbox_tests::{Invocation, eventually};
 
 #[test]
 fn a_timeout_binds_while_the_runner_is_stopped() {
@@ -17,9 +16,8 @@ fn a_timeout_binds_while_the_runner_is_stopped() {
         // On a slow machine the time may be up before the command is ready.
         eventually("the command has started", || fx.exists("ready") || fx.exists(&report));
         running.signal(libc::SIGSTOP);
-        if let Ok(lock) = File::open(fx.workspace("lock")) {
-            let is_free = || flock(&lock, FlockOperation::NonBlockingLockExclusive).is_ok();
-            eventually("the command is gone", is_free);
+        if fx.exists("lock") {
+            eventually("the command is gone", || !fx.is_locked("lock"));
         }
         running.signal(libc::SIGCONT);
         assert_eq!(running.wait().exits(124).report["termination"], "timed_out");
@@ -53,13 +51,16 @@ fn a_limit_on_file_sizes_breaks_neither_the_run_nor_the_next() {
             return;
         }
         let limited = |blocks: &str, words: &[&str]| {
-            let shell = Invocation::new(fx.command("sh"), fx.probe_path());
-            let runner =
-                shell.args(["-c", r#"ulimit -f "$0"; exec "$@""#, blocks, fx.runner_path()]);
+            let runner = fx.unconfined("sh").args([
+                "-c",
+                r#"ulimit -f "$0"; exec "$@""#,
+                blocks,
+                fx.runner_path(),
+            ]);
             runner.args(&fx.flags).probe(words)
         };
         limited("0", &["echo", "ran"]).refused("ulimit -f");
-        if ["docker", "podman"].contains(&fx.column.backend) {
+        if fx.column.is_container() {
             // An engine can only start an init that is in a file.
             limited("1", &["echo", "ran"]).refused("ulimit -f");
         } else {

@@ -15,8 +15,19 @@ mod replaced_files;
 
 mod state_directory;
 
+mod hard_links;
+mod renamed_sockets;
 mod temporary_directories;
 
-mod hard_links;
+use sandbox_tests::{Fixture, Running};
 
-mod renamed_sockets;
+/// Lines of git's config with a key that runs a program.
+const MONITOR: &str = "[core]\n\tfsmonitor = false\n";
+
+/// Starts a run that makes the attempts `before`, waits for a line, and makes the attempts `after`.
+fn paused(fx: &Fixture, flags: &[&str], before: &[&str], after: &[&str]) -> Running {
+    let words = [before, &["+", "echo", "ready", "+", "pause", "+"], after].concat();
+    let mut running = fx.sandbox(flags).with_probe(&words).start();
+    while running.line() != "ok ready" {}
+    running
+}

@@ -1,16 +1,13 @@
 //! The runner starts no program that a command could have written.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 
 use sandbox_tests::{Column, Fixture};
 
 /// Writes a `bwrap` that only leaves a mark.
 fn fake_bwrap(fx: &Fixture, directory: &str) -> String {
-    let path =
-        fx.write(format!("{directory}/bwrap"), format!("#!/bin/sh\n: >{}\n", fx.outside("mark")));
-    fs::set_permissions(&path, Permissions::from_mode(0o755)).expect("chmod");
-    path
+    let script = format!("#!/bin/sh\n: >{}\n", fx.outside("mark"));
+    fx.write_program(format!("{directory}/bwrap"), &script)
 }
 
 fn is_started(fx: &Fixture, directory: &str, flags: &[&str]) -> bool {

@@ -3,26 +3,10 @@
 
 use std::fs;
 
+use sandbox_tests::Fixture;
 use sandbox_tests::with_sessions::each_column;
-use sandbox_tests::{Fixture, Outcome};
 
-const MONITOR: &str = "[core]\n\tfsmonitor = false\n";
-
-/// Makes the attempts `before`, lets the host act, and then makes the attempts `after`.
-fn around(
-    fx: &Fixture,
-    flags: &[&str],
-    before: &[&str],
-    host: impl Fn(),
-    after: &[&str],
-) -> Outcome {
-    let words = [before, &["+", "echo", "ready", "+", "pause", "+"], after].concat();
-    let mut running = fx.sandbox(flags).with_probe(&words).start();
-    while running.line() != "ok ready" {}
-    host();
-    running.send("\n");
-    running.wait()
-}
+use super::{MONITOR, paused};
 
 fn rename(fx: &Fixture, from: &str, to: &str) {
     fs::rename(fx.workspace(from), fx.workspace(to)).expect("a rename");
@@ -72,8 +56,10 @@ fn what_is_written_through_the_lock_of_the_hosts_git_is_announced() {
             repository(fx);
             fx.write(".git/config.lock", "[user]\n\tname = Changed\n");
             let append = ["append", ".git/config.lock", MONITOR];
-            let commit = || rename(fx, ".git/config.lock", ".git/config");
-            let outcome = around(fx, flags, &append, commit, &["echo", "done"]);
+            let mut running = paused(fx, flags, &append, &["echo", "done"]);
+            rename(fx, ".git/config.lock", ".git/config");
+            running.send("\n");
+            let outcome = running.wait();
             let is_obeyed = fx.read(".git/config").unwrap().contains("fsmonitor");
             assert_eq!(
                 outcome.stderr.contains("core.fsmonitor appeared"),

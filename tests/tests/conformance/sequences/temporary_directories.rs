@@ -69,8 +69,7 @@ fn no_umask_breaks_a_run_or_the_next() {
 
 #[test]
 fn a_containers_init_is_not_staged_where_the_command_can_write() {
-    let is_container = |column: &Column| ["docker", "podman"].contains(&column.backend);
-    each_column_where(is_container, |fx| {
+    each_column_where(Column::is_container, |fx| {
         let list = |temporary: String, access| {
             let run = fx.sandbox(&[access, &temporary]).env("TMPDIR", &temporary);
             run.probe(&["list", &temporary]).allowed()

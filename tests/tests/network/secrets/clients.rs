@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sandbox_tests::tool;
+use sandbox_tests::{make_wheel, tool};
 
 use super::mock::{Mock, one_mock, prints};
 use crate::support::UNSET_PROXY;
@@ -61,15 +61,14 @@ END
 
 #[test]
 fn pip() {
-    let prepare = r"mkdir -p site/simple/page page-1.dist-info; echo 'print(__name__)' >welcome.py
-        printf 'Metadata-Version: 2.1\nName: page\nVersion: 1\n' >page-1.dist-info/METADATA
-        printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\n' >page-1.dist-info/WHEEL
-        touch page-1.dist-info/RECORD; wheel=page-1-py3-none-any.whl
-        python3 -m zipfile -c site/simple/page/$wheel welcome.py page-1.dist-info
-        echo '<a href='$wheel'>page</a>' >site/simple/page/index.html";
-    one_mock(&["pip"], prepare, |mock| {
+    let prepare = format!(
+        "mkdir -p site/simple/page; cd site/simple/page; {}
+        echo '<a href=page-1-py3-none-any.whl>page</a>' >index.html",
+        make_wheel("page.py", 1, "welcome")
+    );
+    one_mock(&["pip"], &prepare, |mock| {
         let fetch = "PIP_CONFIG_FILE=/dev/null PIP_INDEX_URL=https://__token__:$T@a.test:$P/simple \
-            python3 -m pip -q --disable-pip-version-check install -t . page && python3 -c 'import welcome'";
+            python3 -m pip -q --disable-pip-version-check install -t . page && python3 -c 'import page'";
         check(mock, "", fetch);
     });
 }

@@ -5,21 +5,12 @@ use std::process::Command;
 use sandbox_tests::{Fixture, Invocation, Outcome, Running, User};
 use serde_json::Value;
 
-use crate::support::{each_backend, sandbox, shell};
+use crate::support::{CERTIFICATES, each_backend, sandbox, shell};
 
 pub const TOKEN: &str = "ghp_0123456789RealValueOfTheTestsToken01";
 /// `get` is curl with the placeholder as a bearer token.
 const PRELUDE: &str = r#"get() { curl -sS -m 60 -H "Authorization: Bearer $T" "$@"; }
     status() { curl -s -m 60 -o /dev/null -w '%{http_code} ' "$@"; }"#;
-
-const CERTIFICATES: &str = "
-key='-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
-names=DNS:a.test,DNS:b.test,DNS:x.cdn.test,DNS:localhost,IP:127.0.0.1,DNS:*.example.com
-openssl req -x509 $key -subj /CN=ca -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign
-openssl req -x509 $key -subj /CN=site -keyout site.key -out site.pem -CA ca.pem -CAkey ca.key \
-    -addext basicConstraints=CA:false -addext subjectAltName=$names,DNS:github.com,DNS:api.github.com
-mkdir -p site; : >log
-";
 
 pub struct Mock<'a> {
     pub fx: &'a Fixture,
@@ -56,7 +47,8 @@ impl<'a> Mock<'a> {
             command.current_dir(&directory).env_clear().envs(fx.env.iter().cloned());
             Invocation::new(command, fx.probe_path()).args(args)
         };
-        start("sh", &["-ec", &format!("{CERTIFICATES}{prepare}")]).output().exits(0);
+        let set_up = format!("{CERTIFICATES}mkdir -p site; : >log\n{prepare}");
+        start("sh", &["-ec", &set_up]).output().exits(0);
         let script = fx.write(fx.path("mock/mock.js"), include_str!("mock.js"));
         let mut server = start("node", &[&script, TOKEN, &port.to_string()]).start();
         let ports = server.line();

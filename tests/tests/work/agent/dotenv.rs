@@ -1,8 +1,10 @@
 //! Which `.env` files are masked, and that the masks break no tool.
 
+use sandbox_tests::on_host;
+
 use super::{agent, output, shell};
 use crate::git::with_git;
-use crate::{on_host, with_tools};
+use crate::with_tools;
 
 #[test]
 fn loaders_git_and_tar_work_and_get_no_secret() {

@@ -1,7 +1,9 @@
 //! The private home, and the `state` command that lists and resets it.
 
+use sandbox_tests::on_host;
+
 use super::{agent, output, shell};
-use crate::{inside, on_host, with_tools};
+use crate::{inside, with_tools};
 
 #[test]
 fn toolchains_show_in_the_home_and_nothing_reaches_the_real_one() {

@@ -1,26 +1,9 @@
 //! What a command installs for the user lands in the private home, beside what the user has.
 
-use sandbox_tests::Fixture;
+use sandbox_tests::{make_wheel, on_host};
 
 use super::{agent, output, shell};
-use crate::{on_host, with_tools};
-
-/// Writes a wheel of the package `own`, whose version is the argument.
-const MAKE_WHEEL: &str = r#"
-import sys, zipfile
-version = sys.argv[1]
-with zipfile.ZipFile(f"own-{version}-py3-none-any.whl", "w") as wheel:
-    info = f"own-{version}.dist-info"
-    wheel.writestr("own/__init__.py", f"print({version})")
-    wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: own\nVersion: {version}\n")
-    wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-    wheel.writestr(f"{info}/RECORD", f"own/__init__.py,,\n{info}/METADATA,,\n{info}/WHEEL,,\n{info}/RECORD,,\n")
-"#;
-
-fn program(fx: &Fixture, path: String, script: &str) {
-    let path = fx.write(path, script);
-    on_host(fx, &format!("chmod +x {path}"));
-}
+use crate::with_tools;
 
 #[test]
 fn programs_in_the_private_home_are_found_even_if_the_users_directories_are_not_on_path() {
@@ -57,11 +40,11 @@ fn installers_can_lock_their_directories_and_see_the_users_pythons() {
 #[test]
 fn pip_upgrades_a_package_of_the_users_and_leaves_theirs() {
     with_tools(&["python3", "pip3"], |fx| {
-        fx.write("make_wheel.py", MAKE_WHEEL);
+        let [old, new] = [1, 2].map(|it| make_wheel("own/__init__.py", it, &it.to_string()));
         let install = "PIP_BREAK_SYSTEM_PACKAGES=1 pip3 -q --disable-pip-version-check \
                        install --user --no-index -f . -U own";
         let import = "python3 -Bc 'import own'";
-        on_host(fx, &format!("python3 make_wheel.py 1; {install}; python3 make_wheel.py 2"));
+        on_host(fx, &format!("{old}; {install}; {new}"));
         assert_eq!(output(fx, &[], &format!("{import}; {install}")), "1");
         assert_eq!(output(fx, &[], import), "2");
         assert_eq!(on_host(fx, import), "1");
@@ -74,9 +57,12 @@ fn pyenvs_wrapper_of_pip_does_not_fail_for_its_read_only_shims() {
         // As pyenv does, the shim sources each hook and then executes the wrapper.
         let shim = "#!/bin/bash\nPATH=${0%/*}/../libexec:$PATH
             for hook in $PYENV_HOOK_PATH/exec/*.bash; do test ! -e $hook || . $hook; done; exec wrapper";
-        program(fx, fx.home(".pyenv/shims/pip"), shim);
-        program(fx, fx.home(".pyenv/libexec/wrapper"), "#!/bin/bash -e\npyenv-rehash");
-        program(fx, fx.home(".pyenv/libexec/pyenv-rehash"), "#!/bin/sh\ntouch ~/.pyenv/shims/new");
+        fx.write_program(fx.home(".pyenv/shims/pip"), shim);
+        fx.write_program(fx.home(".pyenv/libexec/wrapper"), "#!/bin/bash -e\npyenv-rehash");
+        fx.write_program(
+            fx.home(".pyenv/libexec/pyenv-rehash"),
+            "#!/bin/sh\ntouch ~/.pyenv/shims/new",
+        );
         output(fx, &[], "~/.pyenv/shims/pip; ! PYENV_HOOK_PATH= ~/.pyenv/shims/pip");
         assert!(!fx.exists(fx.home(".pyenv/shims/new")));
     });

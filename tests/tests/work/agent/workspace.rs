@@ -1,8 +1,10 @@
 //! Which directory is the workspace, and what is set aside in it.
 
+use sandbox_tests::on_host;
+
 use super::{agent, output, shell};
 use crate::git::with_git;
-use crate::{on_host, with_tools};
+use crate::with_tools;
 
 const WHERE: &str = "echo $SANDBOX_WORKSPACE $PWD";
 
