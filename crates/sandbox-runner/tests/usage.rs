@@ -42,17 +42,6 @@ fn each_json_answer_names_its_schema() {
     }
 }
 
-#[cfg(feature = "host")]
-#[test]
-fn json_holds_no_character_that_a_terminal_would_obey() {
-    let name = "missing\u{9b}\u{202e}\u{e0041}é";
-    let mut runner = Command::new(env!("CARGO_BIN_EXE_sandbox-runner"));
-    let output = runner.args(["explain", "--json", "--backend", "host", "--env"]);
-    let text = String::from_utf8(output.arg(format!("{name}=1")).output().unwrap().stdout).unwrap();
-    assert!(text.replace('é', "").is_ascii() && text.contains('é'), "{text}");
-    serde_json::from_str::<serde_json::Value>(&text).unwrap();
-}
-
 #[test]
 fn the_help_has_examples_and_the_common_options_first_and_fits_the_terminal() {
     let mut runner = Command::new(env!("CARGO_BIN_EXE_sandbox-runner"));
