@@ -44,7 +44,8 @@ pub(super) fn rewrite(format: Format, text: &str, editor: &mut dyn Editor) -> St
 fn edit_items(key: &str, text: &str, is_yaml: bool, editor: &mut dyn Editor) -> Option<String> {
     let (mut edited, mut done) = (String::new(), 0);
     let (mut has_lost, mut has_kept) = (false, false);
-    for range in items(text, is_yaml) {
+    let mut items = items(text, is_yaml).into_iter().peekable();
+    while let Some(range) = items.next() {
         let item = &text[range.clone()];
         let is_colon = |at: &usize| {
             item[*at..].starts_with(':')
@@ -67,8 +68,9 @@ fn edit_items(key: &str, text: &str, is_yaml: bool, editor: &mut dyn Editor) -> 
                 // The item's dash or comma goes with it.
                 edited += &text[done..range.start];
                 edited.truncate(edited.trim_end_matches([' ', '\t', '-']).len());
-                let rest = text[range.end..].trim_start().strip_prefix(',').filter(|_| is_yaml);
-                (done, has_lost) = (rest.map_or(range.end, |it| text.len() - it.len()), true);
+                let next = items.peek().map_or(text.len(), |it| it.start);
+                let rest = text[range.end..next].trim_start().strip_prefix(',');
+                (done, has_lost) = (rest.map_or(range.end, |it| next - it.len()), true);
                 continue;
             }
         };
@@ -126,4 +128,37 @@ fn outside_quotes(text: &str) -> impl Iterator<Item = usize> {
         }
         (at >= resume).then_some(at)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct RemovesSecrets;
+
+    impl Editor for RemovesSecrets {
+        fn edit(&mut self, setting: Setting<'_>) -> Edit {
+            if setting.value == "secret" { Edit::Remove } else { Edit::Keep }
+        }
+
+        fn expand(&self, text: &str) -> String {
+            text.into()
+        }
+
+        fn edit_subsection(&mut self, _: &str, _: &str) -> Option<String> {
+            None
+        }
+    }
+
+    #[test]
+    fn a_removed_item_takes_only_a_comma_that_separates() {
+        for (text, edited) in [
+            ("a: [secret, b]", "a: [ b]\n"),
+            ("a: [secret\n  , b]", "a: [ b]\n"),
+            ("a: secret\n  ,b", "a:\n  ,b\n"),
+            ("a:\n- secret\n ,", "a:\n\n ,\n"),
+        ] {
+            assert_eq!(rewrite(Format::Yaml, text, &mut RemovesSecrets), edited);
+        }
+    }
 }
