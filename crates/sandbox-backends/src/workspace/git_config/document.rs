@@ -161,6 +161,10 @@ fn end_line(text: &mut Vec<u8>) {
     if text.last().is_some_and(|last| *last != b'\n') {
         text.push(b'\n');
     }
+    // A value that is continued at the end of the file would swallow the next line.
+    if text.ends_with(b"\\\n") || text.ends_with(b"\\\r\n") {
+        text.push(b'\n');
+    }
 }
 
 #[cfg(test)]
@@ -183,6 +187,15 @@ mod tests {
         let wanted = "[a]\nx = 1\ny = 3\nv = a=b\n[e \"\\\"\"]\nu = 1\n";
         let edited = "# top\n[A]\n  X = 1 ; why\n\ty = 3\n\tv = \"a=b\"\n[d] # kept\n[e \"\\\"\"]\n\tu = 1\n";
         assert_eq!(edit(text, wanted), edited);
+    }
+
+    #[test]
+    fn a_value_that_is_continued_at_the_end_swallows_nothing() {
+        for end in ["\\", "\\\n", "\\\r\n"] {
+            for wanted in ["[a]\nx = 1\ny = 2", "[a]\nx = 1\n[b]\ny = 2"] {
+                assert_eq!(settings(&edit(&format!("[a]\nx = 1{end}"), wanted)), settings(wanted));
+            }
+        }
     }
 
     #[test]
