@@ -25,7 +25,7 @@ SECTIONS {
     *(.text.*7session6remote* .text.*session..remote* .text.*8tracking8exchange*)
     *(.text.*sandbox_protocol* .text.*14sandbox_runner5serve*)
     *(.text.*14sandbox_policy6format* .text.*sandbox_policy..format* .text.*6layers7extends*)
-    *(.text.*kubernetes* .text.*7explain* .text.*11sandbox_kit6compat* .text.*10cargo_home*)
+    *(.text.*kubernetes* .text.*7explain* .text.*11sandbox_kit6compat* .text.*10cargo_home* .text.*10cargo_lock*)
     *(.text.*10git_config8document* .text.*10git_config7remotes* .text.*10git_config5merge*)
     *(.text.*7network8redirect* .text.*6cgroup10delegation* .text.*6cgroup7systemd*)
     *(.text.*core..pin* .text.*4sync4mpmc* .text.*BalancingContext* .text.*base64*)

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use sandbox_fs::{Dir, Permissions};
 use sandbox_policy::Access;
 
+use super::cargo_lock::{self, Package};
 use crate::Job;
 use crate::resolve::{Cache, Owner, files, trusted_path};
 
@@ -45,25 +46,12 @@ pub(super) fn seed(job: &Job, cache: &Cache, own: &Dir, host: &Path) -> io::Resu
         return Ok(());
     }
 
-    for package in String::from_utf8_lossy(&lock).split("[[package]]") {
-        let field = |key: &str| {
-            package
-                .lines()
-                .find_map(|line| line.strip_prefix(key)?.strip_prefix(" = \"")?.strip_suffix('"'))
-        };
-        let is_plain = |text: &&str| {
-            text.starts_with(|it: char| it.is_ascii_alphanumeric())
-                && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.+".contains(&it))
-        };
-        let (name, version) = (field("name").filter(is_plain), field("version").filter(is_plain));
-        match (name.zip(version), field("source").map(|source| source.strip_prefix("git+"))) {
-            (Some((name, version)), Some(None)) => {
-                registries
-                    .iter()
-                    .try_for_each(|registry| seeder.package(registry, name, version))?;
+    for package in cargo_lock::packages(&String::from_utf8_lossy(&lock)) {
+        match package {
+            Package::Registry { name, version } => {
+                registries.iter().try_for_each(|it| seeder.package(it, name, version))?;
             }
-            (_, Some(Some(url))) => seeder.git_source(url)?,
-            _ => {}
+            Package::Git { repository } => seeder.git_source(repository)?,
         }
     }
     own.replace(".seeded", &stamp[..], FILE_MODE)
@@ -83,30 +71,18 @@ impl Seeder<'_> {
         self.link(&archives.join(format!("{name}-{version}.crate")))?;
         // Index files are copied, because cargo rewrites them in place when it finds a newer
         // version.
-        let name = name.to_ascii_lowercase();
-        let index_prefix = match name.len() {
-            length @ (1 | 2) => length.to_string(),
-            3 => format!("3/{}", &name[..1]),
-            _ => format!("{}/{}", &name[..2], &name[2..4]),
-        };
         let index = Path::new("registry/index").join(registry);
         self.copy(&index.join("config.json"))?;
-        if name.contains('.') {
-            Ok(())
-        } else {
-            self.copy(&index.join(".cache").join(index_prefix).join(name))
-        }
+        cargo_lock::index_file(name).map_or(Ok(()), |it| self.copy(&index.join(".cache").join(it)))
     }
 
     /// Cargo names a repository's directory after the last part of its URL and a hash.
-    fn git_source(&self, url: &str) -> io::Result<()> {
-        let path = url.split(['?', '#']).next().unwrap_or(url).trim_end_matches('/');
-        let stem = path.rsplit('/').next().unwrap_or(path).trim_end_matches(".git");
+    fn git_source(&self, repository: &str) -> io::Result<()> {
         for name in self.names("git/db") {
             let matches = name
                 .to_string_lossy()
                 .rsplit_once('-')
-                .is_some_and(|it| it.0.eq_ignore_ascii_case(stem));
+                .is_some_and(|it| it.0.eq_ignore_ascii_case(repository));
             if matches {
                 self.copy(&Path::new("git/db").join(name))?;
             }

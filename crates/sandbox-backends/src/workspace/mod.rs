@@ -9,6 +9,8 @@
 mod cache;
 #[cfg(unix)]
 mod cargo_home;
+#[cfg(unix)]
+mod cargo_lock;
 #[cfg_attr(not(unix), path = "checks_windows.rs")]
 mod checks;
 #[cfg(unix)]
