@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod faults;
+mod full_disk;
 mod killed_caller;
 mod load;
 mod mixed;
@@ -12,6 +13,8 @@ mod sessions;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use sandbox_tests::{Fixture, each_column_where};
+
+const SECRET: &str = "a-value-that-stays-outside";
 
 /// How many runs the load test makes. The faults scale with it.
 fn runs() -> usize {

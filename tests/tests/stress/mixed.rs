@@ -5,9 +5,8 @@ use std::time::Duration;
 use sandbox_tests::{Fixture, Invocation, Outcome, Session};
 
 use crate::orphans::Subreaper;
-use crate::{escape, names, on_linux_backends, runs};
+use crate::{SECRET, escape, names, on_linux_backends, runs};
 
-const SECRET: &str = "a-value-that-stays-outside";
 const FEATURES: [&[&str]; 4] = [
     &["--checkpoint"],
     &["--stage", "try"],
