@@ -183,8 +183,9 @@ impl Journal {
         for (path, step) in steps {
             let mut current = tree.node(&path)?;
             current.iter_mut().for_each(|node| tree.fill_in_hash(&path, node));
+            // The mode does not count, since a write may not have been able to set all of it.
             let is_ours = current.is_none()
-                || are_same(&current, &step.new)
+                || current.as_ref().map(|it| &it.kind) == step.new.as_ref().map(|it| &it.kind)
                 || is_dir(&current) && step.nodes().any(Node::is_dir)
                 || current.as_ref().is_some_and(Node::is_file)
                     && write::is_written_in_place(&path, &step);
@@ -200,5 +201,38 @@ impl Journal {
             (!kept.is_empty()).then(|| format!("left {} alone (changed since)", list(&kept)));
         notes.iter().chain(&kept).for_each(|line| history.settings.notice(line));
         history.directory.remove_file(JOURNAL).context("write in", history.directory.path())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+    use crate::Store;
+
+    #[test]
+    fn a_file_that_did_not_get_its_whole_mode_is_rolled_back() {
+        let directories = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let [store, workspace] = directories.each_ref().map(|it| it.path().canonicalize().unwrap());
+        let file = workspace.join("a");
+        fs::write(&file, "old").unwrap();
+        let cut_short = |history: &mut History<'_>| {
+            let old = history.tree.node("a".as_ref())?.unwrap();
+            let kind = Kind::File(Some(history.objects.put(b"new")?));
+            let new = Some(Node { kind, mode: 0o4755, ..old.clone() });
+            let mut steps = Transitions::from([("a".into(), Transition { old: Some(old), new })]);
+            let (id, temporary) = (prepare(history, &mut steps)?, random_name(".sandbox"));
+            write::write(history, &steps, &temporary)?;
+            Journal { record: 1, steps: id, temporary, stage: None }.write(&history.directory)
+        };
+        let mut store = Store::open(store, &workspace).unwrap();
+        store.history(cut_short).unwrap();
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o755)).unwrap();
+        assert_eq!(fs::read(&file).unwrap(), b"new");
+
+        store.checkpoints().unwrap();
+        assert_eq!(fs::read(&file).unwrap(), b"old");
     }
 }
