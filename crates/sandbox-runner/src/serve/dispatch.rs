@@ -9,12 +9,10 @@ use super::{Server, errors, explain, files, sessions};
 
 /// Returns the methods that this build has a handler for.
 pub fn methods() -> Vec<String> {
-    let is_built = |method: &&&str| match method.split('/').next() {
-        Some("changes" | "stage") => cfg!(unix),
-        Some("mirror") => {
-            cfg!(all(feature = "remote", any(target_os = "linux", target_os = "macos")))
-        }
-        _ => true,
+    let has_mirrors = cfg!(all(feature = "remote", any(target_os = "linux", target_os = "macos")));
+    let optional = [("changes/", cfg!(unix)), ("stage/", cfg!(unix)), ("mirror/", has_mirrors)];
+    let is_built = |method: &&&str| {
+        optional.iter().all(|(prefix, is_built)| *is_built || !method.starts_with(prefix))
     };
     Call::METHODS.iter().filter(is_built).map(ToString::to_string).collect()
 }
