@@ -54,6 +54,15 @@ fn an_unexecutable_program_is_distinguished_from_a_missing_one() {
 }
 
 #[test]
+fn a_script_saved_on_windows_is_told_so() {
+    each_column(|fx| {
+        let script = fx.write("script", "#!/bin/sh\r\necho ran\r\n");
+        fs::set_permissions(&script, Permissions::from_mode(0o755)).unwrap();
+        fx.sandbox(&[]).run(&[&script]).exits(126).says("Unix line endings");
+    });
+}
+
+#[test]
 fn no_shell_and_no_helper_reads_the_command() {
     each_column(|fx| {
         // `execvp` would hand this to a shell.

@@ -116,9 +116,12 @@ impl Job {
             let message = format!("{} exists, but {advice}", printable(&path));
             return Error::new(ErrorKind::NotFound, message);
         }
-        match interpreter(&self.stage.path(&path))
-            .map(|it| (printable(&it), it.exists(), self.why_hidden(&it)))
-        {
+        let interpreter = interpreter(&self.stage.path(&path));
+        let ends_in_return = |it: &PathBuf| it.as_os_str().as_encoded_bytes().ends_with(b"\r");
+        if !denied && interpreter.as_ref().is_some_and(ends_in_return) {
+            return cannot("its `#!` line ends in CRLF; save it with Unix line endings".into());
+        }
+        match interpreter.map(|it| (printable(&it), it.exists(), self.why_hidden(&it))) {
             Some((name, ..)) if self.root_fs == RootFs::Image && !denied => {
                 cannot(format!("the image lacks its interpreter {name}"))
             }

@@ -22,11 +22,21 @@ impl Shebang {
 
     fn parse(start: &[u8]) -> Option<Self> {
         let line = start.strip_prefix(b"#!")?.split(|byte| matches!(byte, b'\n' | 0)).next()?;
-        let mut words = line.trim_ascii().splitn(2, u8::is_ascii_whitespace);
+        let mut words = trim(line).splitn(2, is_blank);
         let interpreter = os_string(words.next().filter(|it| !it.is_empty())?).into();
-        let argument = words.next().map(|rest| os_string(rest.trim_ascii()));
+        let argument = words.next().map(|rest| os_string(trim(rest)));
         Some(Self { interpreter, argument })
     }
+}
+
+/// The kernel takes any other white space, such as a carriage return, for part of a word.
+fn is_blank(byte: &u8) -> bool {
+    matches!(byte, b' ' | b'\t')
+}
+
+fn trim(text: &[u8]) -> &[u8] {
+    let end = text.iter().rposition(|it| !is_blank(it)).map_or(0, |last| last + 1);
+    &text[text.iter().position(|it| !is_blank(it)).unwrap_or(0)..end]
 }
 
 #[cfg(unix)]
@@ -50,6 +60,7 @@ mod tests {
         };
         assert_eq!(Shebang::parse(b"#!/bin/sh\nrest"), line("/bin/sh", None));
         assert_eq!(Shebang::parse(b"#! /bin/env  -S a b \n"), line("/bin/env", Some("-S a b")));
+        assert_eq!(Shebang::parse(b"#!/bin/sh\r\n"), line("/bin/sh\r", None));
         assert_eq!(Shebang::parse(b"#! \n/bin/sh"), None);
         assert_eq!(Shebang::parse(b"\x7fELF"), None);
     }

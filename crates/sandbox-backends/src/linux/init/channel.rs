@@ -6,9 +6,12 @@ use std::mem::MaybeUninit;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::process::ExitStatus;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use nix::sched::CloneFlags;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -23,7 +26,7 @@ use super::wire::{self, Event, event};
 use super::{Image, Script, Tag};
 use crate::sys::thread::lock;
 use crate::sys::vfork;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Exit};
 
 /// How often a wait for the launch asks whether to go on.
 const PATIENCE_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
@@ -56,6 +59,28 @@ struct Inbox {
     exit: Option<Event>,
     /// The prologue, if its reply has not been read yet.
     prologue: Option<Script>,
+}
+
+/// The contents of an `EXITED` event.
+pub(super) struct Exited {
+    pub exit: Exit,
+    /// The number of processes that outlived the command.
+    pub survivors: u64,
+    /// The limit that ended the command, as in [`wire::reason`].
+    pub reason: u64,
+}
+
+impl From<Event> for Exited {
+    fn from(event: Event) -> Self {
+        let [status, cpu_micros, peak_bytes, survivors, reason, wall_micros, peak_threads] =
+            event.values;
+        let mut exit = Exit::from(ExitStatus::from_raw(status as i32));
+        exit.cpu_time = Some(Duration::from_micros(cpu_micros));
+        exit.peak_memory = Some(peak_bytes);
+        exit.wall_time = Some(Duration::from_micros(wall_micros));
+        exit.peak_threads = peak_threads;
+        Self { exit, survivors, reason }
+    }
 }
 
 /// Why a script did not run to its end.

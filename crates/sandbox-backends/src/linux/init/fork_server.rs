@@ -8,8 +8,6 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -22,7 +20,7 @@ use rustix::net::{
 };
 use rustix::process::{PidfdFlags, pidfd_open};
 
-use super::channel::{Failure, is_readable};
+use super::channel::{Exited, Failure, is_readable};
 use super::wire::{Event, Header, event, reason};
 use super::{Fd, Init, Kept, Pid, Script};
 use crate::sys::thread::lock;
@@ -191,14 +189,11 @@ impl Reaper {
         }
         let (stops, event) = self.0.poll_events()?;
         self.0.forget_exit();
-        let ended =
-            event.map(|Event { values: [status, cpu, peak, leftovers, why, wall, _], .. }| {
-                let mut exit = Exit::from(ExitStatus::from_raw(status as i32));
-                exit.cpu_time = Some(Duration::from_micros(cpu));
-                exit.peak_memory = Some(peak);
-                exit.wall_time = Some(Duration::from_micros(wall));
-                Ended { exit, has_timed_out: why == reason::TIMEOUT, has_leftovers: leftovers != 0 }
-            });
+        let ended = event.map(Exited::from).map(|it| Ended {
+            exit: it.exit,
+            has_timed_out: it.reason == reason::TIMEOUT,
+            has_leftovers: it.survivors != 0,
+        });
         Ok((stops, ended))
     }
 

@@ -3,15 +3,13 @@
 use std::cell::OnceCell;
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 
-use super::channel::Failure;
+use super::channel::{Exited, Failure};
 use super::{Init, Kept, Pid, Script, Tag};
 use crate::contract::{Follower, SHORT_RUN};
 use crate::linux::seccomp::{Handler, Supervisor};
@@ -186,14 +184,8 @@ impl Process for InitProcess {
         let (stops, ended) = self.init.poll_events()?;
         stops.into_iter().for_each(|signal| self.stopped(signal));
         if let Some(event) = ended {
-            let [status, cpu_micros, peak_bytes, survivors, reason, wall_micros, peak_threads] =
-                event.values;
+            let Exited { mut exit, survivors, reason } = event.into();
             super::limits::record_reason(&self.observer, reason);
-            let mut exit = Exit::from(ExitStatus::from_raw(status as i32));
-            exit.cpu_time = Some(Duration::from_micros(cpu_micros));
-            exit.peak_memory = Some(peak_bytes);
-            exit.wall_time = Some(Duration::from_micros(wall_micros));
-            exit.peak_threads = peak_threads;
             watchers.iter_mut().for_each(|(watcher, _)| watcher.finish(&mut exit, survivors));
             return Ok(Some(exit));
         }

@@ -11,6 +11,7 @@ use super::{Action, Filter, Test};
 use crate::Job;
 use crate::linux::identity::runs_as_root;
 use crate::model::RootFs;
+use crate::sys::syscall_numbers::FCHMODAT2;
 
 /// The id that tells `chown` to keep the present one.
 const UNCHANGED: u32 = u32::MAX;
@@ -29,7 +30,6 @@ const CHOWN_CALLS: &[(c_long, u32)] = &[
     (libc::SYS_lchown, 1),
 ];
 
-const FCHMODAT2: c_long = 452;
 /// Each call, and the position of its mode argument.
 const CHMOD_CALLS: &[(c_long, u32)] = &[
     (libc::SYS_fchmod, 1),

@@ -7,6 +7,7 @@ use crate::Job;
 use crate::backends::landlock::access_tree::AccessTree;
 use crate::linux::seccomp::{Action, Call, Filter, Test};
 use crate::sys::inode::{Description, SET_EXTENDED_FLAGS, SET_FLAGS};
+use crate::sys::syscall_numbers::{FCHMODAT2, RENAMEAT};
 
 /// A path argument in the command's memory, and how to resolve it.
 #[derive(Clone, Copy, Debug)]
@@ -91,9 +92,6 @@ type Decoder = (c_long, fn([u64; 6]) -> Request);
 
 const CWD: u64 = AT_FDCWD as u64;
 const NOFOLLOW: u64 = AT_SYMLINK_NOFOLLOW as u64;
-const FCHMODAT2: c_long = 452;
-/// The `libc` crate lacks this constant for some targets.
-const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 
 fn at(directory: u64, address: u64, flags: u64) -> PathArgument {
     let has = |flag: i32| flags & flag as u64 != 0;
