@@ -77,7 +77,8 @@ pub(crate) fn execute(
         Ok(notes) => [plan.notes(), notes].concat(),
         Err(error) => {
             return Err(match journal.roll_back(history) {
-                Ok(()) => unchanged(error),
+                Ok(true) => unchanged(error),
+                Ok(false) => error.followed_by("some paths could not be rolled back"),
                 Err(_) => error.followed_by("the next call rolls back what was changed"),
             });
         }
@@ -169,7 +170,8 @@ impl Journal {
         Ok(())
     }
 
-    fn roll_back(&self, history: &History<'_>) -> Result<()> {
+    /// Returns false if it left a path alone, since that has changed or cannot be read.
+    fn roll_back(&self, history: &History<'_>) -> Result<bool> {
         let (steps, tree) =
             (history.objects.decode(self.steps, transition::decode)?, &history.tree);
         for parent in steps.keys().filter_map(|it| it.parent()).collect::<BTreeSet<_>>() {
@@ -200,7 +202,8 @@ impl Journal {
         let kept =
             (!kept.is_empty()).then(|| format!("left {} alone (changed since)", list(&kept)));
         notes.iter().chain(&kept).for_each(|line| history.settings.notice(line));
-        history.directory.remove_file(JOURNAL).context("write in", history.directory.path())
+        history.directory.remove_file(JOURNAL).context("write in", history.directory.path())?;
+        Ok(kept.is_none())
     }
 }
 
@@ -208,31 +211,42 @@ impl Journal {
 mod tests {
     use std::fs;
     use std::os::unix::fs::PermissionsExt;
+    use std::path::Path;
 
     use super::*;
     use crate::Store;
 
-    #[test]
-    fn a_file_that_did_not_get_its_whole_mode_is_rolled_back() {
+    /// Replaces a file, lets `change` act on it, and returns what the rollback says and leaves.
+    fn roll_back_after(change: fn(&Path) -> std::io::Result<()>) -> (bool, String) {
         let directories = [(); 2].map(|()| tempfile::tempdir().unwrap());
         let [store, workspace] = directories.each_ref().map(|it| it.path().canonicalize().unwrap());
         let file = workspace.join("a");
         fs::write(&file, "old").unwrap();
-        let cut_short = |history: &mut History<'_>| {
+        let is_whole = Store::open(store, &workspace).unwrap().history(|history| {
             let old = history.tree.node("a".as_ref())?.unwrap();
             let kind = Kind::File(Some(history.objects.put(b"new")?));
             let new = Some(Node { kind, mode: 0o4755, ..old.clone() });
             let mut steps = Transitions::from([("a".into(), Transition { old: Some(old), new })]);
             let (id, temporary) = (prepare(history, &mut steps)?, random_name(".sandbox"));
-            write::write(history, &steps, &temporary)?;
-            Journal { record: 1, steps: id, temporary, stage: None }.write(&history.directory)
-        };
-        let mut store = Store::open(store, &workspace).unwrap();
-        store.history(cut_short).unwrap();
-        fs::set_permissions(&file, fs::Permissions::from_mode(0o755)).unwrap();
-        assert_eq!(fs::read(&file).unwrap(), b"new");
+            let journal = Journal { record: 1, steps: id, temporary, stage: None };
+            journal.write(&history.directory)?;
+            write::write(history, &steps, &journal.temporary)?;
+            assert_eq!(fs::read(&file).unwrap(), b"new");
+            change(&file).unwrap();
+            journal.roll_back(history)
+        });
+        (is_whole.unwrap(), fs::read_to_string(file).unwrap())
+    }
 
-        store.checkpoints().unwrap();
-        assert_eq!(fs::read(&file).unwrap(), b"old");
+    #[test]
+    fn a_file_that_did_not_get_its_whole_mode_is_rolled_back() {
+        let found =
+            roll_back_after(|it| fs::set_permissions(it, fs::Permissions::from_mode(0o755)));
+        assert_eq!(found, (true, "old".into()));
+    }
+
+    #[test]
+    fn a_rollback_that_leaves_a_file_alone_says_so() {
+        assert_eq!(roll_back_after(|it| fs::write(it, "mine")), (false, "mine".into()));
     }
 }

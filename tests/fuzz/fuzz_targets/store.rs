@@ -92,8 +92,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         };
         if let Err(error) = result {
             assert!(!error.to_string().contains(char::is_control), "{error:?}");
-            let is_pending = scratch.path("store/checkpoints/journal").exists();
-            assert!(is_pending || scratch.workspace() == before, "a part was done: {error}");
+            let is_admitted = scratch.path("store/checkpoints/journal").exists()
+                || error.to_string().contains("could not be rolled back");
+            assert!(is_admitted || scratch.workspace() == before, "a part was done: {error}");
         }
     }
     drop(store.checkpoint(""));
