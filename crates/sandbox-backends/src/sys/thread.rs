@@ -27,36 +27,46 @@ pub(crate) fn spawn_waiting<T: Send + 'static>(
 }
 
 /// Applies `work`, which should take a few system calls, to each item. Many items are shared among a
-/// few threads.
+/// few threads, which take them in batches, so that one on a busy CPU holds nobody up.
 pub(crate) fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     /// With fewer items than this, starting a thread costs more than it saves.
-    const ITEMS_PER_THREAD: usize = 128;
+    const BATCH: usize = 128;
     const MAX_THREADS: usize = 4;
-    let map_part = |part: &[T]| part.iter().map(&work).collect::<Vec<_>>();
-    let wanted = (items.len() / ITEMS_PER_THREAD).min(MAX_THREADS);
+    let wanted = (items.len() / BATCH).min(MAX_THREADS);
     if wanted < 2 {
-        return map_part(items);
+        return items.iter().map(work).collect();
     }
     let threads = wanted.min(std::thread::available_parallelism().map_or(1, Into::into));
-    let mut parts = items.chunks(items.len().div_ceil(threads));
-    let own = parts.next().unwrap_or_default();
+    let mut results: Vec<Vec<R>> = items.chunks(BATCH).map(|_| Vec::new()).collect();
+    let batches = Mutex::new(items.chunks(BATCH).zip(&mut results));
+    let take_batches = || {
+        for (batch, results) in std::iter::from_fn(|| lock(&batches).next()) {
+            results.extend(batch.iter().map(&work));
+        }
+    };
+    #[cfg(target_os = "linux")]
+    let first_cpu = rustix::thread::sched_getcpu();
+    let help = || {
+        // The scheduler may leave a new thread on its parent's CPU.
+        #[cfg(target_os = "linux")]
+        if rustix::thread::sched_getcpu() == first_cpu {
+            let own = rustix::thread::gettid().as_raw_nonzero().get();
+            drop(crate::sys::affinity::move_to_another_cpu(own));
+        }
+        take_batches();
+    };
     std::thread::scope(|scope| {
-        let start = |part| {
+        for _ in 1..threads {
             #[cfg(unix)]
             let _blocked = crate::sys::signals::Blocked::all();
-            Builder::new().spawn_scoped(scope, move || map_part(part)).map_err(|_| part)
-        };
-        let others: Vec<_> = parts.map(start).collect();
-        let mut results = map_part(own);
-        for other in others {
-            // This thread does the part of one that could not be started.
-            results.extend(match other {
-                Ok(thread) => thread.join().unwrap_or_else(|it| std::panic::resume_unwind(it)),
-                Err(part) => map_part(part),
-            });
+            // The others do the part of one that could not be started.
+            drop(Builder::new().spawn_scoped(scope, help));
         }
-        results
-    })
+        // A thread that waits for this CPU must run once before it can leave it.
+        std::thread::yield_now();
+        take_batches();
+    });
+    results.into_iter().flatten().collect()
 }
 
 /// Locks a mutex even if it is poisoned: a panic in a caller's callback must not prevent a run's
