@@ -56,8 +56,7 @@ fn an_unexecutable_program_is_distinguished_from_a_missing_one() {
 #[test]
 fn a_script_saved_on_windows_is_told_so() {
     each_column(|fx| {
-        let script = fx.write("script", "#!/bin/sh\r\necho ran\r\n");
-        fs::set_permissions(&script, Permissions::from_mode(0o755)).unwrap();
+        let script = fx.write_program("script", "#!/bin/sh\r\necho ran\r\n");
         fx.sandbox(&[]).run(&[&script]).exits(126).says("Unix line endings");
     });
 }

@@ -12,7 +12,7 @@ use std::os::unix::net::UnixDatagram;
 use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process};
-use sandbox_tests::{Fixture, Invocation, Outcome, Server, each_column_where, eventually, tool};
+use sandbox_tests::{Fixture, Outcome, Server, each_column_where, eventually, tool};
 
 /// Each function of the script is a case, which asserts from inside.
 const CASES: &str = include_str!("cases.py");
@@ -67,7 +67,7 @@ fn racing_a_path_a_symlink_or_a_file_descriptor_gains_nothing() {
 #[test]
 fn processes_that_run_side_by_side_get_the_same_answers_from_every_worker() {
     with_tools(&["python3", "git"], |fx| {
-        Invocation::new(fx.command("git"), fx.probe_path()).args(["init", "-q"]).output().exits(0);
+        fx.unconfined("git").args(["init", "-q"]).output().exits(0);
         fx.write(".env", "secret");
         let sandbox = fx.sandbox(&["--deny", ".env"]);
         let mut running = sandbox.args(["--", "python3", "-c", CASES, "parallel_changes"]).start();
@@ -142,7 +142,7 @@ fn no_socket_option_sends_an_unchecked_packet() {
 /// Asserts that the case passes both without a sandbox and inside one.
 fn check_same_as_unconfined(name: &str) {
     each_abi(|fx| {
-        let python = Invocation::new(fx.command("python3"), fx.probe_path());
+        let python = fx.unconfined("python3");
         python.args(["-c", CASES, name]).output().exits(0);
         case(fx, &[], &[name]);
         case(fx, &["--net"], &[name]);

@@ -3,13 +3,13 @@
 use std::io::Read;
 use std::process::Stdio;
 
-use sandbox_tests::{Fixture, Invocation, Outcome, SyscallFault, skip, tool};
+use sandbox_tests::{Fixture, Outcome, SyscallFault, skip, tool};
 
 use crate::{escape, on_linux_backends, runs};
 
 /// The runner with these flags and this script, started by a shell after `setup`.
 fn after(fx: &Fixture, launcher: &[&str], setup: &str, flags: &[&str], script: &str) -> Outcome {
-    let shell = Invocation::new(fx.command("env"), fx.probe_path()).args(launcher);
+    let shell = fx.unconfined("env").args(launcher);
     let runner =
         shell.args(["sh", "-ec", &format!("{setup}; exec \"$@\""), "sh", fx.runner_path()]);
     runner.args(&fx.flags).args(flags).run(&["sh", "-c", script])

@@ -32,7 +32,7 @@ struct Disk {
 
 impl Disk {
     fn mount(fx: &Fixture) -> Option<Self> {
-        let unshare = || Invocation::new(fx.command("unshare"), fx.probe_path()).args(["-Urm"]);
+        let unshare = || fx.unconfined("unshare").args(["-Urm"]);
         if unshare().args(["true"]).output().status != 0 {
             skip("namespaces", "unshare cannot make any");
             return None;
@@ -46,7 +46,7 @@ impl Disk {
 
     /// Starts a command line in the namespaces.
     fn enter(&self, fx: &Fixture) -> Invocation {
-        let nsenter = Invocation::new(fx.command("nsenter"), fx.probe_path());
+        let nsenter = fx.unconfined("nsenter");
         nsenter.args(["-U", "-m", "--preserve-credentials", "-t", &self.holder.id().to_string()])
     }
 

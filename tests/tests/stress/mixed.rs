@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sandbox_tests::{Fixture, Invocation, Outcome, Session};
+use sandbox_tests::{Fixture, Outcome, Session};
 
 use crate::orphans::Subreaper;
 use crate::{SECRET, escape, names, on_linux_backends, runs};
@@ -64,7 +64,7 @@ fn run_with(fx: &Fixture, flags: &[&str], fault: Fault, chance: usize) -> Outcom
     let command = ["--", "sh", "-c", &script];
     let pause = || std::thread::sleep(Duration::from_micros((chance % 120_000) as u64));
     let limited = |limit: String| {
-        let shell = Invocation::new(fx.command("sh"), fx.probe_path()).env("TOKEN", SECRET);
+        let shell = fx.unconfined("sh").env("TOKEN", SECRET);
         let setup = format!("ulimit {limit}; exec \"$@\"");
         shell.args(["-ec", &setup, "sh", fx.runner_path()]).args(&fx.flags).args(flags)
     };

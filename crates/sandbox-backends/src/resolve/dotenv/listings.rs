@@ -119,6 +119,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn version_2_keeps_loading() {
+        let fixture = include_bytes!("../../../tests/fixtures/directories-v2.bin");
+        let listings = Listings::decode(fixture.into()).unwrap();
+        assert!(listings.directories().eq(["/w", "/w/src"].map(Path::new)));
+        let top = listings.cursor().find(Path::new("/w")).unwrap();
+        assert_eq!((top.directories, top.files), (&b"src/"[..], &b".env/.env.local/"[..]));
+        assert_eq!(*top.stamp, stamp_bytes(Stamp { id: (2049, 12), changed: (1_700_000_000, 5) }));
+    }
+
+    #[test]
     fn damaged_listings_are_refused() {
         let mut listings = Listings::sized_like(&Listings::default());
         let (stamp, path) = (&[[1; 8]; 4], Path::new("/w"));
