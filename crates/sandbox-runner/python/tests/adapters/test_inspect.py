@@ -149,4 +149,6 @@ async def test_failures_have_the_types_that_inspect_expects(
         await environment.exec(["true"])
     await session.close()
     with pytest.raises(SandboxUnavailableError):
+        await environment.exec(["true"])
+    with pytest.raises(SandboxUnavailableError):
         await environment.read_file("a")
