@@ -139,6 +139,11 @@ def fill_directory(mask: int) -> None:
         os.utime(name, (index, index))
         os.rename(name, name + ".done")
         assert os.stat(name + ".done").st_mtime == index
+        # The supervisor must not keep the file open, and so locked, after this process has closed it.
+        with open(f"{directory}/lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with open(f"{directory}/lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         assert not works(lambda: os.chmod(".git/hooks", 0o777))
         assert not works(lambda: os.open(".env", os.O_RDONLY))
         if index == ROUNDS:
@@ -154,7 +159,8 @@ def parallel_changes() -> None:
         # Workers are parked meanwhile, and must wake again.
         fill_directory(0o027)
         pool.map(fill_directory, masks, chunksize=1)
-    assert open(".git/config").read().count("#") == 2 * len(masks) + 1
+    os.symlink(".git/config", "link")
+    assert open("link").read().count("#") == 2 * len(masks) + 1
     print("done", flush=True)
     input()
 

@@ -17,6 +17,7 @@ use super::process_tree::ProcessTree;
 use super::sockets::Sockets;
 use super::{Outcome, processes};
 use crate::linux::seccomp::{Action, Call, Filter, Handler, Reply, Test};
+use crate::sys::seccomp::supports_killable_wait;
 use crate::sys::thread;
 
 /// Adds the rules that stop the command from evading its supervisor.
@@ -58,8 +59,10 @@ impl Handler for Dispatcher {
     }
 
     fn concurrent_part(&self) -> Option<Box<dyn Handler>> {
-        // A worker gets its credentials from the thread that starts it.
-        self.credentials.is_none().then(|| Box::new(self.files.clone()) as _)
+        // A worker gets its credentials from the thread that starts it. Where `open` must reply before
+        // the supervisor closes the file, only a single thread keeps the next call waiting for that.
+        (self.credentials.is_none() && supports_killable_wait())
+            .then(|| Box::new(self.files.clone()) as _)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::OnceLock;
 
 use libc::{seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -10,7 +11,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 pub(crate) const WAIT_KILLABLE_RECV: libc::c_ulong = 1 << 5;
 
 pub(crate) fn supports_killable_wait() -> bool {
-    listener_errno(WAIT_KILLABLE_RECV) == Some(libc::EFAULT)
+    static IS_SUPPORTED: OnceLock<bool> = OnceLock::new();
+    *IS_SUPPORTED.get_or_init(|| listener_errno(WAIT_KILLABLE_RECV) == Some(libc::EFAULT))
 }
 
 /// Returns whether an outer filter keeps this process from having a listener of its own.

@@ -53,7 +53,8 @@ impl Files {
 
     /// `path` has no symlink.
     fn kernel_reads(&self, path: &Path) -> bool {
-        !self.substitutes.contains(path) && self.access_tree.kernel_reads(path)
+        !(self.may_be_git_config(path) || self.substitutes.contains(path))
+            && self.access_tree.kernel_reads(path)
     }
 
     fn may_be_git_config(&self, path: &Path) -> bool {

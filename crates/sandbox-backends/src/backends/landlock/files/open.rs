@@ -19,6 +19,7 @@ use crate::backends::landlock::Outcome;
 use crate::linux::seccomp::{Call, Reply};
 use crate::sys::errno;
 use crate::sys::proc_status::{Status, path_to};
+use crate::sys::seccomp::supports_killable_wait;
 use crate::sys::thread::lock;
 
 /// The supervisor must not block on a FIFO, device or lease, or acquire a controlling terminal.
@@ -87,7 +88,21 @@ impl OpenFlags {
 
     pub fn deliver(self, call: &Call, file: &OwnedFd) -> Outcome {
         fcntl_setfl(file, self.0 - OFlags::ASYNC)?;
-        call.reply_with_fd(file.as_fd(), None, self.has(OFlags::CLOEXEC)).map_err(errno)
+        self.install(call, file)
+    }
+
+    /// The command goes on only at the reply, when the supervisor has closed its own descriptor. That
+    /// would keep the file's locks, and make an `execve` of it fail, after the command's `close`.
+    fn install(self, call: &Call, file: &OwnedFd) -> Outcome {
+        let close_on_exec = self.has(OFlags::CLOEXEC);
+        if supports_killable_wait() {
+            call.add_fd(file.as_fd(), close_on_exec)
+                .map(|fd| Reply::Value(fd.into()))
+                .map_err(errno)
+        } else {
+            // A signal before the reply would leak the descriptor.
+            call.reply_with_fd(file.as_fd(), None, close_on_exec).map_err(errno)
+        }
     }
 }
 
@@ -233,7 +248,7 @@ impl Files {
         if is_masked {
             Self::set_permissions(&file, mode)?;
         }
-        call.reply_with_fd(file.as_fd(), None, open_flags.has(OFlags::CLOEXEC)).map_err(errno)
+        open_flags.install(call, &file)
     }
 
     /// Returns whether the call must not continue, because Landlock would let it read too much.
