@@ -48,13 +48,15 @@ impl Interpreter {
     }
 
     /// Reaps the children that `signal_fd` has announced, and returns the command's wait status if it
-/// is one of them.
-pub fn reap(&mut self, signal_fd: usize) -> Option<u32> {
-sys::read(signal_fd, &mut [0; 128]);
-let status = process_tree::reap(self.command(), &mut self.tracees)?;
-// An unrelated process may now reuse the command's id, and no process has this one.
-for slot in [wire::SLOT_COMMAND, wire::SLOT_GROUP] { self.slots[usize::from(slot)] = i32::MAX as usize; }
-Some(status)
+    /// is one of them.
+    pub fn reap(&mut self, signal_fd: usize) -> Option<u32> {
+        sys::read(signal_fd, &mut [0; 128]);
+        let status = process_tree::reap(self.command(), &mut self.tracees)?;
+        // An unrelated process may now reuse the command's id, and no process has this one.
+        for slot in [wire::SLOT_COMMAND, wire::SLOT_GROUP] {
+            self.slots[usize::from(slot)] = i32::MAX as usize;
+        }
+        Some(status)
     }
 
     /// Returns the caller's pidfd, which ends the run when it becomes readable. Without one,
@@ -246,7 +248,6 @@ fn clone_into_cgroup(cgroup: usize) -> isize {
 /// # Safety
 /// All three arguments must be null-terminated arrays of pointers to C strings.
 unsafe fn exec(mut paths: *const usize, arguments: usize, environment: usize) -> isize {
-    
     const EACCES: isize = -13;
     const ENOTDIR: isize = -20;
     sys::set_signal_mask(0);

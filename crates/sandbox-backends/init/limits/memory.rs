@@ -133,7 +133,10 @@ impl Sampler {
             let used = self.measure(descendants, totals.map(|[_, shared]| shared), is_late, now)?;
             if used > self.limit {
                 // Killing the tree one level at a time would let the deeper ones grow meanwhile.
-                descendants.members.iter().for_each(|it| _ = sys::kill(it.pid as isize, sys::SIGKILL));
+                descendants
+                    .members
+                    .iter()
+                    .for_each(|it| _ = sys::kill(it.pid as isize, sys::SIGKILL));
                 return Err(reason::MEMORY);
             }
             self.pause.resume(descendants);

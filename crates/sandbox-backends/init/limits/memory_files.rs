@@ -41,7 +41,6 @@ impl MemoryFiles {
 
     /// Counts a directory from now on, if it is in a tmpfs. Returns 0 or a negated errno.
     pub fn add(&mut self, fd: usize, is_whole: bool) -> isize {
-        
         if let Some((initial, Status { device, .. })) = tmpfs_usage(fd).zip(stat(fd, b"\0"))
             && !self.places.iter().any(|place| place.device == device)
         {
@@ -125,7 +124,6 @@ impl MemoryFiles {
 
 /// Returns `None` if part of the tree cannot be read. No symlink is followed.
 fn in_tree(parent: usize, name: &[u8], depth: usize) -> Option<u64> {
-    
     let directory = match File::open(parent, name, sys::O_DIRECTORY | sys::O_NOFOLLOW) {
         Err(sys::ENOENT) => return Some(0),
         opened => opened.ok().filter(|_| depth < MAX_DEPTH)?,

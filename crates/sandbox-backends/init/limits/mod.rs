@@ -3,8 +3,8 @@
 //! The init enforces them because the caller can be stopped, by Ctrl-Z or a debugger, while the
 //! command runs on. Times are in microseconds.
 
-mod descendants;
 mod cpu;
+mod descendants;
 mod memory;
 mod memory_files;
 mod oom;
@@ -15,8 +15,8 @@ use core::ops::ControlFlow;
 
 use crate::wire::{limit, reason};
 use crate::{process_tree, sys};
-use descendants::Descendants;
 use cpu::Throttle;
+use descendants::Descendants;
 use memory::Sampler;
 use oom::OomWatch;
 use output::OutputWatch;
