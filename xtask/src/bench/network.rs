@@ -47,7 +47,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let short = format!("http://localhost:{port}/100?[1-{requests}]");
     for (what, url, most) in [
         (format!("a download of {megabytes} MB"), download, 1.5),
-        (format!("{requests} requests on new connections"), short, 2.5),
+        (format!("{requests} requests on new connections"), short, 1.6),
     ] {
         for (route, flags) in ROUTES {
             let mut ours = curl(bench.sandbox(&format!("{allow} curl")), flags, &url);
