@@ -30,7 +30,8 @@ fn plain_bwrap(bench: &Bench) -> Result<Command> {
     let options = steps.iter().filter_map(|step| step.as_str()?.strip_prefix("  "));
     let options: Vec<_> = options.filter(|line| !line.starts_with("--cap-add")).collect();
     // A generated file comes on a file descriptor. Any other file costs the same mount.
-    let options = options.join(" ").replace("--ro-bind-data FD", "--ro-bind /dev/null");
+    let options =
+        options.join(" ").replace("--perms 0644 --ro-bind-data FD", "--ro-bind /dev/null");
     let options = options.replace("--as-pid-1", "");
     ensure!(!options.contains('\''), "a path needs quoting; set HOME and TMPDIR to plain ones");
     Ok(bench.command(&format!("bwrap {options} /bin/true")))
