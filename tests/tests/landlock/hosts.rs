@@ -73,8 +73,9 @@ fn where_proc_hides_the_init_its_tree_is_still_found() {
 struct Image(String);
 
 impl Image {
-    fn import() -> Option<Self> {
-        let name = format!("localhost/sandbox-test-landlock:{}", std::process::id());
+    /// Each test gives its own `tag`, since it removes the image while the others run.
+    fn import(tag: &str) -> Option<Self> {
+        let name = format!("localhost/sandbox-test-landlock:{tag}-{}", std::process::id());
         let import = "cd / && tar -c --no-recursion bin lib* | docker import - \"$0\"";
         let output = Command::new("sh").args(["-c", import, &name]).output().expect("sh runs");
         if !output.status.success() || !std::path::Path::new("/bin").is_symlink() {
@@ -90,6 +91,7 @@ impl Image {
         docker.args([
             "run",
             "--rm",
+            "--pull=never",
             "--network=none",
             "--tmpfs=/tmp:exec",
             "--volume=/usr:/usr:ro",
@@ -109,7 +111,7 @@ impl Drop for Image {
 
 #[test]
 fn inside_a_default_container() {
-    let Some(image) = Image::import() else { return };
+    let Some(image) = Image::import("work") else { return };
     let user = User::all().last().expect("there is a user");
     let fixture = || {
         let fx = Fixture::new(Column::AUTO, user);
@@ -132,7 +134,7 @@ fn inside_a_default_container() {
 
 #[test]
 fn inside_a_default_container_the_audit_sees_connections() {
-    let Some(image) = Image::import() else { return };
+    let Some(image) = Image::import("audit") else { return };
     let fx = Fixture::new(Column::AUTO, User::Current);
     // The container's own loopback, where only the DNS server's port counts as a denial.
     let denies = |port: u16| {
