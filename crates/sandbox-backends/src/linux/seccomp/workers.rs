@@ -13,11 +13,12 @@ use std::thread::{Builder, Scope};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::thread::{sched_getaffinity, sched_getcpu};
+use rustix::thread::sched_getcpu;
 
 use super::notify::{Call, Reply};
 use super::supervisor::Handler;
 use crate::contract::Origin;
+use crate::sys::affinity;
 use crate::sys::counter::Counter;
 use crate::sys::seccomp::Listener;
 use crate::sys::thread::lock;
@@ -184,7 +185,7 @@ impl Workers<'_> {
             (pool.active, pool.wake_ups) = (pool.active + 1, pool.wake_ups + 1);
             return self.unparked.notify_one();
         }
-        let cpus = || sched_getaffinity(None).map_or(1, |it| it.count());
+        let cpus = || affinity::allowed().len() as u32;
         if own.is_some() && pool.started < MAX_WORKERS.min(cpus()) {
             let worker = Builder::new().name("sandbox-seccomp".into());
             let started = worker.spawn_scoped(scope, move || self.work(scope, part()));

@@ -26,7 +26,7 @@ impl Files {
         argument: PathArgument,
         lookup: LookupKind,
     ) -> Outcome {
-        let Some(entry) = self.look_up(call, argument)? else { return Ok(Reply::Continue) };
+        let Some(entry) = self.find_entry(call, argument)? else { return Ok(Reply::Continue) };
         let (asks_to_write, is_in_dev) = (lookup.asks_to_write(), entry.path.starts_with("/dev"));
         match lookup {
             _ if asks_to_write && self.is_copied_on_write(&entry) => Ok(Reply::Continue),
@@ -50,7 +50,7 @@ impl Files {
         argument: PathArgument,
         lookup: LookupKind,
     ) -> Outcome {
-        let Some(entry) = self.look_up(call, argument)? else { return Ok(Reply::Continue) };
+        let Some(entry) = self.find_entry(call, argument)? else { return Ok(Reply::Continue) };
         match lookup {
             LookupKind::Execute => self.execute(call, &entry),
             LookupKind::Enter if self.track_temporary_entry(&entry) => Ok(Reply::Continue),
@@ -67,7 +67,7 @@ impl Files {
     }
 
     /// Returns `None` if the kernel is to answer.
-    fn look_up(&self, call: &Call, argument: PathArgument) -> Result<Option<Entry>, Errno> {
+    fn find_entry(&self, call: &Call, argument: PathArgument) -> Result<Option<Entry>, Errno> {
         let pathname = argument.address.and_then(|address| call.read_c_string(address).ok());
         let Some(pathname) = pathname.filter(|it| !it.is_empty()) else { return Ok(None) };
         let follow = argument.follow || pathname.as_encoded_bytes().ends_with(b"/");

@@ -91,8 +91,8 @@ impl OpenFlags {
         self.install(call, file)
     }
 
-    /// The command goes on only at the reply, when the supervisor has closed its own descriptor. That
-    /// would keep the file's locks, and make an `execve` of it fail, after the command's `close`.
+    /// Gives the command a descriptor for `file`. The reply is left until the supervisor has closed its
+    /// own, which would otherwise outlive the command's `close`, keep its locks, and cause `ETXTBSY`.
     fn install(self, call: &Call, file: &OwnedFd) -> Outcome {
         let close_on_exec = self.has(OFlags::CLOEXEC);
         if supports_killable_wait() {
